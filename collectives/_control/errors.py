@@ -1,0 +1,37 @@
+"""The errors that trouble between ranks raises."""
+
+from collections.abc import Iterable
+
+
+class JobError(RuntimeError):
+    """Trouble between ranks. `ranks` lists the world ranks involved."""
+
+    __module__ = "collectives"
+
+    def __init__(self, message: str, ranks: Iterable[int] = ()) -> None:
+        super().__init__(message)
+        self.ranks = sorted(ranks)
+
+
+class MismatchError(JobError):
+    """Ranks disagree on the collective, dtype, shape, op or root."""
+
+    __module__ = "collectives"
+
+
+class DeadlockError(JobError):
+    """A set of ranks provably waits on itself."""
+
+    __module__ = "collectives"
+
+
+class PeerLostError(JobError):
+    """A rank that is needed has exited, been killed or become unreachable."""
+
+    __module__ = "collectives"
+
+
+class JobTimeoutError(JobError, TimeoutError):
+    """The limit given to `init`, or the rendezvous limit, has passed."""
+
+    __module__ = "collectives"
