@@ -2,6 +2,7 @@ import textwrap
 
 import pytest
 
+from tests.cluster.fixtures import hosts, slurm, ssh  # noqa: F401
 from tests.jobs import TRANSPORTS
 
 
