@@ -1,0 +1,87 @@
+"""Finds this process's place in its job, whichever launcher started it."""
+
+import os
+from zlib import crc32
+
+from .job import TRANSPORTS, Job
+
+# Children inherit a launcher's variables. This one, "pid/checksum of our launcher's", says that the place is taken.
+_JOINED = "COLLECTIVES_JOINED"
+
+# The variables that show each of the other launchers, rank and size first. The order counts, since the earlier
+# launchers are often started by the later ones, and inherit their variables.
+_LAUNCHERS = {
+    "torchrun": ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"),
+    "pmi": ("PMI_RANK", "PMI_SIZE", "PMI_FD"),
+    "openmpi": ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE"),
+    "srun": ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_JOB_ID", "SLURM_STEP_ID"),
+}
+# Signs of other ranks that remain when some of a launcher's variables are missing, or the launcher is unknown.
+_SIZES = (*(names[1] for names in _LAUNCHERS.values()), "MV2_COMM_WORLD_SIZE")
+_OTHER_SIGNS = ("PMI_PORT", "PMIX_RANK")
+
+
+def find_job(timeout: float | None = None) -> Job | None:
+    """Our place, or None if we are alone. `timeout` shortens the wait for the other ranks."""
+    ours = os.environ.get("COLLECTIVES_JOB", "")
+    place = str(crc32(os.fsencode(ours)))
+    joiner, _, taken = os.environ.get(_JOINED, "").partition("/")
+    if joiner not in ("", str(os.getpid())) and (taken == place or not ours):
+        raise RuntimeError(
+            f"collectives.init() was called in a child of process {joiner}, which has already joined the job as a "
+            "rank. A child cannot take its parent's place. If multiprocessing started it, call init() under "
+            "`if __name__ == '__main__':`. To give it a job of its own, start it with `collectives run`."
+        )
+    job = Job.from_variables(os.environ) if ours else _foreign_job(timeout)
+    if job is None:
+        return None
+    os.environ[_JOINED] = f"{os.getpid()}/{place}"
+    return job if timeout is None else job._replace(rendezvous_timeout=min(timeout, job.rendezvous_timeout))
+
+
+def chosen_transport() -> str:
+    return parse_transport(os.environ.get("COLLECTIVES_TRANSPORT") or "auto")
+
+
+def parse_transport(text: str) -> str:
+    if text not in TRANSPORTS:
+        raise ValueError(f"{text!r} is no transport: COLLECTIVES_TRANSPORT takes {', '.join(TRANSPORTS)}")
+    return text
+
+
+def foreign_place() -> tuple[str, int, int] | None:
+    """The launcher, rank and size that the variables give, or None if they tell of no other rank."""
+    shown = [launcher for launcher, names in _LAUNCHERS.items() if all(map(os.environ.get, names))]
+    # Containers and scripts often set torch's variables for a lone process, which may then run mpiexec or srun.
+    if os.environ.get("WORLD_SIZE") == "1" and "TORCHELASTIC_RUN_ID" not in os.environ:
+        shown = [launcher for launcher in shown if launcher != "torchrun"]
+    if not shown:
+        _refuse_signs_of_other_ranks()
+        return None
+    rank_name, size_name, *_ = _LAUNCHERS[shown[0]]
+    rank, size = os.environ[rank_name], os.environ[size_name]
+    if not (rank.isdecimal() and size.isdecimal() and int(rank) < int(size)):
+        raise ValueError(f"{rank_name}={rank} and {size_name}={size} name no rank of a job")
+    return (shown[0], int(rank), int(size)) if int(size) > 1 else None
+
+
+def _foreign_job(timeout: float | None) -> Job | None:
+    chosen_transport()
+    if place := foreign_place():
+        from .foreign import job_under
+
+        return job_under(*place, timeout)
+    return None
+
+
+def _refuse_signs_of_other_ranks() -> None:
+    signs = [name for name in _SIZES if os.environ.get(name, "") not in ("", "1")]
+    signs += filter(os.environ.get, _OTHER_SIGNS)
+    if signs:
+        expected = next((names for names in _LAUNCHERS.values() if signs[0] in names), ())
+        missing = ", ".join(name for name in expected if not os.environ.get(name))
+        raise RuntimeError(
+            f"{signs[0]}={os.environ[signs[0]]} says that this process has other ranks, but there is no way to meet "
+            f"them{f' without {missing}' if missing else ''}. Start the job with `collectives run`, srun, torchrun, "
+            f"or the mpiexec of MPICH or Open MPI. To run alone, unset {signs[0]}."
+        )

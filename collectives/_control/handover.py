@@ -1,0 +1,112 @@
+"""Makes a Job for ranks that another launcher started.
+
+Every rank introduces its host. Rank 0 reads all the introductions, starts the coordinator where all can reach it, and
+answers with one invitation, which holds the secret. An `Exchange` carries these texts, by whatever the launcher offers.
+"""
+
+import json
+import os
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from . import addresses
+from .discovery import parse_transport
+from .errors import JobError
+from .job import MAX_RANKS, Job
+
+# Takes this rank's introduction, a function that rank 0 applies to those of all ranks, and a limit in seconds.
+# Gives that function's result on every rank.
+Exchange = Callable[[str, Callable[[Sequence[str]], str], float], str]
+
+
+def _seconds(text: str) -> float:
+    if not 0 < float(text) < float("inf"):
+        raise ValueError(f"{text!r} is not a positive number of seconds")
+    return float(text)
+
+
+# What flags set under our own launcher.
+_SETTINGS: dict[str, tuple[str, Callable[[str], Any]]] = {
+    "COLLECTIVES_TRANSPORT": ("transport", parse_transport),
+    "COLLECTIVES_INTERFACE": ("interface", str),
+    "COLLECTIVES_PORT_RANGE": ("ports", addresses.parse_ports),
+    "COLLECTIVES_HOST_TIMEOUT": ("host_timeout", _seconds),
+    "COLLECTIVES_RENDEZVOUS_TIMEOUT": ("rendezvous_timeout", _seconds),
+    "COLLECTIVES_STALL_WARNING": ("stall_warning", _seconds),
+}
+
+
+def job_by(exchange: Exchange, rank: int, size: int, timeout: float | None = None) -> Job:
+    """Every rank of the job calls this. `timeout` shortens the wait for the others."""
+    if size > MAX_RANKS:
+        raise ValueError(f"a job can have at most {MAX_RANKS:,} ranks, but this one has {size:,}")
+    limit = _settings(os.environ).get("rendezvous_timeout", Job._field_defaults["rendezvous_timeout"])
+    return accept(rank, exchange(introduce(), invite, limit if timeout is None else min(limit, timeout)))
+
+
+def introduce() -> str:
+    """A rank that cannot take part says why, so that the others need not wait for it."""
+    try:
+        own = addresses.own_addresses(os.environ.get("COLLECTIVES_INTERFACE"))
+    except ValueError as error:
+        return json.dumps({"error": str(error)})
+    variables = {name: os.environ[name] for name in _SETTINGS if os.environ.get(name)}
+    return json.dumps({"identity": addresses.host_identity(), "addresses": own[:4], "variables": variables})
+
+
+def invite(introductions: Sequence[str]) -> str:
+    """Start the coordinator on this host, for the ranks that these introduce."""
+    try:
+        return json.dumps(_convene([json.loads(text) for text in introductions]))
+    except (ValueError, OSError) as error:
+        return json.dumps({"error": str(error)})
+
+
+def accept(rank: int, invitation: str) -> Job:
+    fields = json.loads(invitation)
+    if "error" in fields:
+        raise JobError(f"the job cannot start: {fields['error']}")
+    host, interface = fields.pop("host"), fields.pop("interface")
+    job = Job(rank, **fields)._replace(ports=fields["ports"] and tuple(fields["ports"]))
+    if host == addresses.host_identity():
+        return job
+    interface = os.environ.get("COLLECTIVES_INTERFACE") or interface
+    return job._replace(address=addresses.reachable_address([job.address], interface))
+
+
+def _convene(ranks: list[dict[str, Any]]) -> dict[str, Any]:
+    from .standalone import start_coordinator
+
+    variables: dict[str, str] = {}
+    for number, rank in enumerate(ranks):
+        if "error" in rank:
+            raise ValueError(f"rank {number}: {rank['error']}")
+        # The lowest rank that has a variable sets it for all: Open MPI passes none to other hosts unless told to.
+        variables = rank["variables"] | variables
+    settings = _settings(variables)
+    interface, stall_warning = settings.pop("interface", None), settings.pop("stall_warning", 60.0)
+    identity = addresses.host_identity()
+    others = {rank["identity"]: rank["addresses"] for rank in ranks if rank["identity"] != identity}
+    address = addresses.LOOPBACK
+    if others:
+        ours = addresses.own_addresses()  # an address that another host has too leads nowhere
+        peers = [peer for candidates in others.values() for peer in candidates if peer not in ours]
+        address = addresses.reachable_address(peers, interface)
+    job = Job(0, len(ranks), "", secrets.token_hex(32), address=address, **settings)
+    endpoint = start_coordinator(job.size, job.secret, address, job.ports, job.host_timeout, stall_warning)
+    fields = job._replace(coordinator=endpoint)._asdict()
+    del fields["rank"], fields["roles"]
+    # An interface that was given by its address belongs to this host alone.
+    return {**fields, "host": identity, "interface": None if interface == address else interface}
+
+
+def _settings(variables: Mapping[str, str]) -> dict[str, Any]:
+    settings = {}
+    for name, (field, parse) in _SETTINGS.items():
+        if variables.get(name):
+            try:
+                settings[field] = parse(variables[name])
+            except ValueError as error:
+                raise ValueError(f"{name}: {error}") from None
+    return settings
