@@ -1,0 +1,276 @@
+"""A rank's side of the control plane. No collective waits on it: it serves the start, the end, and trouble."""
+
+import faulthandler
+import itertools
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from types import TracebackType
+from typing import Any
+
+from .. import __version__
+from . import errors
+from . import messages as m
+from .connection import Connection
+from .errors import JobError
+from .job import Job
+from .records import Cause, Failure, Ledger, Observed, Wait
+from .threads import program_threads
+
+_STALL_SECONDS = 0.25  # a shorter wait is not worth a message
+_ANSWER_SECONDS = 1.5  # after which we do without the coordinator
+_GOODBYE_SECONDS = 10.0
+_MAX_TEXT = 1 << 20
+
+
+class Client:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._observed: Observed | None = None
+        self._news = threading.Condition()  # guards the next five, which the control thread writes
+        self._meeting: m.Welcome | m.Refused | m.Report | None = None
+        self._answers: dict[int, m.Explained | m.Shrunk | m.Noted | m.Report | None] = {}
+        self._lost: set[int] = set()
+        self._shrinking: dict[int, tuple[Wait, float]] = {}  # by ticket, with the time at which it began
+        self._unraised: dict[int, JobError] = {}  # by group: errors from `fail_group` that the program has yet to see
+        self._tickets = itertools.count(1)
+        self._coordinator_host = ""
+        self._query = 0
+        self._reported: object = None  # what the coordinator believes of our waits; None if that there are none
+        self._next_look = 0.0
+        self._ended = False
+        self._excepthook: Callable[..., object] | None = None
+        self._connection = Connection(job, self._receive, self._tick)
+        self._connection.start()
+
+    def meet(self, card: dict[str, Any]) -> list[dict[str, Any]]:
+        """Wait for all ranks, and give their cards in rank order."""
+        job = self._job
+        patience = min(job.rendezvous_timeout, 1e9)
+        self._connection.send(m.Hello(__version__, job.rank, job.size, os.uname().nodename, patience, card))
+        # A rank that holds the GIL cannot answer a query, but this handler still shows its stack.
+        if signal.getsignal(signal.SIGURG) == signal.SIG_DFL:
+            with suppress(OSError, RuntimeError, ValueError):
+                faulthandler.register(signal.SIGURG, 2, chain=True)
+        self._wait(lambda: self._meeting, patience + _ANSWER_SECONDS)
+        match self._meeting:
+            case m.Welcome(cards):
+                return cards
+            case m.Report() as report:
+                raise self._error(report)
+            case m.Refused(reason):
+                error = JobError(reason, [job.rank])
+            case _ if self._connection.broken:
+                error = self._coordinator_lost()
+            case _:
+                text = f"the coordinator at {job.coordinator} did not answer rank {job.rank} within {patience:g} s."
+                error = errors.JobTimeoutError(text, [job.rank])
+        self._connection.close()
+        raise error
+
+    def lost(self) -> set[int]:
+        with self._news:
+            return set(self._lost)
+
+    def watch(self, observed: Observed) -> None:
+        with self._news:
+            self._observed, lost = observed, set(self._lost)
+        for rank in lost:
+            observed.lose_peer(rank)
+
+    def notice(self, text: str) -> None:
+        self._connection.send(m.Notice(text))
+
+    def explain(self, failure: Failure) -> JobError:
+        """The error for a failed call, with all that the coordinator can find out about it."""
+        ledger = next(iter(self._ledgers({failure.group})), None)
+        seconds = 0 if failure.cause is Cause.LOCAL else _ANSWER_SECONDS
+        answer = self._ask(lambda ticket: m.Failed(ticket, failure, ledger), seconds)
+        if isinstance(answer, m.Explained):
+            return self._error(answer.report)
+        if self._connection.broken and failure.cause in (Cause.LOST, Cause.ABANDONED):
+            return self._coordinator_lost()
+        from .reports import unaided
+
+        return _to_error(unaided(self._job.rank, failure))
+
+    def closed(self, ledger: Ledger) -> None:
+        self._tell_raised()
+        with self._news:
+            self._unraised.pop(ledger.group, None)
+        self._connection.send(m.Closed(ledger))
+
+    def shrink(self, group: int, members: tuple[int, ...], pause: Callable[[], object]) -> tuple[int, tuple[int, ...]]:
+        """The id and the members of the group that succeeds `group`."""
+        ticket, members = next(self._tickets), tuple(members)
+        wait = Wait(threading.get_ident(), group, members, m.SHRINKING, "shrink()", "", (), 0.0, False)
+        with self._news:
+            self._answers[ticket], self._shrinking[ticket] = None, (wait, time.monotonic())
+        try:
+            self._connection.send(m.Shrink(ticket, group, members))
+            while (answer := self._answers[ticket]) is None:
+                if self._connection.broken:
+                    raise self._coordinator_lost()
+                pause()
+        finally:
+            with self._news:
+                del self._answers[ticket], self._shrinking[ticket]
+        if isinstance(answer, m.Report):
+            raise self._error(answer)
+        assert isinstance(answer, m.Shrunk)
+        return answer.group, answer.members
+
+    def leave(self, ledgers: Iterable[Ledger]) -> None:
+        """Say goodbye, and wait for the answer: the coordinator must hear it before it hears of our exit."""
+        if self._ended:
+            return
+        self._ended, self._observed = True, None
+        self._tell_raised()
+        for ledger in ledgers:
+            self._connection.send(m.Closed(ledger))
+        # Rank 0 may be kept for as long as the job needs a coordinator on its host.
+        seconds = 1e9 if self._job.rank == 0 else _GOODBYE_SECONDS
+        answer = self._ask(lambda ticket: m.Goodbye(ticket, _crash()), seconds)
+        self._connection.close()
+        if isinstance(answer, m.Noted) and answer.must_fail:
+            for stream in (sys.stdout, sys.stderr):
+                with suppress(AttributeError, OSError, ValueError):
+                    stream.flush()
+            os._exit(1)  # nothing else changes the status from inside `atexit`
+
+    def forget(self) -> None:
+        self._ended, self._observed = True, None
+        self._news = threading.Condition()  # the control thread may have held it at the fork
+        self._connection.forget()
+
+    def _wait(self, arrived: Callable[[], object], seconds: float) -> None:
+        with self._news:
+            self._news.wait_for(lambda: arrived() is not None or self._connection.broken, seconds)
+
+    def _ask(self, question: Callable[[int], m.FromRank], seconds: float) -> object:
+        ticket = next(self._tickets)
+        self._answers[ticket] = None
+        try:
+            self._connection.send(question(ticket))
+            self._wait(lambda: self._answers[ticket], seconds)
+            return self._answers[ticket]
+        finally:
+            with self._news:
+                del self._answers[ticket]
+
+    def _error(self, report: m.Report) -> JobError:
+        """An error that the job prints once, if it ends this rank and others."""
+        error = _to_error(report)
+        vars(error)["_case"] = report.case
+        with self._news:
+            if self._excepthook is None:
+                self._excepthook, sys.excepthook = sys.excepthook, self._die_quietly
+        return error
+
+    def _die_quietly(self, kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        case = getattr(error, "_case", None)
+        if isinstance(error, JobError) and case is not None and not (hasattr(sys, "ps1") or sys.flags.inspect):
+            text = "\n".join([f"{kind.__name__}: {error}", *getattr(error, "__notes__", ())])[:_MAX_TEXT]
+            if self._ask(lambda ticket: m.Dying(ticket, case, text), _ANSWER_SECONDS):
+                return
+        (self._excepthook or sys.__excepthook__)(kind, error, trace)
+
+    def _coordinator_lost(self) -> JobError:
+        from .reports import coordinator_lost
+
+        return _to_error(coordinator_lost(self._job, self._coordinator_host))
+
+    def _tell_raised(self) -> None:
+        with self._news:
+            for group in [group for group, error in self._unraised.items() if error.__traceback__]:
+                self._connection.send(m.Raised(vars(self._unraised.pop(group))["_case"]))
+
+    def _ledgers(self, groups: set[int]) -> list[Ledger]:
+        observed = self._observed
+        return [ledger for ledger in observed.ledgers() if ledger.group in groups] if observed and groups else []
+
+    # The rest runs on the control thread.
+
+    def _receive(self, message: m.ToRank) -> None:
+        with self._news:
+            observed = self._observed
+            match message:
+                case m.Admitted(host):
+                    self._coordinator_host = host
+                case m.Welcome() | m.Refused():
+                    self._meeting = message
+                case m.FailGroup(m.RENDEZVOUS, report):
+                    self._meeting = report
+                case m.FailGroup(group, report):
+                    self._answers.update({t: report for t, (w, _) in self._shrinking.items() if w.group == group})
+                case m.Lost(rank):
+                    self._lost.add(rank)
+                case m.Explained() | m.Shrunk() | m.Noted() if message.ticket in self._answers:
+                    self._answers[message.ticket] = message
+            self._news.notify_all()
+        # The engine has a lock of its own, so we call it with ours released.
+        match message:
+            case m.Query(number, groups, stacks):
+                self._query = number
+                self._report(set(groups), stacks, asked=True)
+            case m.Lost(rank) if observed:
+                observed.lose_peer(rank)
+            case m.FailGroup(group, report) if observed:
+                error = self._error(report)
+                with self._news:
+                    self._unraised.setdefault(group, error)
+                observed.fail_group(group, error)
+                self._reported = "nothing"  # after a deadlock the coordinator forgets our waits
+
+    def _tick(self) -> None:
+        observed, now = self._observed, time.monotonic()
+        if self._connection.broken:
+            with self._news:
+                self._news.notify_all()
+            if observed:  # on every tick, to reach groups that are made later
+                for ledger in observed.ledgers():
+                    if not ledger.failed:
+                        observed.fail_group(ledger.group, self._coordinator_lost())
+        elif observed and now >= self._next_look:
+            self._next_look = now + _STALL_SECONDS / 2
+            if self._reported is not None or self._shrinking or observed.longest_wait() >= _STALL_SECONDS:
+                self._report(set(), stacks=False, asked=False)
+
+    def _report(self, groups: set[int], stacks: bool, asked: bool) -> None:
+        # Threads first: one that sends and ends between the two looks must show in one of them.
+        threads, observed = program_threads(stacks), self._observed
+        snapshot = observed.snapshot() if observed else m.NO_WAITS
+        sites = {thread.ident: thread.site for thread in threads}
+        with self._news:
+            waits = snapshot.waits + [
+                wait._replace(site=sites.get(wait.thread, ""), seconds=time.monotonic() - began)
+                for wait, began in self._shrinking.values()
+            ]
+        snapshot = snapshot._replace(waits=waits)
+        gist = (
+            snapshot._replace(waits=[wait._replace(seconds=0) for wait in waits]),
+            [(thread.ident, thread.in_library) for thread in threads],
+        )
+        if asked or gist != self._reported:
+            ledgers = self._ledgers(groups | {wait.group for wait in waits})
+            self._connection.send(m.State(self._query, snapshot, threads, ledgers))
+        self._reported = gist if waits else None
+
+
+def _to_error(report: m.Report) -> JobError:
+    error: JobError = getattr(errors, report.kind)(report.text, report.ranks)
+    return error
+
+
+def _crash() -> str:
+    """The program's own uncaught exception, in a line."""
+    error = getattr(sys, "last_value", None)
+    if error is None or isinstance(error, JobError) or hasattr(sys, "ps1") or "pytest" in sys.modules:
+        return ""  # a prompt and pytest set `last_value` for errors that end nothing
+    import traceback
+
+    return traceback.format_exception_only(error)[0].strip().partition("\n")[0][:200]

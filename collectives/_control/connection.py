@@ -1,0 +1,101 @@
+"""A rank's connection to its coordinator. One thread owns the socket; any thread may send."""
+
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+
+import zmq
+
+from .job import Job
+from .keys import guard_client
+from .links import PURPOSE, next_event, open_link, readable
+from .messages import FROM_RANK, TO_RANK, FromRank, ToRank
+
+_TICK_MILLISECONDS = 200
+_MAX_ATTEMPTS = 20  # a coordinator listens before its ranks start, so retrying for long would only hide an error
+_EVENTS = zmq.EVENT_CONNECTED | zmq.EVENT_CONNECT_RETRIED | zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
+
+
+class Connection:
+    """Calls `receive` with each message, and `tick` after each wake-up and a few times a second, on its own thread."""
+
+    def __init__(self, job: Job, receive: Callable[[ToRank], None], tick: Callable[[], None]) -> None:
+        self.broken = False  # for good: a coordinator never takes a rank back
+        self._receive, self._tick = receive, tick
+        self._established = False
+        self._attempts = 0
+        self._descriptor: int | None = None
+        self._outbox: deque[bytes] = deque()
+        self._closing = False
+        self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
+        self._socket = open_link(self._context, zmq.DEALER, job.coordinator, job.host_timeout)
+        guard_client(self._socket, job.secret, PURPOSE)
+        self._monitor = self._socket.get_monitor_socket(_EVENTS)
+        self._socket.connect(job.coordinator)
+        self._bell, self._bell_push = (open(end, mode, 0) for end, mode in zip(os.pipe(), ("rb", "wb"), strict=True))  # noqa: SIM115
+        os.set_blocking(self._bell_push.fileno(), False)
+        self._thread = threading.Thread(target=self._run, name="collectives-control", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def send(self, message: FromRank) -> None:
+        if not self.broken:
+            self._outbox.append(FROM_RANK.encode(message))
+            self._ring()
+
+    def close(self) -> None:
+        self._closing = self.broken = True
+        self._ring()
+        self._thread.join(2)
+
+    def forget(self) -> None:
+        """In a forked child, where our copy of the descriptor would hide the parent's death."""
+        if self._descriptor is not None and not self.broken:
+            with suppress(OSError):
+                os.close(self._descriptor)
+        self.broken = True
+        self._bell.close()
+        self._bell_push.close()
+
+    def _ring(self) -> None:
+        with suppress(ValueError, OSError):  # closed meanwhile
+            self._bell_push.write(b"!")
+
+    def _run(self) -> None:
+        # A signal must interrupt the program's thread, not this one.
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - {signal.SIGSEGV, signal.SIGBUS})
+        poller = zmq.Poller()
+        for source in (self._socket, self._monitor, self._bell.fileno()):
+            poller.register(source, zmq.POLLIN)
+        try:
+            while not self._closing:
+                if self._bell.fileno() in dict(poller.poll(_TICK_MILLISECONDS)):
+                    self._bell.read(4096)
+                while self._outbox:
+                    with suppress(zmq.Again):  # ZeroMQ gives a connection up for good after a protocol error
+                        self._socket.send(self._outbox.popleft(), zmq.DONTWAIT)
+                while readable(self._socket):
+                    self._receive(TO_RANK.decode(self._socket.recv()))
+                while readable(self._monitor):
+                    self._note(*next_event(self._monitor))
+                self._tick()
+        finally:
+            self.broken = True
+            self._socket.disable_monitor()
+            self._context.destroy(linger=0)
+            self._bell_push.close()
+            self._bell.close()
+
+    def _note(self, event: int, value: int) -> None:
+        if event == zmq.EVENT_CONNECTED:
+            self._descriptor = value
+        elif event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+            self._established = True
+        else:
+            self._descriptor = None
+            self._attempts += 1
+            self.broken |= self._established or self._attempts > _MAX_ATTEMPTS

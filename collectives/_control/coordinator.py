@@ -1,0 +1,236 @@
+"""The coordinator's state machine. It does no I/O: events and the time go in, and `advance` gives what is to be done.
+
+Invariants:
+- A rank belongs to the first connection that claims it. What any other connection says is refused or ignored.
+- Every end without a goodbye is announced to the others. After a goodbye only a kill or a lost host is.
+- Every failure is explained within `inquiries.PATIENCE`, whoever else is slow to answer.
+- The report on a case is handed over for printing once.
+"""
+
+import json
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from .. import __version__
+from . import messages as m
+from . import reports
+from .inquiries import Inquiries
+from .rendezvous import Rendezvous
+from .roster import Action, Member, Roster, Send
+from .stalls import Stalls
+
+_EXIT_NEWS_SECONDS = 0.5  # a launcher's word on an exit says more than the dropped connection, and may come later
+_LAST_WORDS_SECONDS = 0.05
+_EXITING_SECONDS = 1.5  # for a rank that others have lost to print its traceback and exit
+_UNPRINTED_SECONDS = 5.0  # for a dying rank to exit; one with other threads may never
+_MAX_NOTICES = 256
+
+
+class Blame(NamedTuple):
+    rank: int  # the one that caused the failure
+    report: str  # the error that ranks died of without printing it
+
+
+class Coordinator:
+    """`supervised` says that a launcher tells of each exit, and prints the reports that `blame` gives."""
+
+    def __init__(self, size: int, host: str, stall_warning: float = 60.0, supervised: bool = True) -> None:
+        self.roster = Roster(size)
+        self.inquiries = Inquiries(self.roster)
+        self._rendezvous = Rendezvous(self.roster, stall_warning)
+        self._stalls = Stalls(self.roster, self.inquiries, stall_warning)
+        self._host, self._supervised = host, supervised
+        self._members: dict[bytes, Member] = {}
+        self._dropping: dict[int, float] = {}  # deadlines by rank
+        self._unprinted: dict[int, float] = {}  # the same
+        self._blame_due: float | None = None
+        self._goodbyes: dict[int, int] = {}  # unanswered tickets by rank
+        self._announced: set[int] = set()
+        self._printed: set[int] = set()  # cases
+        self._notices: set[str] = set()
+        self._audited = False
+
+    def receive(self, peer: bytes, message: m.FromRank, now: float) -> None:
+        member = self._members.get(peer)
+        if member is None and isinstance(message, m.Hello):
+            self._admit(peer, message, now)
+        elif member and not member.gone and m.fits(message, len(self.roster)):
+            self._handle(member, message, now)
+
+    def disconnected(self, peer: bytes, now: float) -> None:
+        if (member := self._members.get(peer)) and not member.gone:
+            self._dropping.setdefault(
+                member.rank, now + (_EXIT_NEWS_SECONDS if self._supervised else _LAST_WORDS_SECONDS)
+            )
+
+    def exited(self, rank: int, returncode: int, now: float) -> None:
+        member = self.roster[rank]
+        member.returncode, member.ended = returncode, now
+        self._went(member, now, announce=returncode < 0 or not member.left)
+
+    def host_lost(self, host: str, ranks: Iterable[int], now: float) -> None:
+        members = [self.roster[rank] for rank in ranks if self.roster[rank].returncode is None]
+        for member in members:
+            member.host, member.host_lost, member.ended = host, True, now
+        for member in members:
+            self._went(member, now, announce=True)
+
+    def starter_ended(self, now: float) -> None:
+        """Without a launcher: rank 0, which started us, is gone, even if a child of it still holds its connection."""
+        if not self.roster[0].gone:
+            self._dropping.setdefault(0, now + _LAST_WORDS_SECONDS)
+
+    def report_stacks(self, now: float) -> None:
+        self._stalls.report_stacks(now)
+
+    def blame(self, rank: int, now: float) -> Blame | None:
+        """Who caused the failure of `rank`, which has ended. None while that depends on a rank that may be exiting."""
+        chain = [self.roster[rank]]
+        while (next_rank := chain[-1].culprit) >= 0 and not chain[-1].crash and self.roster[next_rank] not in chain:
+            suspect = self.roster[next_rank]
+            if suspect.returncode is None and not suspect.host_lost:
+                if now < chain[0].ended + _EXITING_SECONDS:
+                    self._blame_due = chain[0].ended + _EXITING_SECONDS
+                    return None
+                break
+            if suspect.returncode == 0:
+                break
+            chain.append(suspect)
+        # The report of the rank nearest to the cause tells it best, unless the cause has printed a traceback.
+        texts = [self._take_report(member) for member in reversed(chain) if member.dying]
+        return Blame(chain[-1].rank, texts[0] if texts and not chain[-1].crash else "")
+
+    def unnoticed(self) -> str:
+        """What must fail a job whose ranks have all succeeded."""
+        return reports.unnoticed(self.inquiries.unnoticed())
+
+    def finished(self) -> bool:
+        """No rank is left to serve, or to wait for."""
+        over = self._rendezvous.failure is not None or any(member.gone for member in self.roster)
+        return over and not any(member.connected for member in self.roster) and not self._goodbyes
+
+    def deadline(self) -> float | None:
+        """When `advance` is next due, if no event comes first."""
+        parts = (self._rendezvous.deadline(), self.inquiries.deadline(), self._stalls.deadline(), self._blame_due)
+        times = (*parts, *self._dropping.values(), *self._unprinted.values())
+        return min((time for time in times if time is not None), default=None)
+
+    def advance(self, now: float) -> list[Action]:
+        for member in self._expired(self._dropping, now):
+            if not member.gone:
+                member.dropped = True
+                self._went(member, now, announce=True)
+        if self._blame_due is not None and now >= self._blame_due:
+            self._blame_due = None
+        self._rendezvous.advance(now)
+        self.inquiries.advance(now)
+        self._stalls.advance(now)
+        for member in self._expired(self._unprinted, now):
+            if text := self._take_report(member):
+                self.roster.say(text)
+        self._answer_goodbyes()
+        actions, self.roster.actions = self.roster.actions, []
+        return actions
+
+    def _expired(self, deadlines: dict[int, float], now: float) -> list[Member]:
+        ranks = [rank for rank, deadline in deadlines.items() if now >= deadline]
+        for rank in ranks:
+            del deadlines[rank]
+        return [self.roster[rank] for rank in ranks]
+
+    def _admit(self, peer: bytes, hello: m.Hello, now: float) -> None:
+        if reason := self._objection(hello):
+            self.roster.actions.append(Send([peer], m.Refused(reason)))
+            return
+        member = self._members[peer] = self.roster[hello.rank]
+        member.peer, member.host, member.card = peer, hello.host, hello.card
+        self.roster.send([hello.rank], m.Admitted(self._host))
+        self._rendezvous.arrived(hello.rank, hello.patience, now)
+
+    def _objection(self, hello: m.Hello) -> str:
+        size = len(self.roster)
+        if hello.version != __version__:
+            return (
+                f"rank {hello.rank} on host {hello.host} runs collectives {hello.version}, but its coordinator on host "
+                f"{self._host} runs {__version__}.\nInstall the same version on every host."
+            )
+        if hello.size != size or not 0 <= hello.rank < size:
+            return f"this process claims to be rank {hello.rank} of {hello.size}, but the job has {size} ranks."
+        if self.roster[hello.rank].peer is not None or self.roster[hello.rank].gone:
+            return (
+                f"rank {hello.rank} of this job is already taken.\nA process that a rank starts inherits its "
+                "variables, but is no rank itself: call init() only in the rank."
+            )
+        if len(json.dumps(hello.card)) > m.MAX_CARD_BYTES:
+            return f"the addresses of rank {hello.rank} take more than {m.MAX_CARD_BYTES} bytes."
+        return ""
+
+    def _handle(self, member: Member, message: m.FromRank, now: float) -> None:
+        rank = member.rank
+        match message:
+            case m.State():
+                member.state, member.heard = message, now
+                for ledger in message.ledgers:
+                    self.inquiries.enter(rank, ledger)
+            case m.Failed(ticket, failure, known):
+                member.state = member.state and member.state._replace(snapshot=m.NO_WAITS)
+                if known:
+                    self.inquiries.enter(rank, known)
+                self.inquiries.failed(rank, ticket, failure, now)
+            case m.Closed(ledger):
+                self.inquiries.enter(rank, ledger, closed=True)
+            case m.Raised(case):
+                self.inquiries.raised(case)
+            case m.Shrink(ticket, group, members):
+                self.inquiries.book(group, members).shrinking[rank] = ticket
+            case m.Notice(text) if text not in self._notices and len(self._notices) < _MAX_NOTICES:
+                self._notices.add(text)
+                self.roster.say(f"collectives: {text.removeprefix('collectives: ')}")
+            case m.Dying(ticket):
+                self._note_dying(member, message, now)
+                self.roster.send([rank], m.Noted(ticket))
+            case m.Goodbye(ticket, crash):
+                member.left, member.crash, self._goodbyes[rank] = True, crash, ticket
+                self._went(member, now, announce=False)
+        if isinstance(message, m.State | m.Shrink):
+            self._stalls.changed(now)
+
+    def _note_dying(self, member: Member, dying: m.Dying, now: float) -> None:
+        member.dying = dying
+        if self._supervised:
+            self._unprinted[member.rank] = now + _UNPRINTED_SECONDS
+            return
+        # The other launcher may kill us as soon as this rank exits, so print before it is answered.
+        culprit = self.roster[member.culprit] if member.culprit >= 0 else None
+        if not (culprit and (culprit.crash or culprit.dying)) and (text := self._take_report(member)):
+            self.roster.say(text)
+
+    def _take_report(self, member: Member) -> str:
+        if member.dying is None or member.dying.case in self._printed:
+            return ""
+        self._printed.add(member.dying.case)
+        return member.dying.text
+
+    def _went(self, member: Member, now: float, announce: bool) -> None:
+        if announce and member.rank not in self._announced:
+            self._announced.add(member.rank)
+            self.roster.send(range(len(self.roster)), m.Lost(member.rank))
+        self._rendezvous.went(member)
+        self.inquiries.went(member.rank)
+        self._stalls.changed(now)
+
+    def _answer_goodbyes(self) -> None:
+        must_fail = False
+        if not self._supervised and not self._audited and all(member.gone for member in self.roster):
+            self._audited = True
+            if must_fail := bool(text := self.unnoticed()):
+                self.roster.say(text)
+        for rank in list(self._goodbyes):
+            if not self._keeps_us_alive(member := self.roster[rank]) and member.peer:
+                self.roster.actions.append(Send([member.peer], m.Noted(self._goodbyes.pop(rank), must_fail)))
+
+    def _keeps_us_alive(self, member: Member) -> bool:
+        """Other launchers clear a host once its ranks have exited, while ranks on other hosts may still need us."""
+        if self._supervised or member.rank != 0 or member.failed:
+            return False
+        return any(other.connected and other.host != member.host for other in self.roster)

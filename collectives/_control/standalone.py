@@ -1,0 +1,89 @@
+"""The coordinator as a process of its own, for jobs that another launcher started."""
+
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+
+from .server import Server, endpoint_of
+
+_STARTER_CHECK_SECONDS = 0.5
+
+
+def start_coordinator(
+    size: int,
+    secret: str,
+    address: str,
+    ports: tuple[int, int] | None = None,
+    host_timeout: float = 30.0,
+    stall_warning: float = 60.0,
+) -> str:
+    """Give the endpoint of a new coordinator, which prints to our stderr and ends with the job."""
+    home = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), home]))
+    with _listen(address, ports) as listener:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,  # for the secret, which must not show on a command line
+            stdout=subprocess.DEVNULL,
+            env={**os.environ, "PYTHONPATH": path},
+            pass_fds=[listener.fileno()],
+            start_new_session=True,  # ranks that catch a signal still need it
+        )
+        settings = [listener.fileno(), os.getpid(), size, secret, host_timeout, stall_warning]
+        assert process.stdin is not None
+        with process.stdin:
+            process.stdin.write(json.dumps(settings).encode())
+        threading.Thread(target=process.wait, name="collectives-reaper", daemon=True).start()
+        return endpoint_of(listener)
+
+
+def _listen(address: str, ports: tuple[int, int] | None) -> socket.socket:
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    first, last = ports or (0, 0)
+    for port in range(first, last):
+        with suppress(OSError):
+            return socket.create_server((address, port), family=family, backlog=socket.SOMAXCONN)
+    try:
+        return socket.create_server((address, last), family=family, backlog=socket.SOMAXCONN)
+    except OSError as error:
+        where = f"{address}, ports {first} to {last}" if ports else address
+        raise OSError(error.errno, f"the coordinator cannot listen on {where}: {error.strerror}") from None
+
+
+def _say(text: str) -> None:
+    with suppress(OSError):  # whoever read rank 0's output may be gone
+        print(text, file=sys.stderr, flush=True)
+
+
+def main() -> None:
+    descriptor, starter, size, secret, host_timeout, stall_warning = json.load(sys.stdin)
+    # Schedulers signal every process of a job, and the ranks may need us to save their work. We end when they do.
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, signal.SIG_IGN)
+    quits: list[int] = []
+    signal.signal(signal.SIGQUIT, lambda number, frame: quits.append(number))
+    listener = socket.socket(fileno=descriptor)
+    server = Server(
+        listener, size, secret, say=_say, stall_warning=stall_warning, host_timeout=host_timeout, supervised=False
+    )
+    while not server.coordinator.finished():
+        timeout = server.timeout()
+        select.select(server.descriptors, [], [], min(_STARTER_CHECK_SECONDS, 1 if timeout is None else timeout))
+        if os.getppid() != starter:
+            server.coordinator.starter_ended(time.monotonic())
+        if quits:
+            quits.clear()
+            server.report_stacks()
+        server.serve()
+    server.close()
+
+
+if __name__ == "__main__":
+    main()
