@@ -1,0 +1,222 @@
+"""The part of the launcher on each host. It starts ranks, reports on them, and stops them, all on the head's orders.
+
+It runs as the child of a keeper that only waits for it. Both adopt orphans, so whichever of launcher, keeper and agent
+is killed, one is left to kill every rank and every child of one.
+
+Orders: setup, start, stop, signal, pause, resume, input. Reports: ready (after setup, and once an attempt's processes
+are all gone), refused, output, exited, hungry (for input), interrupted.
+"""
+
+import os
+import signal
+import socket
+import sys
+from contextlib import suppress
+from functools import partial
+from typing import NoReturn
+
+from . import _processes as processes
+from ._errors import LaunchError
+from ._link import Fields, Link
+from ._loop import Loop, Timer
+from ._pipes import InputPipe, OutputPipe
+from ._ranks import Setup, Start, check_program, find_address, variables_by_rank
+
+PREAMBLE = b"\0collectives agent\0"
+
+
+class Agent:
+    def __init__(self, loop: Loop, link: Link) -> None:
+        self._loop, self._link = loop, link
+        self._keeper = os.getppid()
+        self._running: dict[int, int] = {}  # the rank of each process id
+        self._outputs: dict[int, list[OutputPipe]] = {}
+        self._input: InputPipe | None = None
+        self._timers: list[Timer] = []
+        self._paused = self._signalled = False
+        link.on_message = self._obey
+        loop.on_signal(signal.SIGCHLD, self._reap)
+        processes.signal_on_parents_death(signal.SIGCHLD)
+        for number in processes.RELAYED_SIGNALS:
+            loop.on_signal(number, self._interrupted)
+
+    def kill_all(self) -> None:
+        self._signal_groups(signal.SIGKILL)
+        processes.kill_descendants()
+
+    def _obey(self, order: str, fields: Fields) -> None:
+        try:
+            getattr(self, f"_on_{order}")(**fields)
+        except (LaunchError, OSError, ValueError) as error:
+            self._link.send("refused", text=str(error), status=getattr(error, "status", 1))
+
+    def _on_setup(self, **fields: object) -> None:
+        self._setup = setup = Setup(**fields)  # type: ignore[arg-type]
+        if setup.directory:
+            self._link.keep_alive(setup.host_timeout)
+            try:
+                os.chdir(setup.directory)
+            except OSError as error:
+                raise LaunchError(f"cannot enter the working directory {setup.directory}: {error.strerror}") from None
+            os.environ["PWD"] = setup.directory
+        os.environ.update(setup.variables)
+        check_program(setup)
+        self._where = find_address(setup)
+        self._report_ready()
+
+    def _report_ready(self) -> None:
+        with socket.socket() as probe:
+            probe.bind(("", 0))
+            free_port = probe.getsockname()[1]
+        self._link.send("ready", free_port=free_port, **self._where)
+
+    def _on_start(self, **fields: object) -> None:
+        start = Start(**fields)  # type: ignore[arg-type]
+        self._signalled = False
+        try:
+            processes.allow_descriptors(start.size)
+            for rank, variables in variables_by_rank(self._setup, start):
+                self._start_rank(rank, variables)
+        finally:
+            if not self._running:
+                self._loop.post(self._report_ready)
+
+    def _start_rank(self, rank: int, variables: dict[str, str]) -> None:
+        if rank > 0:
+            stdin = os.open(os.devnull, os.O_RDONLY)
+        elif self._setup.directory:
+            stdin, feeding = os.pipe()
+            self._input = InputPipe(self._loop, feeding, partial(self._link.send, "hungry"))
+        else:
+            stdin = os.dup(0)  # the launcher's own, so that a terminal stays a terminal
+        pipes = os.pipe(), os.pipe()
+        streams = [stdin, *(writing for _, writing in pipes)]
+        try:
+            self._running[processes.spawn(self._setup.command, variables, streams, own_session=True)] = rank
+        finally:
+            for fd in streams:
+                os.close(fd)
+        self._outputs[rank] = [
+            OutputPipe(self._loop, reading, partial(self._link.send, "output", rank=rank, stream=stream))
+            for stream, (reading, _) in enumerate(pipes, 1)
+        ]
+        if self._paused:
+            self._on_pause()
+
+    def _on_stop(self, number: int, delay: float, grace: float) -> None:
+        """Send the signal after `delay`, and SIGKILL `grace` later."""
+
+        def strike(number: int) -> None:
+            self._reap()  # a rank that has ended by itself must not count as stopped by us
+            self._signalled = True
+            self._signal_groups(number)
+            self._signal_groups(signal.SIGCONT)
+
+        if self._running:
+            self._timers.append(self._loop.after(delay, lambda: strike(number)))
+            self._timers.append(self._loop.after(delay + grace, lambda: strike(signal.SIGKILL)))
+
+    def _on_signal(self, number: int, ranks: list[int] | None = None) -> None:
+        for pid, rank in self._running.items():
+            if number in processes.USER_SIGNALS:  # these would kill a rank's helpers, which have no handler for them
+                os.kill(pid, number)
+            elif ranks is None or rank in ranks:
+                processes.signal_group(pid, number)
+
+    def _on_pause(self) -> None:
+        self._paused = True
+        for pipe in self._pipes():
+            pipe.pause()
+
+    def _on_resume(self) -> None:
+        self._paused = False
+        for pipe in self._pipes():
+            pipe.resume()
+
+    def _on_input(self, data: bytes = b"") -> None:
+        if self._input:
+            self._input.feed(data)
+
+    def _interrupted(self, number: int) -> None:
+        if number in processes.STOPPING_SIGNALS:
+            self._link.send("interrupted", number=number)
+
+    def _reap(self, _: int = 0) -> None:
+        if os.getppid() != self._keeper:
+            return self._link.close()
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] in self._running:
+                    self._ended(ended[0], os.waitstatus_to_exitcode(ended[1]))
+
+    def _ended(self, pid: int, code: int) -> None:
+        rank = self._running.pop(pid)
+        if code or sys.platform != "linux":  # on Linux, the children of a rank that succeeded may last until the end
+            with suppress(OSError):
+                os.killpg(pid, signal.SIGKILL)
+        for pipe in self._outputs[rank]:
+            pipe.drain()
+        self._link.send("exited", rank=rank, code=code, stopped=self._signalled)
+        if not self._running:
+            self._clear_attempt()
+
+    def _clear_attempt(self) -> None:
+        processes.kill_descendants()
+        for pipe in self._pipes():
+            pipe.drain()
+            pipe.close()
+        for timer in self._timers:
+            timer.cancel()
+        if self._input:
+            self._input.close()
+        self._outputs, self._timers, self._input = {}, [], None
+        self._report_ready()
+
+    def _pipes(self) -> list[OutputPipe]:
+        return [pipe for pipes in self._outputs.values() for pipe in pipes]
+
+    def _signal_groups(self, number: int) -> None:
+        for pid in self._running:
+            processes.signal_group(pid, number)
+
+
+def serve(reading: int, writing: int) -> NoReturn:
+    """Become the keeper of an agent whose link to the head is on these descriptors."""
+    status = 1
+    try:
+        for number in processes.RELAYED_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        processes.adopt_orphans()
+        if pid := os.fork():
+            os.waitpid(pid, 0)
+            processes.kill_descendants()
+        else:
+            os.setsid()
+            processes.adopt_orphans()
+            loop = Loop()
+            link = Link(loop, reading, writing)
+            agent = Agent(loop, link)
+            loop.run_until(lambda: link.closed)
+            agent.kill_all()
+        status = 0
+    except BaseException as error:
+        sys.excepthook(type(error), error, error.__traceback__)
+    finally:
+        os._exit(status)
+
+
+def fork_agent() -> tuple[int, int]:
+    """Start this host's agent, and give its keeper's process id and our end of the link. Call it before any thread."""
+    ours, theirs = (end.detach() for end in socket.socketpair())
+    if pid := os.fork():
+        os.close(theirs)
+        return pid, ours
+    os.close(ours)
+    os.setsid()
+    serve(theirs, theirs)
+
+
+if __name__ == "__main__":  # as ssh starts it
+    os.write(1, PREAMBLE)
+    serve(os.dup(0), os.dup(1))

@@ -1,0 +1,166 @@
+"""One attempt at the job: its coordinator, how its ranks end, and from that the verdict."""
+
+import signal
+import socket
+from collections.abc import Callable
+from typing import NamedTuple
+
+from collectives._control.server import Server
+
+from ._loop import Loop, Timer
+from ._options import Options
+from ._words import fate, name_ranks, signal_name
+
+_SETTLE_SECONDS = 0.7  # after a failure, for the other ranks to catch their errors and end by themselves
+_GRACE_AFTER_FAILURE = 1.0
+_GRACE_AFTER_CTRL_C = 3.0
+_GRACE = 10.0
+
+
+class Verdict(NamedTuple):
+    status: int
+    text: str = ""
+    cause: int | None = None  # the rank whose own error is to come last
+    crashed: bool = False  # a signal ended that rank
+
+
+class Attempt:
+    def __init__(
+        self,
+        loop: Loop,
+        options: Options,
+        listener: socket.socket,
+        size: int,
+        secret: str,
+        *,
+        order: Callable[..., object],  # to every host
+        show: Callable[..., object],  # on every launcher
+        say: Callable[[str], object],
+        on_change: Callable[[], object],
+    ) -> None:
+        self.interrupted = 0  # the signal that is stopping the job
+        self._loop, self._options, self._size = loop, options, size
+        self._order, self._show, self._on_change = order, show, on_change
+        self._codes: dict[int, int] = {}
+        self._unexplained: list[int] = []  # failed ranks, until the coordinator knows whom to blame
+        self._stopped: set[int] = set()  # ranks that we ended, because of a failure
+        self._lost: dict[int, str] = {}  # what became of each rank that did not succeed
+        self._reports: list[str] = []  # errors that ranks died of in silence, so as to have them printed once
+        self._failure: Verdict | None = None
+        self._timer = Timer()
+        self._server = Server(
+            listener,
+            size,
+            secret,
+            say=say,
+            signal_ranks=lambda ranks, number: order("signal", number=number, ranks=ranks),
+            stall_warning=options.stall_warning or float("inf"),
+            host_timeout=options.host_timeout,
+        )
+        for fd in self._server.descriptors:
+            loop.on_readable(fd, self._serve)
+        self._timer = loop.after(0, self._serve)
+
+    @property
+    def explained(self) -> bool:
+        return not self._unexplained
+
+    def exited(self, rank: int, code: int, stopped: bool) -> None:
+        self._codes[rank] = code
+        self._server.exited(rank, code)
+        if code:
+            self._unexplained.append(rank)
+            if stopped and not self.interrupted:
+                self._stopped.add(rank)
+        self._serve()
+
+    def host_lost(self, host: str, ranks: list[int], reason: str) -> None:
+        if ranks := [rank for rank in ranks if rank not in self._codes and rank not in self._lost]:
+            text = f"host {host}, with {name_ranks(ranks)}, was lost: {reason}"
+            self._lost |= dict.fromkeys(ranks, text)
+            self._server.host_lost(host, ranks)
+            self._judge(ranks, text, Verdict(1, f"PeerLostError: {text}."))
+        self._serve()
+
+    def fail(self, verdict: Verdict) -> None:
+        """The first failure stands."""
+        if not self._failure:
+            self._failure = verdict
+            if not self.interrupted:
+                self._stop(signal.SIGTERM, _SETTLE_SECONDS, _GRACE_AFTER_FAILURE)
+
+    def interrupt(self, number: int) -> None:
+        if number == signal.SIGQUIT:
+            self._server.report_stacks()
+            self._serve()
+        elif not self.interrupted:
+            self.interrupted = number
+            passed = signal.SIGTERM if number == signal.SIGPIPE else number
+            self._stop(passed, 0, _GRACE_AFTER_CTRL_C if number == signal.SIGINT else _GRACE)
+        elif number == signal.SIGINT:
+            self._order("stop", number=signal.SIGKILL, delay=0, grace=0)
+
+    def close(self) -> Verdict:
+        """Call it once every rank has ended."""
+        verdict = self._verdict()
+        self._timer.cancel()
+        for fd in self._server.descriptors:
+            self._loop.on_readable(fd, None)
+        self._server.close()
+        return verdict
+
+    def _verdict(self) -> Verdict:
+        if self.interrupted == signal.SIGINT:
+            return Verdict(128 + signal.SIGINT, "collectives: the job was interrupted.")
+        if self.interrupted == signal.SIGPIPE:
+            return Verdict(0)  # the launcher whose output failed has its own status
+        if self._failure:
+            return self._failure._replace(text="\n".join([*self._reports, self._failure.text]))
+        if unnoticed := self._server.unnoticed():
+            return Verdict(1, unnoticed)
+        if self._lost:
+            return Verdict(0, f"collectives: the job finished without {name_ranks(self._lost)}.")
+        return Verdict(0)
+
+    def _serve(self) -> None:
+        self._server.serve()
+        for rank in list(self._unexplained):
+            if blame := self._server.blame(rank):
+                self._unexplained.remove(rank)
+                self._explain(rank, *blame)
+                self._loop.post(self._on_change)
+        self._timer.cancel()
+        if (timeout := self._server.timeout()) is not None:
+            self._timer = self._loop.after(timeout, self._serve)
+
+    def _explain(self, rank: int, cause: int, report: str) -> None:
+        self._lost[rank] = f"rank {rank} {fate(self._codes[rank])}"
+        if cause not in self._codes:
+            verdict = Verdict(1, f"PeerLostError: {self._lost[cause]}.")
+        else:
+            code = self._codes[cause]
+            status = 128 - code if code < 0 else code or 1
+            after = f" after the launcher passed on {signal_name(self.interrupted)}" if self.interrupted else ""
+            verdict = Verdict(status, f"collectives: rank {cause} {fate(code)}{after}.", cause, code < 0)
+        if report and cause == rank and self._codes[rank] > 0 and not self._failure:
+            verdict = Verdict(verdict.status, report)  # the report is this rank's own error
+        elif report:
+            self._reports.append(report)
+        if rank not in self._stopped:
+            self._judge([rank], self._lost[rank], verdict, report)
+
+    def _judge(self, ranks: list[int], text: str, verdict: Verdict, report: str = "") -> None:
+        """Go on without these ranks if enough are left; otherwise fail."""
+        left, needed = self._size - len(self._lost), self._options.min_ranks or self._size
+        if left >= needed and not (self._failure or self.interrupted):
+            self._reports.clear()
+            notice = f"collectives: {text}. The job goes on with {left} of its {self._size} ranks."
+            self._show("lost", ranks=ranks, text=f"{report}\n{notice}".lstrip())
+            return
+        if needed < self._size and not (self._failure or self.interrupted):
+            self._reports.append(f"collectives: {text}, which leaves {left}, and --min-ranks is {needed}.")
+        self.fail(verdict)
+
+    def _stop(self, number: int, delay: float, default_grace: float) -> None:
+        grace = default_grace if self._options.grace is None else self._options.grace
+        self._order("stop", number=number, delay=delay, grace=grace)

@@ -1,0 +1,66 @@
+"""The launcher's own standard output and error. A thread writes them, so that a slow reader delays no decision."""
+
+import os
+import select
+import threading
+from collections.abc import Callable
+from functools import partial
+from queue import SimpleQueue
+
+from ._loop import Loop
+
+STDOUT, STDERR = 1, 2
+_FULL = 4 << 20  # bytes of backlog at which the ranks are made to wait
+
+
+class Console:
+    def __init__(
+        self, loop: Loop, on_full: Callable[[bool], object], on_error: Callable[[int, OSError], object]
+    ) -> None:
+        self.backlog = 0
+        self._loop, self._on_full, self._on_error = loop, on_full, on_error
+        self._full = False
+        self._queue: SimpleQueue[tuple[int, bytes]] = SimpleQueue()
+        shared = os.path.samestat(os.fstat(STDOUT), os.fstat(STDERR))
+        self._screens = {STDOUT: STDOUT, STDERR: STDOUT if shared else STDERR}
+        self._unfinished: dict[int, tuple[object, int]] = {}  # who left a screen's last line open, on which stream
+        threading.Thread(target=self._write_forever, name="collectives-console", daemon=True).start()
+
+    def write(self, stream: int, text: bytes, writer: object = None, tag: bytes = b"") -> None:
+        """Two writers never share a line. `tag` goes before each line."""
+        if not text:
+            return
+        unfinished = self._unfinished.pop(self._screens[stream], None)
+        continues = unfinished is not None and unfinished[0] == writer
+        if not text.endswith(b"\n"):
+            self._unfinished[self._screens[stream]] = writer, stream
+        if tag:
+            text = (b"" if continues else tag) + text[:-1].replace(b"\n", b"\n" + tag) + text[-1:]
+        if unfinished and not continues:
+            text = b"\n" + text
+        self._queue.put((stream, text))
+        self._count(len(text))
+
+    def say(self, text: str) -> None:
+        self.write(STDERR, f"{text}\n".encode(errors="backslashreplace"))
+
+    def _count(self, change: int) -> None:
+        self.backlog += change
+        if (full := self.backlog > (_FULL // 2 if self._full else _FULL)) != self._full:
+            self._full = full
+            self._on_full(full)
+
+    def _write_forever(self) -> None:
+        broken = set()
+        while True:
+            stream, text = self._queue.get()
+            rest = memoryview(text)
+            while rest and stream not in broken:
+                try:
+                    rest = rest[os.write(stream, rest) :]
+                except BlockingIOError:  # whoever shares the stream has made it non-blocking
+                    select.select([], [stream], [])
+                except OSError as error:
+                    broken.add(stream)
+                    self._loop.post(partial(self._on_error, stream, error))
+            self._loop.post(partial(self._count, -len(text)))

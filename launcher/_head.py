@@ -1,0 +1,237 @@
+"""The head of a job: it waits until every host is ready, starts an attempt, and then ends the job or tries again."""
+
+import os
+import signal
+import socket
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from collectives._control import addresses
+
+from ._errors import LaunchError
+from ._link import Fields, Link
+from ._loop import Timer
+from ._network import listen
+from ._plan import check_size
+from ._ranks import Start, attempt_secret
+from ._station import Station
+from ._words import name_ranks, signal_name
+
+if TYPE_CHECKING:
+    from ._attempt import Attempt
+
+
+class Host:
+    """A place that runs ranks: one of our own agents, or another node's launcher, which stands in for its agent."""
+
+    def __init__(self, name: str, count: int, is_node: bool = False) -> None:
+        self.name, self.count, self.is_node = name, count, is_node
+        self.ranks: list[int] = []
+        self.link: Link | None = None
+        self.ready: Fields | None = None  # its agent's report, while no process of ours runs there
+        self.reconnect: Callable[[], object] | None = None
+
+
+class Head:
+    def __init__(self, station: Station, hosts: list[Host]) -> None:
+        self.station, self.hosts = station, hosts
+        self.identity = addresses.host_identity()
+        self._options = station.options
+        self._attempt: Attempt | None = None
+        self._attempts = 0
+        self._deadline = Timer()
+        station.on_interrupt = self._interrupt
+        self._gather()
+
+    def attach(self, host: Host, link: Link) -> None:
+        host.link, host.ranks = link, []
+        link.on_end = partial(self._lose, host)
+        if host.is_node:
+            link.on_message = partial(self._hear, host)
+            self.station.links.append(link)
+            self.station.nodes.append(link)
+        else:
+            peers = [other.name.rpartition("@")[2] for other in self.hosts[:3] if other is not host]
+            self.station.set_up(link, partial(self._hear, host), self.identity, peers)
+
+    def _gather(self) -> None:
+        limit = self._options.rendezvous_timeout
+        self._deadline = self.station.loop.after(
+            limit, lambda: self._finish(1, f"JobTimeoutError: after {limit:g} s, {self._missing()}")
+        )
+        for host in self.hosts:
+            if not host.link and host.reconnect:
+                host.reconnect()
+
+    def _missing(self) -> str:
+        """Until a node has arrived, its number of ranks is a guess."""
+        names: list[str] = []
+        ranks: list[int] = []
+        first = 0
+        for host in self.hosts:
+            if not host.ready:
+                names.append(host.name)
+                ranks += range(first, first + host.count)
+            first += host.count
+        guess = f", if each has {self.hosts[0].count} like node 0" if self._options.nnodes > 1 else ""
+        more = f" and {len(names) - 8} more" if len(names) > 8 else ""
+        return f"the job still waits for {', '.join(names[:8])}{more} ({name_ranks(ranks)}{guess})."
+
+    def _hear(self, host: Host, kind: str, fields: Fields) -> None:
+        match kind:
+            case "ready":
+                host.ready = fields
+                self._advance()
+            case "exited" if self._attempt:
+                self._attempt.exited(**fields)
+            case "interrupted":
+                self._interrupt(**fields)
+            case "refused":
+                where = f"{host.name}: " if len(self.hosts) > 1 or host.reconnect else ""
+                self._finish(fields["status"], f"collectives: {where}{fields['text']}")
+
+    def _lose(self, host: Host, reason: str) -> None:
+        host.link = host.ready = None
+        if self._attempt:
+            self._attempt.host_lost(host.name, host.ranks, reason)
+            self._advance()
+        elif not host.is_node:
+            self._finish(1, f"PeerLostError: cannot start ranks on host {host.name}: {reason}.")
+
+    def _interrupt(self, number: int) -> None:
+        if self._attempt:
+            self._attempt.interrupt(number)
+        elif number == signal.SIGQUIT:
+            self.station.console.say(f"collectives: {self._missing()}")
+        else:
+            self._finish(128 + number, f"collectives: stopped by {signal_name(number)} while {self._missing()}")
+
+    def _advance(self) -> None:
+        if self.station.finished:
+            return
+        if self._attempt:
+            if self._attempt.explained and all(host.ready or not host.ranks or not host.link for host in self.hosts):
+                self._conclude(self._attempt)
+        elif all(host.ready for host in self.hosts):
+            self._deadline.cancel()
+            try:
+                self._start()
+            except (LaunchError, ValueError) as error:
+                self._finish(getattr(error, "status", 1), f"collectives: {error}")
+        else:
+            self._tell_nodes("waiting", text=self._missing())
+
+    def _start(self) -> None:
+        options, station = self._options, self.station
+        size = sum(host.count for host in self.hosts)
+        check_size(options, size)
+        reports = [host.ready or {} for host in self.hosts]
+        home = self._own_address(reports)
+        # With several nodes, the master port is where their launchers meet.
+        chosen = options.master_port if options.nnodes == 1 else None
+        listener = listen(home, (chosen, chosen) if chosen else options.port_range)
+        start = Start(
+            attempt=self._attempts,
+            salt=os.urandom(16).hex(),
+            ranks=[],
+            size=size,
+            roles=options.role,
+            transport=options.transport,
+            coordinator=f"tcp://{addresses.join_address(home, listener.getsockname()[1])}",
+            address=home,
+            master=(reports[0]["address"] or home, reports[0]["free_port"]),
+            rendezvous_timeout=options.rendezvous_timeout,
+            host_timeout=options.host_timeout,
+        )
+        first = 0
+        for host, report in zip(self.hosts, reports, strict=True):
+            host.ranks, host.ready = list(range(first, first + host.count)), None
+            first += host.count
+            assert host.link
+            host.link.send("start", **start._replace(ranks=host.ranks, address=report["address"] or home)._asdict())
+        station.transcript.started([rank for host in self.hosts if not host.is_node for rank in host.ranks])
+
+        from ._attempt import Attempt  # ZeroMQ loads while the ranks start
+
+        self._attempts += 1
+        self._attempt = Attempt(
+            station.loop,
+            options,
+            listener,
+            size,
+            attempt_secret(station.token, start.salt),
+            order=self._order,
+            show=self._show,
+            say=station.console.say,
+            on_change=self._advance,
+        )
+
+    def _own_address(self, reports: list[Fields]) -> str:
+        """Where the coordinator and this host's ranks listen: on loopback, unless another host takes part."""
+        options = self._options
+        master = options.master_addr[0] if options.master_addr else None
+        if not any(report["address"] for report in reports):
+            return addresses.resolve(master)[0] if master and addresses.is_loopback(master) else addresses.LOOPBACK
+        if not options.interface:
+            seen = [report["head_address"] for report in reports if report["head_address"]]
+            for address in [*(addresses.resolve(master) if master and options.nnodes == 1 else ()), *seen]:
+                if not addresses.is_loopback(address) and "%" not in address and addresses.is_local(address):
+                    return str(address)
+        others = [report["address"] for report in reports if report["address"]]
+        return addresses.reachable_address(others, options.interface)
+
+    def _conclude(self, attempt: "Attempt") -> None:
+        self._attempt = None
+        status, text, cause, crashed = attempt.close()
+        self._show("conclude", text=text, cause=cause, crashed=crashed)
+        restarts = self._options.max_restarts
+        complete = all(host.link or host.reconnect or host.is_node for host in self.hosts)
+        if status and complete and self._attempts <= restarts and not attempt.interrupted:
+            self._show(
+                "conclude", text=f"collectives: starting the job again (restart {self._attempts} of {restarts})."
+            )
+            self._gather()
+            self._advance()
+        else:
+            self._finish(status)
+
+    def _finish(self, status: int, text: str = "") -> None:
+        self._show("finish", status=status, text=text)
+
+    def _order(self, kind: str, **fields: Any) -> None:
+        for host in self.hosts:
+            if host.link:
+                host.link.send(kind, **fields)
+
+    def _show(self, kind: str, **fields: Any) -> None:
+        self._tell_nodes(kind, **fields)
+        self.station.show(kind, fields)
+
+    def _tell_nodes(self, kind: str, **fields: Any) -> None:
+        for host in self.hosts:
+            if host.link and host.is_node:
+                host.link.send(kind, **fields)
+
+
+def lead(station: Station) -> int:
+    """Run a job as its head, and give the exit status."""
+    options, plan = station.options, station.plan
+    hosts = [Host(name if name in plan.by_ssh else socket.gethostname(), count) for name, count in plan.hosts]
+    hosts += [Host(f"node {index}", hosts[0].count, is_node=True) for index in range(1, options.nnodes)]
+    head = Head(station, hosts)
+    if options.nnodes > 1:
+        from ._nodes import Reception
+
+        Reception(head)
+    for host, (name, _) in zip(hosts, plan.hosts, strict=False):
+        if name not in plan.by_ssh:
+            assert station.local_agent
+            head.attach(host, station.local_agent)
+    if not plan.by_ssh:
+        return station.run()
+
+    from ._ssh import Connections
+
+    with Connections(head, [host for host, (name, _) in zip(hosts, plan.hosts, strict=True) if name in plan.by_ssh]):
+        return station.run()

@@ -1,0 +1,131 @@
+"""Messages over a byte stream. A message has a kind, JSON fields and, in the field `data`, raw bytes."""
+
+import json
+import os
+import struct
+from collections.abc import Callable
+from typing import Any
+
+from ._loop import Loop, Timer
+
+Fields = dict[str, Any]
+
+_LENGTHS = struct.Struct("!II")  # of the JSON text and of the data
+
+
+class Link:
+    """Never blocks. It owns its descriptors, and reports its end once, with the reason, unless we closed it."""
+
+    limit = 64 << 20  # bytes in one message
+
+    def __init__(self, loop: Loop, reading: int, writing: int, preamble: bytes = b"") -> None:
+        """Whatever arrives before `preamble` is skipped: a login script may print things."""
+        self.on_message: Callable[[str, Fields], object] = lambda kind, fields: None
+        self.on_end: Callable[[str], object] = lambda reason: None
+        self.closed = False
+        self.heard = False  # whether any message has arrived
+        self._loop, self._reading, self._writing, self._preamble = loop, reading, writing, preamble
+        self._incoming, self._outgoing = bytearray(), bytearray()
+        self._silence: float | None = None  # None until the other side speaks, and while it is suspended
+        self._heartbeat = Timer()
+        os.set_blocking(reading, False)
+        os.set_blocking(writing, False)
+        loop.on_readable(reading, self.read)
+
+    def send(self, kind: str, data: bytes = b"", **fields: Any) -> None:
+        text = json.dumps([kind, fields]).encode()
+        data = self._seal(text, data)
+        self._send_bytes(_LENGTHS.pack(len(text), len(data)) + text + data)
+
+    def keep_alive(self, limit: float) -> None:
+        """Send heartbeats, and end the link within `limit` seconds of the other side's falling silent."""
+        interval = min(limit / 10, 1.0)
+
+        def beat() -> None:
+            if self._silence is not None:
+                self._silence += interval  # counted in beats, so that a pause of our own is not held against them
+                if self._silence >= limit - interval / 2:
+                    return self.end(f"it has not answered for {limit:g} s")
+            self.send("beat")
+            self._heartbeat = self._loop.after(interval, beat)
+
+        self._heartbeat.cancel()
+        self._heartbeat = self._loop.after(interval, beat)
+
+    def read(self) -> bool:
+        """Handle what has arrived, and say whether there was anything."""
+        try:
+            chunk = b"" if self.closed else os.read(self._reading, 1 << 16)
+        except BlockingIOError:
+            return False
+        except OSError:
+            chunk = b""
+        if not chunk:
+            self.end("its connection closed")
+            return False
+        if self.heard:
+            self._silence = 0.0
+        self._incoming += chunk
+        self._parse()
+        return True
+
+    def end(self, reason: str) -> None:
+        if not self.closed:
+            self.close()
+            self.on_end(reason)
+
+    def close(self) -> None:
+        if not self.closed:
+            self.closed = True
+            self._heartbeat.cancel()
+            self._loop.on_readable(self._reading, None)
+            self._loop.on_writable(self._writing, None)
+            for fd in {self._reading, self._writing}:
+                os.close(fd)
+
+    def _seal(self, text: bytes, data: bytes) -> bytes:
+        """The data as it travels. A link over a network adds its proof here."""
+        return data
+
+    def _unseal(self, text: bytes, data: bytes) -> bytes:
+        return data
+
+    def _parse(self) -> None:
+        if self._preamble:
+            _, found, rest = self._incoming.partition(self._preamble)
+            if not found:
+                del self._incoming[: -len(self._preamble)]
+                return
+            self._preamble, self._incoming = b"", rest
+        while not self.closed and len(self._incoming) >= _LENGTHS.size:
+            text_length, data_length = _LENGTHS.unpack_from(self._incoming)
+            middle = _LENGTHS.size + text_length
+            end = middle + data_length
+            if end > self.limit:
+                return self.end("it sent an oversized message")
+            if end > len(self._incoming):
+                return
+            text, data = bytes(self._incoming[_LENGTHS.size : middle]), bytes(self._incoming[middle:end])
+            del self._incoming[:end]
+            try:
+                data = self._unseal(text, data)
+                kind, fields = json.loads(text)
+            except ValueError:
+                return self.end("it sent a damaged message")
+            self.heard, self._silence = True, None if kind == "suspending" else 0.0
+            if kind not in ("beat", "suspending"):
+                self.on_message(kind, {**fields, "data": data} if data else fields)
+
+    def _send_bytes(self, chunk: bytes) -> None:
+        if not self.closed:
+            self._outgoing += chunk
+            self._write()
+
+    def _write(self) -> None:
+        try:
+            del self._outgoing[: os.write(self._writing, self._outgoing)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._outgoing.clear()  # the reading side reports the end, after the last messages
+        self._loop.on_writable(self._writing, self._write if self._outgoing else None)

@@ -1,0 +1,205 @@
+"""One launcher on each host. Node 0 is the head; each other node connects to it, and stands between it and an agent."""
+
+import errno
+import itertools
+import os
+import signal
+import socket
+from contextlib import suppress
+from functools import partial
+
+from collectives import __version__
+from collectives._control import addresses
+
+from ._errors import LaunchError
+from ._head import Head
+from ._link import Fields, Link
+from ._loop import Timer
+from ._network import listen
+from ._options import Options
+from ._sealed import SealedLink
+from ._station import Station
+from ._words import name_ranks
+
+_DEFAULT_PORT = 29500
+_MOST_STRANGERS = 32  # connections that have yet to prove the token; the oldest makes room
+_RETRY_SECONDS = 0.1
+_CONNECT_SECONDS = 5.0
+_LAST_SECONDS = 1.0  # once the head is lost, for the ranks to notice by themselves, and again before SIGKILL
+
+
+def _master(options: Options) -> tuple[str, list[str], int]:
+    """Its name, its addresses and its port."""
+    name = options.master_addr[0] if options.master_addr else addresses.LOOPBACK
+    try:
+        return name, addresses.resolve(name), options.master_port or _DEFAULT_PORT
+    except ValueError as error:
+        raise LaunchError(f"--master-addr: {error}") from None
+
+
+class Reception:
+    """Lets the other nodes join the head."""
+
+    def __init__(self, head: Head) -> None:
+        self._head, self._station = head, head.station
+        self._strangers: list[Link] = []
+        name, found, port = _master(head.station.options)
+        # A name may stand for loopback here and for a real address elsewhere, so it cannot tell us where to listen.
+        self._listener = listen(found[0] if addresses.is_loopback(name) else "", (port, port))
+        self._listener.setblocking(False)
+        self._station.loop.on_readable(self._listener.fileno(), self._accept)
+
+    def _accept(self) -> None:
+        with suppress(OSError):
+            connection, _ = self._listener.accept()
+            link = SealedLink(self._station.loop, connection, self._station.token, is_head=True)
+            link.on_message = partial(self._hear, link)
+            self._strangers = [*(other for other in self._strangers if not other.closed), link]
+            if len(self._strangers) > _MOST_STRANGERS + len(self._head.hosts):
+                self._strangers.pop(0).close()
+
+    def _hear(self, link: Link, kind: str, fields: Fields) -> None:
+        if kind != "join":
+            return
+        if problem := self._problem(fields):
+            link.send("finish", status=1, text=f"collectives: node 0 refused this node: {problem}.")
+            return
+        self._strangers.remove(link)
+        host = self._head.hosts[fields["node"]]
+        host.name, host.count = f"{fields['host']} (node {fields['node']})", fields["count"]
+        limit = self._station.options.host_timeout
+        link.send("welcome", identity=self._head.identity, host=socket.gethostname(), host_timeout=limit)
+        link.keep_alive(limit)
+        self._head.attach(host, link)
+
+    def _problem(self, join: Fields) -> str:
+        hosts = self._head.hosts
+        if join["version"] != __version__:
+            return f"it has collectives {__version__}, and this node has {join['version']}"
+        if join["nodes"] != len(hosts):
+            return f"it has --nnodes {len(hosts)}, and this node has --nnodes {join['nodes']}"
+        if hosts[join["node"]].link:
+            return f"--node-rank {join['node']} is taken, by {hosts[join['node']].name}"
+        return ""
+
+
+class Follower:
+    """A node other than 0."""
+
+    def __init__(self, station: Station) -> None:
+        assert station.local_agent
+        self._station, self._loop, self._agent = station, station.loop, station.local_agent
+        self._name, found, self._port = _master(station.options)
+        self._addresses = itertools.cycle(found)
+        self._where = addresses.join_address(self._name, self._port)
+        self._head: Link | None = None
+        self._running = False  # the job, which may go on after our own ranks have ended
+        self._busy = False  # our own ranks
+        self._last_words = ""  # set once the head is lost
+        self._waiting = ""
+        self._deadline = Timer()
+        station.on_interrupt = self._interrupt
+        self._agent.on_end = lambda reason: station.finish(1, f"collectives: this node's agent was lost: {reason}.")
+        self._await_start()
+        self._connect()
+
+    def _await_start(self) -> None:
+        limit = self._station.options.rendezvous_timeout
+        self._deadline.cancel()
+        self._deadline = self._loop.after(
+            limit, lambda: self._station.finish(1, f"JobTimeoutError: after {limit:g} s, {self._waiting}")
+        )
+
+    def _connect(self) -> None:
+        address = next(self._addresses)
+        try:
+            connection = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+        except OSError as error:
+            return self._retry(os.strerror(error.errno or 0))
+        connection.setblocking(False)
+        failure = connection.connect_ex((address, self._port))
+
+        def check() -> None:
+            timer.cancel()
+            self._loop.on_writable(connection.fileno(), None)
+            with connection:
+                with suppress(OSError):
+                    if connection.getpeername() != connection.getsockname():  # on loopback, a socket can meet itself
+                        return self._join(connection, address)
+                code = connection.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) or failure
+                self._retry("no answer" if code == errno.EINPROGRESS else os.strerror(code))
+
+        timer = self._loop.after(_CONNECT_SECONDS, check)
+        self._loop.on_writable(connection.fileno(), check)
+
+    def _retry(self, reason: str) -> None:
+        self._wait_for_head(reason)
+        self._loop.after(_RETRY_SECONDS, self._connect)
+
+    def _wait_for_head(self, reason: str) -> None:
+        ranks = name_ranks(range(self._station.options.nproc_per_node))
+        self._waiting = f"the job still waits for node 0 ({ranks}, if it has as many as we) at {self._where}: {reason}."
+
+    def _join(self, connection: socket.socket, address: str) -> None:
+        self._wait_for_head("something listens there, but does not answer")
+        link = SealedLink(self._loop, connection, self._station.token, is_head=False)
+        link.on_message = partial(self._obey, link, address)
+        link.on_end = self._lose_head
+        self._station.links.append(link)
+
+    def _obey(self, head: Link, address: str, kind: str, fields: Fields) -> None:
+        options = self._station.options
+        match kind:
+            case "greeting":
+                node = {"node": options.node_rank, "nodes": options.nnodes, "count": options.nproc_per_node}
+                head.send("join", version=__version__, host=socket.gethostname(), **node)
+            case "welcome":
+                self._head, self._name = head, fields["host"]
+                head.keep_alive(fields["host_timeout"])
+                self._station.set_up(self._agent, partial(self._report, head, address), fields["identity"], [address])
+            case "waiting":
+                self._waiting = fields["text"]
+                if self._running:  # for a restart
+                    self._running = False
+                    self._await_start()
+            case "lost" | "conclude" | "finish":
+                self._station.show(kind, fields)
+                if kind == "finish":
+                    head.close()
+            case _:
+                if kind == "start":
+                    self._running = self._busy = True
+                    self._deadline.cancel()
+                    self._station.transcript.started(fields["ranks"])
+                self._agent.send(kind, **fields)
+
+    def _report(self, head: Link, address: str, kind: str, fields: Fields) -> None:
+        if kind == "ready":
+            self._busy = False
+            fields["head_address"] = fields["address"] and address
+        head.send(kind, **fields)
+        if kind == "ready" and self._last_words:
+            self._station.finish(1, self._last_words)
+
+    def _lose_head(self, reason: str) -> None:
+        if not self._head:
+            text = f"{self._where} turned this node away. Is it node 0 of this job, with the same COLLECTIVES_TOKEN?"
+            return self._station.finish(1, f"collectives: {text}")
+        self._last_words = f"PeerLostError: host {self._name} (node 0), which has the coordinator, was lost: {reason}."
+        self._agent.send("stop", number=signal.SIGTERM, delay=_LAST_SECONDS, grace=_LAST_SECONDS)
+        if not self._busy:
+            self._station.finish(1, self._last_words)
+
+    def _interrupt(self, number: int) -> None:
+        if number == signal.SIGQUIT:
+            news = "node 0 prints the report." if self._running else self._waiting
+            self._station.console.say(f"collectives: {news}")
+        if self._head and self._running:
+            self._head.send("interrupted", number=number)
+        elif number != signal.SIGQUIT:
+            self._station.finish(128 + number)
+
+
+def follow(station: Station) -> int:
+    Follower(station)
+    return station.run()

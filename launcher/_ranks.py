@@ -1,0 +1,111 @@
+"""What an agent is told about the ranks that it starts, and the environment that it makes of that for each."""
+
+import hashlib
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from collectives import __version__
+from collectives._control import addresses
+from collectives._control.job import Job
+
+from ._errors import USAGE, LaunchError
+from ._processes import usable_cores
+
+
+class Setup(NamedTuple):
+    """What holds for every attempt. It comes from the agent's own launcher, and never over a bare network."""
+
+    version: str
+    command: list[str]
+    script: str | None
+    token: str
+    variables: dict[str, str]
+    directory: str | None  # given only over ssh, where the agent inherits nothing
+    host_timeout: float
+    interface: str | None
+    ports: tuple[int, int] | None
+    head: str  # the identity of the head's host
+    peers: list[str]  # other hosts, whose routes show which of our addresses they can reach
+
+
+class Start(NamedTuple):
+    """One attempt, as the head orders it."""
+
+    attempt: int
+    salt: str
+    ranks: list[int]
+    size: int
+    roles: list[tuple[str, int]]
+    transport: str
+    coordinator: str
+    address: str
+    master: tuple[str, int]
+    rendezvous_timeout: float
+    host_timeout: float
+
+
+def attempt_secret(token: str, salt: str) -> str:
+    """Each host works this out for itself, so it never travels."""
+    return hashlib.blake2b(os.fsencode(token), key=salt.encode(), digest_size=32).hexdigest()
+
+
+def check_program(setup: Setup) -> None:
+    """Say once what every rank would say."""
+    if setup.version != __version__:
+        raise LaunchError(f"it has collectives {__version__}, but the launcher has {setup.version}")
+    if setup.script and not os.path.exists(setup.script):
+        raise LaunchError(f"cannot run {setup.script}: there is no such file", USAGE)
+    program = setup.command[0]
+    if program != sys.executable:
+        folders = [""] if os.sep in program else os.get_exec_path()
+        if not any(os.path.exists(os.path.join(folder, program)) for folder in folders):
+            raise LaunchError(f"cannot run {program}: there is no such program", 127)
+
+
+def find_address(setup: Setup) -> dict[str, Any]:
+    """Where this host's ranks can be reached, and the head's address as ssh saw it. The head's host needs neither."""
+    if addresses.host_identity() == setup.head:
+        if setup.interface:
+            addresses.own_addresses(setup.interface)  # a misspelt name is an error even where it is not needed
+        return {"address": None, "head_address": None}
+    client = os.environ.get("SSH_CONNECTION", "").split()[:1] if setup.directory else []
+    address = addresses.reachable_address([*client, *setup.peers], setup.interface)
+    return {"address": address, "head_address": client[0] if client else None}
+
+
+def variables_by_rank(setup: Setup, start: Start) -> Iterator[tuple[int, dict[str, str]]]:
+    places = [(role, index, count) for role, count in start.roles or [("", start.size)] for index in range(count)]
+    local_sizes = Counter(places[rank][0] for rank in start.ranks)
+    local_ranks: Counter[str] = Counter()
+    shared = dict(os.environ)
+    for name, default in ("PYTHONUNBUFFERED", 1), ("OMP_NUM_THREADS", max(usable_cores() // len(start.ranks), 1)):
+        shared[name] = shared.get(name) or str(default)
+    job = Job(
+        rank=0,
+        size=start.size,
+        coordinator=start.coordinator,
+        secret=attempt_secret(setup.token, start.salt),
+        transport=start.transport,
+        roles=tuple(start.roles),
+        address=start.address,
+        ports=setup.ports,
+        rendezvous_timeout=start.rendezvous_timeout,
+        host_timeout=start.host_timeout,
+    )
+    for rank in start.ranks:
+        role, index, count = places[rank]
+        own = {
+            "RANK": index,
+            "WORLD_SIZE": count,
+            "LOCAL_RANK": local_ranks[role],
+            "LOCAL_WORLD_SIZE": local_sizes[role],
+            "MASTER_ADDR": start.master[0],
+            "MASTER_PORT": start.master[1],
+            "COLLECTIVES_ATTEMPT": start.attempt,
+            **job._replace(rank=rank).to_variables(),
+        }
+        local_ranks[role] += 1
+        yield rank, shared | {name: str(value) for name, value in own.items()}

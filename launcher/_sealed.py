@@ -1,0 +1,47 @@
+"""A link between two launchers over TCP, on which only holders of the token can speak. It is not encrypted."""
+
+import hmac
+import itertools
+import os
+import socket
+
+from ._link import Link
+from ._loop import Loop
+
+_GREETING = b'["greeting", {}]'
+_BYTES = 32  # of a nonce, and of a seal
+
+
+class SealedLink(Link):
+    """Each side opens with a "greeting" that holds a nonce. Every later message ends in an HMAC of itself and its
+    number, under a key made of the token and both nonces, so none can be forged, replayed, reflected or dropped.
+    """
+
+    def __init__(self, loop: Loop, connection: socket.socket, token: str, is_head: bool) -> None:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        fd = connection.detach()
+        super().__init__(loop, fd, fd)
+        self.limit = 4096  # until the other side has proved itself
+        self._token, self._is_head = os.fsencode(token), is_head
+        self._nonce = os.urandom(_BYTES)
+        self._key = b""
+        self._sent, self._received = itertools.count(), itertools.count()
+        self.send("greeting", self._nonce)
+
+    def _seal(self, text: bytes, data: bytes) -> bytes:
+        return data + self._sign(self._is_head, next(self._sent), text, data) if self._key else data
+
+    def _unseal(self, text: bytes, data: bytes) -> bytes:
+        if not self._key:
+            if text != _GREETING or len(data) != _BYTES:
+                raise ValueError("this is no launcher")
+            self._key = hmac.digest(self._token, self._nonce + data if self._is_head else data + self._nonce, "sha256")
+            return b""
+        data, seal = data[:-_BYTES], data[-_BYTES:]
+        if not hmac.compare_digest(seal, self._sign(not self._is_head, next(self._received), text, data)):
+            raise ValueError("the seal is wrong")
+        self.limit = Link.limit
+        return data
+
+    def _sign(self, by_head: bool, number: int, text: bytes, data: bytes) -> bytes:
+        return hmac.digest(self._key, b"%d %d %d " % (by_head, number, len(text)) + text + data, "sha256")

@@ -1,0 +1,164 @@
+"""What every launcher does for its own agents, be it the head or not: their output, their input, and signals."""
+
+import errno
+import os
+import signal
+import time
+from collections.abc import Callable
+from functools import partial
+
+from collectives import __version__
+
+from ._agent import fork_agent
+from ._console import STDOUT, Console
+from ._link import Fields, Link
+from ._loop import Loop
+from ._options import Options
+from ._plan import Plan
+from ._processes import STOPPING_SIGNALS, USER_SIGNALS
+from ._ranks import Setup
+from ._transcript import Transcript
+
+Handler = Callable[[str, Fields], object]
+
+_ECHO_SECONDS = 0.5  # `timeout` and schedulers send one signal by two routes
+_STUCK_SECONDS = 2.0  # after a signal, the time for which the reader of our output may take nothing
+
+
+class Station:
+    def __init__(self, options: Options, plan: Plan, token: str) -> None:
+        self.options, self.plan, self.token = options, plan, token
+        self._keeper, fd = fork_agent() if len(plan.hosts) > len(plan.by_ssh) else (0, None)
+        self.loop = Loop()
+        self.local_agent = None if fd is None else Link(self.loop, fd, fd)
+        self.console = Console(self.loop, self._hold_back, self._output_failed)
+        self.transcript = Transcript(self.loop, self.console, options.tag_output, options.log_dir)
+        self.on_interrupt: Callable[[int], object] = lambda number: None  # a signal that concerns the whole job
+        self.links: list[Link] = []  # all of ours, to agents and to other launchers
+        self.nodes: list[Link] = []  # those to the launchers that follow us
+        self._agents: list[Link] = []
+        self._status: int | None = None
+        self._output_status = 0
+        self._interrupted_at: float | None = None
+        for number in (*STOPPING_SIGNALS, signal.SIGQUIT):
+            if (number, signal.getsignal(number)) != (signal.SIGHUP, signal.SIG_IGN):  # as under nohup
+                self.loop.on_signal(number, self.interrupt)
+        for number in USER_SIGNALS:
+            self.loop.on_signal(number, lambda number: self._tell_agents("signal", number=number))
+        self.loop.on_signal(signal.SIGTSTP, self._suspend)
+
+    @property
+    def finished(self) -> bool:
+        return self._status is not None
+
+    def set_up(self, agent: Link, handler: Handler, head: str, peers: list[str]) -> None:
+        """Tell an agent what to run. Its reports go to `handler`, but for those on its streams."""
+        options = self.options
+        setup = Setup(
+            version=__version__,
+            command=self.plan.command,
+            script=self.plan.script,
+            token=self.token,
+            variables=dict(options.env),
+            directory=None if agent is self.local_agent else os.getcwd(),
+            host_timeout=options.host_timeout,
+            interface=options.interface,
+            ports=options.port_range,
+            head=head,
+            peers=peers,
+        )
+        agent.on_message = partial(self._hear, agent, handler)
+        agent.send("setup", **setup._asdict())
+        self._agents.append(agent)
+        self.links.append(agent)
+
+    def show(self, kind: str, fields: Fields) -> None:
+        """Carry out one of the head's orders on what the user sees: lost, conclude or finish."""
+        if kind == "finish":
+            self.finish(**fields)
+        elif not self.finished:
+            getattr(self.transcript, kind)(**fields)
+
+    def finish(self, status: int, text: str = "") -> None:
+        if not self.finished:
+            self.transcript.conclude(text)
+            self._status = status
+
+    def interrupt(self, number: int) -> None:
+        now = time.monotonic()
+        if number != signal.SIGQUIT:
+            if self._interrupted_at is not None and now - self._interrupted_at < _ECHO_SECONDS:
+                return
+            self._interrupted_at = now
+        if not self.finished:
+            self.on_interrupt(number)
+
+    def run(self) -> int:
+        """Serve until the job is finished, our agent is gone and all output is written. Gives the exit status."""
+        self.loop.run_until(lambda: self.finished)
+        # Other nodes hang up once they have the verdict. If we did so first, TCP might drop it.
+        self.loop.run_until(lambda: all(link.closed for link in self.nodes), _STUCK_SECONDS)
+        for link in filter(None, [*self.links, self.local_agent]):
+            link.close()
+        if self._keeper:
+            os.waitpid(self._keeper, 0)
+        self._flush()
+        logs = self.transcript.logs
+        return self._status or self._output_status or int(bool(logs and logs.failed))
+
+    def _flush(self) -> None:
+        while backlog := self.console.backlog:
+            self.loop.run_until(lambda: not self.console.backlog, _STUCK_SECONDS)
+            if self._interrupted_at is not None and self.console.backlog == backlog:
+                return
+
+    def _hear(self, agent: Link, handler: Handler, kind: str, fields: Fields) -> None:
+        match kind:
+            case "output":
+                self.transcript.write(**fields)
+            case "hungry":
+                self._await_input(agent)
+            case "interrupted":
+                self.interrupt(**fields)
+            case _:
+                if kind == "exited":
+                    self.transcript.exited(fields["rank"], fields["code"])
+                handler(kind, fields)
+
+    def _await_input(self, agent: Link) -> None:
+        signal.signal(signal.SIGTTIN, signal.SIG_IGN)  # in the background, reading the terminal must not stop us
+        self.loop.on_readable(0, lambda: self._pass_input(agent))
+
+    def _pass_input(self, agent: Link) -> None:
+        self.loop.on_readable(0, None)
+        try:
+            agent.send("input", os.read(0, 1 << 16))
+        except OSError as error:
+            if error.errno in (errno.EIO, errno.EAGAIN):
+                self.loop.after(0.5, lambda: self._await_input(agent))
+            else:
+                agent.send("input")
+
+    def _hold_back(self, full: bool) -> None:
+        self._tell_agents("pause" if full else "resume")
+
+    def _output_failed(self, stream: int, error: OSError) -> None:
+        """End like any program whose output has nowhere to go."""
+        if error.errno == errno.EPIPE:
+            self._output_status = 128 + signal.SIGPIPE
+        else:
+            self._output_status = 1
+            self.console.say(f"collectives: cannot write to {'stdout' if stream == STDOUT else 'stderr'}: {error}")
+        self.interrupt(signal.SIGPIPE)
+
+    def _suspend(self, _: int) -> None:
+        """Ctrl-Z stops the ranks with us, and `fg` continues them."""
+        self._tell_agents("signal", number=signal.SIGSTOP)
+        for link in self.links:
+            link.send("suspending")
+        os.kill(os.getpid(), signal.SIGSTOP)
+        self._tell_agents("signal", number=signal.SIGCONT)
+
+    def _tell_agents(self, order: str, **fields: int) -> None:
+        for agent in self._agents:
+            agent.send(order, b"", **fields)

@@ -1,0 +1,118 @@
+"""What becomes of the ranks' output: tags, log files, and an order that leaves a failure's cause for last."""
+
+import os
+from collections import defaultdict
+
+from ._console import STDERR, Console
+from ._errors import LaunchError
+from ._loop import Loop, Timer
+from ._words import name_ranks
+
+_TRACEBACK = b"Traceback (most recent call last):\n"
+_HOLD_SECONDS = 1.0  # a rank that lives this long after a traceback has handled the exception
+_MOST_HELD = 1 << 20
+_LONGEST_QUOTE = 500
+
+
+class Logs:
+    """One file for each rank. As with `tee`, a file that cannot be written stops nothing, but fails the command."""
+
+    def __init__(self, console: Console, folder: str) -> None:
+        self.failed = False
+        self._console, self._folder = console, folder
+        self._files: dict[int, int | None] = {}
+        try:
+            os.makedirs(folder, exist_ok=True)
+        except OSError as error:
+            raise LaunchError(f"cannot make the log folder {folder}: {error.strerror}") from None
+
+    def write(self, rank: int, text: bytes) -> None:
+        path = os.path.join(self._folder, f"rank-{rank}.log")
+        try:
+            if rank not in self._files:
+                self._files[rank] = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+            while text and (fd := self._files[rank]) is not None:
+                text = text[os.write(fd, text) :]
+        except OSError as error:
+            self._files[rank] = None
+            self.failed = True
+            self._console.say(f"collectives: cannot write {path}: {error.strerror}. The job goes on without this log.")
+
+
+class Transcript:
+    """Shows output at once, except from a traceback on: that waits until it is known whose error comes last."""
+
+    def __init__(self, loop: Loop, console: Console, tagged: bool, log_folder: str | None) -> None:
+        self.logs = None if log_folder is None else Logs(console, log_folder)
+        self._loop, self._console, self._tagged = loop, console, tagged
+        self._held: dict[int, bytearray] = {}
+        self._timers: defaultdict[int, Timer] = defaultdict(Timer)
+        self._last_shown: dict[int, bytes] = {}  # each rank's latest piece of stderr
+
+    def started(self, ranks: list[int]) -> None:
+        self._last_shown.clear()
+        for rank in ranks if self.logs else ():
+            self.write(rank, STDERR, b"")  # a silent rank has a log too
+
+    def write(self, rank: int, stream: int, data: bytes) -> None:
+        if self.logs:
+            self.logs.write(rank, data)
+        if stream == STDERR and rank not in self._held and (found := data.find(_TRACEBACK)) >= 0:
+            start = data.rfind(b"\n", 0, found) + 1
+            self._show(rank, stream, data[:start])
+            self._held[rank], data = bytearray(), data[start:]
+            self._timers[rank] = self._loop.after(_HOLD_SECONDS, lambda: self._release(rank))
+        if stream == STDERR and rank in self._held:
+            self._held[rank] += data
+            if len(self._held[rank]) > _MOST_HELD:
+                self._release(rank)
+        else:
+            self._show(rank, stream, data)
+
+    def exited(self, rank: int, code: int) -> None:
+        self._timers[rank].cancel()
+        if code == 0:
+            self._release(rank)
+
+    def lost(self, ranks: list[int], text: str) -> None:
+        """The job goes on without these ranks."""
+        for rank in ranks:
+            self._release(rank)
+        self._console.say(text)
+
+    def conclude(self, text: str = "", cause: int | None = None, crashed: bool = False) -> None:
+        """End an attempt. `text` explains it; the error of the rank `cause` comes last, unless a signal ended it."""
+        ranks_by_error = defaultdict(list)
+        for rank in sorted(self._held, key=lambda rank: (rank != cause, rank)):
+            ranks_by_error[bytes(self._held[rank])].append(rank)
+        for first, *alike in reversed(ranks_by_error.values()):
+            if alike:
+                self._console.say(f"collectives: the traceback of rank {first} is also that of {name_ranks(alike)}.")
+            for rank in alike:
+                self._held[rank].clear()
+            for rank in (first, *alike):
+                if rank != cause or crashed:
+                    self._release(rank)
+        if text:
+            self._console.say(text)
+        if cause is not None and not crashed:
+            self._show_error(cause)
+
+    def _show_error(self, rank: int) -> None:
+        shown = self._last_shown.get(rank, b"").rstrip()
+        if rank in self._held:
+            self._release(rank)
+        elif _TRACEBACK in shown:
+            self._show(rank, STDERR, shown + b"\n")
+        elif shown:
+            line = shown.splitlines()[-1][-_LONGEST_QUOTE:].decode(errors="replace")
+            self._console.say(f"The last line that rank {rank} wrote to stderr: {line}")
+
+    def _release(self, rank: int) -> None:
+        self._timers[rank].cancel()
+        self._show(rank, STDERR, bytes(self._held.pop(rank, b"")))
+
+    def _show(self, rank: int, stream: int, data: bytes) -> None:
+        if stream == STDERR and data.strip():
+            self._last_shown[rank] = data
+        self._console.write(stream, data, rank, b"[%d] " % rank if self._tagged else b"")
