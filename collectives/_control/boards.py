@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Any, Protocol
 
 from .errors import JobTimeoutError
-from .reports import name_ranks
+from .wording import name_ranks
 
 _GRACE = 2.0  # rank 0 gives up first, since only it can tell who is missing
 

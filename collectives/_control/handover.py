@@ -8,6 +8,8 @@ import json
 import os
 import secrets
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from . import addresses
@@ -20,10 +22,11 @@ from .job import MAX_RANKS, Job
 Exchange = Callable[[str, Callable[[Sequence[str]], str], float], str]
 
 
-def _seconds(text: str) -> float:
-    if not 0 < float(text) < float("inf"):
-        raise ValueError(f"{text!r} is not a positive number of seconds")
-    return float(text)
+def _seconds(text: str, zero: bool = False) -> float:
+    with suppress(ValueError):
+        if float(text) > 0 or (zero and float(text) == 0):
+            return min(float(text), 2e6)  # every system call accepts this, and `inf` is meant well
+    raise ValueError(f"{text!r} is not a number of seconds{'' if zero else ' above 0'}")
 
 
 # What flags set under our own launcher.
@@ -33,7 +36,7 @@ _SETTINGS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "COLLECTIVES_PORT_RANGE": ("ports", addresses.parse_ports),
     "COLLECTIVES_HOST_TIMEOUT": ("host_timeout", _seconds),
     "COLLECTIVES_RENDEZVOUS_TIMEOUT": ("rendezvous_timeout", _seconds),
-    "COLLECTIVES_STALL_WARNING": ("stall_warning", _seconds),
+    "COLLECTIVES_STALL_WARNING": ("stall_warning", partial(_seconds, zero=True)),
 }
 
 
@@ -41,7 +44,7 @@ def job_by(exchange: Exchange, rank: int, size: int, timeout: float | None = Non
     """Every rank of the job calls this. `timeout` shortens the wait for the others."""
     if size > MAX_RANKS:
         raise ValueError(f"a job can have at most {MAX_RANKS:,} ranks, but this one has {size:,}")
-    limit = _settings(os.environ).get("rendezvous_timeout", Job._field_defaults["rendezvous_timeout"])
+    limit = (Job._field_defaults | _settings(os.environ))["rendezvous_timeout"]
     return accept(rank, exchange(introduce(), invite, limit if timeout is None else min(limit, timeout)))
 
 
