@@ -1,0 +1,1 @@
+"""The numpy API: it checks arguments, picks a schedule, and hands it to an engine."""

@@ -1,0 +1,98 @@
+"""Checks of the arguments that are not arrays. Each gives the plain value, or raises an error that names it."""
+
+import numbers
+import operator
+from collections.abc import Callable, Sequence
+from enum import Enum
+from typing import Any, Final
+
+import numpy as np
+
+from .._engine.interface import Array
+
+LARGEST_TAG = 2**31 - 1
+
+Op = str | Callable[[Array, Array], Any]
+
+# The kinds of dtype that each op takes, as numpy's letters.
+_KINDS_BY_OP = {
+    **dict.fromkeys(("sum", "prod", "min", "max"), "biufc"),
+    "mean": "fc",
+    **dict.fromkeys(("band", "bor", "bxor"), "biu"),
+    **dict.fromkeys(("land", "lor"), "biufc"),
+}
+
+
+class Wildcard(Enum):
+    ANY = "ANY"
+
+    def __repr__(self) -> str:
+        return "collectives.ANY"
+
+    __str__ = __repr__
+
+
+ANY: Final = Wildcard.ANY
+
+
+def check_integer(value: Any, name: str) -> int:
+    if not isinstance(value, bool | np.bool_):
+        try:
+            return operator.index(value)
+        except TypeError:
+            pass
+    raise TypeError(f"{name} must be an integer, not {_brief(value)}")
+
+
+def check_rank(value: Any, name: str, size: int) -> int:
+    rank = check_integer(value, name)
+    if not 0 <= rank < size:
+        hint = "; collectives.ANY receives from any rank" if name == "source" and rank < 0 else ""
+        raise ValueError(f"{name} is {rank}, but this group has the ranks 0 to {size - 1}{hint}")
+    return rank
+
+
+def check_tag(value: Any) -> int:
+    tag = check_integer(value, "tag")
+    if not 0 <= tag <= LARGEST_TAG:
+        raise ValueError(f"tag is {tag}, but tags are 0 to {LARGEST_TAG}")
+    return tag
+
+
+def check_timeout(value: Any) -> float | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"timeout must be a number of seconds or None, not {_brief(value)}")
+    if not float(value) >= 0:
+        raise ValueError(f"timeout is {value}, but it must be 0 or more seconds")
+    return float(value)
+
+
+def check_op(op: Any, dtype: np.dtype[Any]) -> None:
+    if callable(op):
+        return
+    if not isinstance(op, str):
+        raise TypeError(f"op must be a name such as 'sum', or a function of two arrays, not {_brief(op)}")
+    if op not in _KINDS_BY_OP:
+        raise ValueError(f"op is {op!r}, but it must be a function or one of {', '.join(_KINDS_BY_OP)}")
+    if ("f" if dtype.name == "bfloat16" else dtype.kind) not in _KINDS_BY_OP[op] or _is_foreign(dtype):
+        hint = "; convert it to a float first" if op == "mean" and dtype.kind in "biu" else ""
+        raise TypeError(f"op {op!r} is not defined for x's dtype {dtype}{hint}")
+
+
+def check_one_each(items: Any, name: str, size: int) -> Sequence[Any]:
+    if not isinstance(items, list | tuple):
+        raise TypeError(f"{name} must be a list with one item for each rank, not {_brief(items)}")
+    if len(items) != size:
+        raise ValueError(f"{name} has {len(items)} items, but the group has {size} ranks")
+    return items
+
+
+def _is_foreign(dtype: np.dtype[Any]) -> bool:
+    """Some of ml_dtypes' 8-bit floats claim numpy's letter for floats, but no kernel folds them."""
+    return dtype.isbuiltin == 2 and dtype.name != "bfloat16"
+
+
+def _brief(value: Any) -> str:
+    return repr(value) if value is None or isinstance(value, int | float | Wildcard) else f"a {type(value).__name__}"

@@ -1,0 +1,137 @@
+"""This process's part in its job: the engine, the line to the coordinator, and the groups that are open."""
+
+import atexit
+import os
+import sys
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from .._control.errors import JobError, JobTimeoutError
+from .._control.job import WORKER, Job
+from .._control.records import Cause, Failure, Ledger, Snapshot
+from .._engine.startup import start_alone, start_with_peers
+from .membership import Membership
+from .planning import hash64
+from .waiting import Waiter
+
+if TYPE_CHECKING:
+    from .._control.client import Client
+
+_PAUSE = 0.02
+_HASTY_EXIT_SECONDS = 0.5
+
+
+class Runtime:
+    def __init__(self, job: Job | None, timeout: float | None) -> None:
+        """Meet the other ranks of `job`. Without one, this process is a world of its own."""
+        self.timeout = timeout
+        self.forked = self._stopped = False
+        self.waiter = Waiter(self)
+        self.client: Client | None = None
+        self._open: dict[int, Membership] = {}
+        if job:
+            from .._control import client
+
+            self.client = client.Client(job)
+            started = start_with_peers(job, self.client)
+        else:
+            started = start_alone()
+        self.engine, self.transport, self.frame_bytes, self.hosts, self.nodes, self._links = started
+        self.rank, self.size = (job.rank, job.size) if job else (0, 1)
+
+        self.roles: dict[str, range] = {}
+        for role, count in (job and job.roles) or [(WORKER, self.size)]:
+            first = sum(map(len, self.roles.values()))
+            self.roles[role] = range(first, first + count)
+        self.role = next(role for role, ranks in self.roles.items() if self.rank in ranks)
+
+        atexit.register(self.stop)
+        os.register_at_fork(after_in_child=self._leave_to_parent)
+        if self.client:
+            self.client.watch(self)
+
+    def join(self, group: int, members: tuple[int, ...]) -> Membership:
+        membership = self._open[group] = Membership(self, group, members, self.timeout)
+        return membership
+
+    def forget(self, ledger: Ledger) -> None:
+        del self._open[ledger.group]
+        if self.client:
+            self.client.closed(ledger)
+
+    def require_own_process(self) -> None:
+        if self.forked:
+            raise RuntimeError("this process was forked from a rank, and only the rank itself can use its groups")
+        if self._stopped:
+            raise RuntimeError("this rank has left its job")
+
+    def drop_silent_peers(self) -> None:
+        for rank in self._links.silent_peers():
+            self.engine.lose(rank)
+
+    def explain(self, failure: Failure) -> JobError:
+        if self.client:
+            return self.client.explain(failure)
+        # With no peers, only a time limit or an interruption ends a call.
+        kind = JobTimeoutError if failure.cause is Cause.TIMEOUT else JobError
+        return kind(f"{failure.text} at {failure.site} did not finish within {failure.detail} s", [self.rank])
+
+    def shrink(self, membership: Membership) -> tuple[int, tuple[int, ...]]:
+        """The id and the members of the group that succeeds this one."""
+        membership.require_open()
+        membership.fail(JobError("this group was shrunk; use the group that shrink() gave", [self.rank]))
+        if not self.client:
+            return hash64(membership.id, monotonic()), membership.members
+
+        def pause() -> None:
+            self.engine.wait([], _PAUSE, False)
+
+        group, members = self.client.shrink(membership.id, membership.members, pause)
+        return group, tuple(members)
+
+    def stop(self) -> None:
+        """Leave the job. All that was sent is delivered first, unless the program is dying of an exception."""
+        if self.forked or self._stopped:
+            return
+        dying = hasattr(sys, "last_value") and not hasattr(sys, "ps1") and "pytest" not in sys.modules
+        ledgers = None
+        try:
+            for membership in [] if dying else list(self._open.values()):
+                membership.finish_requests()
+            ledgers, start = self.ledgers(), monotonic()
+            while not self.engine.drain(_PAUSE) and not (dying and monotonic() - start > _HASTY_EXIT_SECONDS):
+                self.drop_silent_peers()
+        finally:
+            self._stopped = True
+            self.engine.stop()
+            self._links.close()
+            if self.client:
+                self.client.leave(ledgers or self.ledgers())
+
+    # What the control thread asks: see `records.Observed`.
+
+    def longest_wait(self) -> float:
+        return self.waiter.longest_wait()
+
+    def snapshot(self) -> Snapshot:
+        moves, needs, sent, taken = self.engine.snapshot()
+        waits = self.waiter.waits()
+        return Snapshot(waits, tuple(sorted({*needs}.union(*(wait.on for wait in waits)))), moves, sent, taken)
+
+    def ledgers(self) -> list[Ledger]:
+        return [membership.ledger() for membership in list(self._open.values())]
+
+    def lose_peer(self, rank: int) -> None:
+        self.engine.lose(rank)
+
+    def fail_group(self, group: int, error: JobError) -> None:
+        if membership := self._open.get(group):
+            membership.fail(error)
+
+    def _leave_to_parent(self) -> None:
+        """In a forked child. If it kept the sockets, peers would not see the rank die."""
+        if not self.forked:
+            self.forked = True
+            self._links.close()
+            if self.client:
+                self.client.forget()

@@ -1,0 +1,40 @@
+"""Where in the user's program a call was made."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import CodeType
+
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_NOT_THE_USERS = frozenset({"collectives", "torch", "contextlib"})
+_attributed: ContextVar[str] = ContextVar("site", default="")
+
+
+def call_site() -> str:
+    """The file and line of the innermost frame that is the user's."""
+    if site := _attributed.get():
+        return site
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_THE_USERS:
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+@contextmanager
+def attributed_to(site: str) -> Iterator[None]:
+    """Calls that this package makes within the block count as made at `site`."""
+    token = _attributed.set(site)
+    try:
+        yield
+    finally:
+        _attributed.reset(token)
+
+
+def site_of(where: CodeType | str, instruction: int) -> str:
+    """The native engine notes only a code object and an offset, since finding the line takes longer than a call."""
+    if isinstance(where, str):
+        return where
+    line = next((line for start, end, line in where.co_lines() if start <= instruction < end), None)
+    return f"{where.co_filename}:{line or where.co_firstlineno}"

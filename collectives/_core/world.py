@@ -1,0 +1,46 @@
+"""The first group of a process."""
+
+import threading
+
+from .._control.discovery import find_job
+from .._control.job import Job
+from .arguments import check_timeout
+from .group import Group
+from .planning import hash64
+from .runtime import Runtime
+
+_world: Group | None = None
+_meeting = threading.Lock()
+
+
+def init(timeout: float | None = None) -> Group:
+    """Meet the other ranks, and give the group of all. With no launcher at all, that is a world of one.
+
+    `timeout` is a limit in seconds for every blocking call. A second call gives the same group.
+    """
+    global _world
+    timeout = check_timeout(timeout)
+    with _meeting:
+        if _world is None:
+            _world = meet(find_job(timeout), timeout)
+        elif timeout is not None:
+            _world._membership.timeout = timeout
+    _world._membership.runtime.require_own_process()
+    return _world
+
+
+def current() -> Group | None:
+    """What `init` gave, if it has been called."""
+    return _world
+
+
+def meet(job: Job | None, timeout: float | None = None) -> Group:
+    """Join `job`, and give the group of this process's role."""
+    runtime = Runtime(job, timeout)
+    everyone = Group(runtime, 0, tuple(range(runtime.size)))
+    if len(runtime.roles) == 1:
+        return everyone
+    ranks = runtime.roles[runtime.role]
+    world = Group(runtime, hash64(runtime.role), tuple(ranks), everyone)
+    world._first_rank, world.ranks = ranks.start, tuple(range(len(ranks)))
+    return world

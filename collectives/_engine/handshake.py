@@ -1,0 +1,198 @@
+"""Connects every pair of ranks, so that later a busy rank never has to accept, and a closed socket tells of a death.
+
+The higher rank of a pair calls. Each side sends one greeting of fixed length, which proves that it knows the job's
+secret. On one host the answer also carries the descriptor of the memory that the two will share.
+"""
+
+import hmac
+import os
+import selectors
+import socket
+import struct
+from collections.abc import Callable, Collection
+from functools import partial
+from time import monotonic
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .._control.addresses import join_address
+from .._control.errors import JobError
+from .._control.job import Job
+from .._control.records import Cause, Failure
+from .links import STREAMS, Links, Listeners
+
+if TYPE_CHECKING:
+    from .._control.client import Client
+
+_FIELDS = struct.Struct("<HHB")
+GREETING_BYTES = _FIELDS.size + 32
+_MOST_STRANGERS = 16
+
+
+class Greeting(NamedTuple):
+    sender: int
+    receiver: int
+    stream: int
+
+    def seal(self, secret: str) -> bytes:
+        fields = _FIELDS.pack(*self)
+        return fields + hmac.digest(secret.encode(), b"data link" + fields, "sha256")
+
+    @classmethod
+    def unseal(cls, data: bytes, secret: str) -> "Greeting | None":
+        greeting = cls(*_FIELDS.unpack_from(data)) if len(data) == GREETING_BYTES else None
+        return greeting if greeting and hmac.compare_digest(greeting.seal(secret), data) else None
+
+
+class Handshakes:
+    def __init__(
+        self, job: Job, client: "Client", cards: list[dict[str, Any]], local: Collection[int], ring_bytes: int
+    ) -> None:
+        """The `local` peers are reached by Unix sockets and, unless `ring_bytes` is 0, through shared memory."""
+        self._job, self._client, self._cards, self._local, self._ring_bytes = job, client, cards, local, ring_bytes
+        self._links = Links(job.host_timeout)
+        self._missing = {(peer, stream) for peer in range(job.size) if peer != job.rank for stream in range(STREAMS)}
+        self._dialling: dict[socket.socket, int] = {}
+        self._heard: dict[socket.socket, bytes] = {}  # from the callers that have yet to prove themselves
+        self._selector = selectors.DefaultSelector()
+
+    def run(self, listeners: Listeners) -> Links:
+        try:
+            for listener in listeners.sockets:
+                listener.setblocking(False)
+                self._on(listener, selectors.EVENT_READ, partial(self._accept, listener))
+            for peer, stream in sorted(self._missing):
+                if peer < self._job.rank:
+                    self._dial(Greeting(self._job.rank, peer, stream))
+            start = monotonic()
+            while self._missing:
+                lost = self._client.lost()
+                events = self._selector.select(0.05)
+                for key, _ in events:
+                    key.data()
+                self._give_up_if_hopeless(set() if events else lost, monotonic() - start)
+            return self._links
+        except BaseException:
+            self._links.close()
+            raise
+        finally:
+            for key in list(self._selector.get_map().values()):
+                key.fileobj.close()  # type: ignore[union-attr]
+            self._selector.close()
+
+    def _on(self, connection: socket.socket, event: int, handler: Callable[[], None]) -> None:
+        known = connection in self._selector.get_map()
+        (self._selector.modify if known else self._selector.register)(connection, event, handler)
+
+    def _dial(self, greeting: Greeting) -> None:
+        card, local = self._cards[greeting.receiver], greeting.receiver in self._local
+        family = socket.AF_UNIX if local else socket.AF_INET6 if ":" in card["address"] else socket.AF_INET
+        connection = socket.socket(family)
+        self._on(connection, selectors.EVENT_WRITE, partial(self._greet, connection, greeting))
+        self._dialling[connection] = greeting.receiver
+        connection.settimeout(None if local else 0)
+        try:
+            connection.connect("\0" + card["name"] if local else (card["address"], card["port"]))
+        except BlockingIOError:
+            pass
+        except OSError as error:
+            raise self._unreachable(greeting.receiver, error.strerror) from None
+        connection.setblocking(False)
+
+    def _greet(self, connection: socket.socket, greeting: Greeting) -> None:
+        try:
+            connection.send(greeting.seal(self._job.secret))
+        except OSError as error:
+            raise self._unreachable(greeting.receiver, error.strerror) from None
+        del self._dialling[connection]
+        self._on(connection, selectors.EVENT_READ, partial(self._hear_answer, connection, greeting, bytearray()))
+
+    def _hear_answer(self, connection: socket.socket, ours: Greeting, heard: bytearray) -> None:
+        _, peer, stream = ours
+        try:
+            data, descriptors, _, _ = socket.recv_fds(connection, GREETING_BYTES - len(heard), 1)
+        except OSError as error:
+            raise self._unreachable(peer, error.strerror) from None
+        self._links.memory.update({(peer, stream): descriptor for descriptor in descriptors})
+        heard += data
+        if data and len(heard) < GREETING_BYTES:
+            return
+        if Greeting.unseal(bytes(heard), self._job.secret) != (peer, self._job.rank, stream):
+            raise self._unreachable(peer, "it did not prove that it belongs to the job" if data else "it hung up")
+        if self._shares_memory(peer) and not descriptors:
+            raise OSError(f"no descriptor is free for the memory shared with rank {peer}; raise `ulimit -n`")
+        self._adopt(connection, peer, stream)
+
+    def _accept(self, listener: socket.socket) -> None:
+        try:
+            connection, _ = listener.accept()
+        except (BlockingIOError, ConnectionError):
+            return
+        connection.setblocking(False)
+        self._heard[connection] = b""
+        self._on(connection, selectors.EVENT_READ, partial(self._hear_caller, connection))
+        if len(self._heard) > len(self._missing) + _MOST_STRANGERS:
+            self._hang_up(next(iter(self._heard)))
+
+    def _hear_caller(self, connection: socket.socket) -> None:
+        if connection not in self._heard:
+            return
+        try:
+            data = connection.recv(GREETING_BYTES - len(self._heard[connection]))
+        except OSError:
+            data = b""
+        self._heard[connection] += data
+        if data and len(self._heard[connection]) < GREETING_BYTES:
+            return
+        theirs, rank = Greeting.unseal(self._heard[connection], self._job.secret), self._job.rank
+        if theirs and theirs.sender > theirs.receiver == rank and (theirs.sender, theirs.stream) in self._missing:
+            del self._heard[connection]
+            self._answer(connection, theirs.sender, theirs.stream)
+        else:
+            self._hang_up(connection)
+
+    def _answer(self, connection: socket.socket, peer: int, stream: int) -> None:
+        answer, descriptors = Greeting(self._job.rank, peer, stream).seal(self._job.secret), []
+        if self._shares_memory(peer):
+            memory = self._links.memory[peer, stream] = os.memfd_create("collectives")
+            os.ftruncate(memory, 2 * self._ring_bytes)
+            descriptors.append(memory)
+        try:
+            socket.send_fds(connection, [answer], descriptors) if descriptors else connection.send(answer)
+        except ConnectionError:
+            raise self._lost(peer) from None
+        self._adopt(connection, peer, stream)
+
+    def _shares_memory(self, peer: int) -> bool:
+        return self._ring_bytes > 0 and peer in self._local
+
+    def _adopt(self, connection: socket.socket, peer: int, stream: int) -> None:
+        self._selector.unregister(connection)
+        self._missing.remove((peer, stream))
+        self._links.add(peer, stream, connection)
+
+    def _hang_up(self, connection: socket.socket) -> None:
+        del self._heard[connection]
+        self._selector.unregister(connection)
+        connection.close()
+
+    def _give_up_if_hopeless(self, lost: set[int], waited: float) -> None:
+        awaited = {peer for peer, _ in self._missing} if lost or waited > self._job.host_timeout else set()
+        if awaited & lost:
+            raise self._lost(min(awaited & lost))
+        if self._dialling and waited > self._job.host_timeout:
+            raise self._unreachable(min(self._dialling.values()), f"no answer within {self._job.host_timeout:g} s")
+        if awaited and waited > self._job.host_timeout + self._job.rendezvous_timeout:
+            raise self._lost(min(awaited), f"Rank {min(awaited)} never completed its connection.")
+
+    def _unreachable(self, peer: int, reason: str | None) -> JobError:
+        if peer in self._local:
+            return self._lost(peer)
+        address = join_address(self._cards[peer]["address"], self._cards[peer]["port"])
+        return self._lost(peer, f"Rank {self._job.rank} cannot reach rank {peer} at {address}: {reason}.")
+
+    def _lost(self, peer: int, detail: str = "") -> JobError:
+        return lost_while_starting(self._job, self._client, peer, detail)
+
+
+def lost_while_starting(job: Job, client: "Client", peer: int, detail: str) -> JobError:
+    return client.explain(Failure(Cause.LOST, 0, tuple(range(job.size)), 0, peer, "init()", "", detail))

@@ -1,0 +1,85 @@
+"""Frames over ZeroMQ: one PULL socket for all that comes in, and a PUSH socket to each peer."""
+
+import socket
+import struct
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+import zmq
+
+from ..._control.keys import curve_pair
+from ..interface import Array
+
+PART_BYTES = 1024 * 1024
+_HEADER = struct.Struct("<BHQQQQ")
+
+
+class Kind(IntEnum):
+    HELLO = 0
+    COLLECTIVE = 1
+    MESSAGE = 2
+    CREDIT = 3  # leave to send `total` more frames of collectives
+    ABORT = 4  # the sender has given the group up
+    FAREWELL = 5
+
+
+class Frame(NamedTuple):
+    kind: int
+    source: int
+    group: int = 0
+    number: int = 0
+    check: int = 0  # a message's tag
+    total: int = 0  # the bytes of the whole span or message
+    description: bytes = b""
+    parts: Sequence[Array] = ()
+
+
+class Wire:
+    def __init__(self, rank: int, listener: socket.socket, endpoints: Sequence[str], secret: str) -> None:
+        self._context = zmq.Context()
+        self._context.setsockopt(zmq.IPV6, listener.family == socket.AF_INET6)
+        self._context.setsockopt(zmq.MAXMSGSIZE, 2 * PART_BYTES)
+        self._context.set(zmq.MAX_SOCKETS, len(endpoints) + 8)
+        # A client must know the server's public key to get in, and that key never leaves the job.
+        public, private = curve_pair(secret, "data")
+
+        self.incoming = self._context.socket(zmq.PULL)
+        self.incoming.curve_server, self.incoming.curve_secretkey = True, private
+        self.incoming.rcvhwm = 0
+        listener.setblocking(False)
+        self.incoming.use_fd = listener.detach()
+        self.incoming.bind(endpoints[rank])
+
+        self._outgoing: dict[int, zmq.Socket[Any]] = {}
+        for peer, endpoint in enumerate(endpoints):
+            if peer != rank:
+                push = self._outgoing[peer] = self._context.socket(zmq.PUSH)
+                push.curve_serverkey, push.curve_publickey, push.curve_secretkey = public, public, private
+                push.sndhwm = 0
+                push.reconnect_ivl = -1  # a second connection could silently skip frames
+                push.ipv6 = "[" in endpoint
+                push.connect(endpoint)
+
+    def send(self, peer: int, frame: Frame) -> bool:
+        """Queue a copy of the frame. False if the connection is gone."""
+        pieces = [part[at : at + PART_BYTES] for part in frame.parts for at in range(0, len(part), PART_BYTES)]
+        try:
+            self._outgoing[peer].send_multipart([_HEADER.pack(*frame[:6]) + frame.description, *pieces], zmq.DONTWAIT)
+        except zmq.Again:
+            return False
+        return True
+
+    def arrivals(self) -> Iterator[Frame]:
+        while self.incoming.getsockopt(zmq.EVENTS) == zmq.POLLIN:
+            head, *parts = self.incoming.recv_multipart()
+            data = [np.frombuffer(part, np.uint8) for part in parts]
+            yield Frame._make((*_HEADER.unpack_from(head), head[_HEADER.size :], data))
+
+    def close(self, patience: dict[int, int]) -> None:
+        """Wait for what is queued to each peer for that many milliseconds, or with -1 until it is out."""
+        self.incoming.close(0)
+        for peer, push in self._outgoing.items():
+            push.close(patience[peer])
+        self._context.term()

@@ -1,0 +1,135 @@
+"""Picks the engine that every rank can run, and connects it to its peers."""
+
+import os
+import socket
+import time
+from contextlib import suppress
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .._control.addresses import host_identity, join_address
+from .._control.discovery import chosen_transport
+from .._control.errors import MismatchError
+from .._control.job import Job
+from .handshake import Handshakes, lost_while_starting
+from .interface import Engine
+from .links import Links, Listeners
+
+if TYPE_CHECKING:
+    from .._control.client import Client
+
+_native: Any = None
+with suppress(ImportError):
+    _native = import_module("._native", __package__)
+
+_NO_EXTENSION = "collectives was installed without its C extension, which needs Linux and a C compiler"
+_SOCKET_FRAME_BYTES = 256 * 1024
+_RING_FRAME_BYTES = 128 * 1024
+_SMALLEST_FRAME_BYTES = 4 * 1024
+_FRAMES_OF_ALL_PEERS = 2 * 1024 * 1024  # bounds the buffers that a rank keeps for its sockets
+_SHARED_BYTES = 15 * 1024 * 1024  # all that a rank maps, however many neighbours it has
+
+
+class Started(NamedTuple):
+    engine: Engine
+    transport: str
+    frame_bytes: int
+    hosts: list[int]  # for each rank: a number that it shares with the ranks whose memory it can share
+    nodes: list[int]  # likewise, with the ranks that one launcher started on that host
+    links: Links
+
+
+def start_alone() -> Started:
+    transport = _agree([{"transport": chosen_transport(), "native": _native is not None}])
+    if transport == "zmq":
+        from .portable import engine
+
+        return Started(engine.Engine(0, 1, None), transport, engine.FRAME_BYTES, [0], [0], Links())
+    native = _native.Engine(0, Links().descriptors(1), _RING_FRAME_BYTES, False)
+    return Started(native, transport, _RING_FRAME_BYTES, [0], [0], Links())
+
+
+def start_with_peers(job: Job, client: "Client") -> Started:
+    with Listeners(job, unix=_native is not None and job.transport == "auto") as listeners:
+        card = {
+            "host": host_identity(),
+            "node": os.environ.get("GROUP_RANK", ""),
+            "transport": job.transport,
+            "native": _native is not None,
+            "address": job.address,
+            "port": listeners.port,
+            "name": listeners.name,
+            "cores": sorted(os.sched_getaffinity(0)) if _native else [],
+        }
+        cards = client.meet(card)
+        hosts = _numbered([card["host"] for card in cards])
+        nodes = _numbered([(card["host"], card["node"]) for card in cards])
+        transport = _agree(cards)
+        if transport != job.transport:
+            lacking = next(rank for rank, card in enumerate(cards) if not card["native"])
+            client.notice(f"using the slower zmq transport, because on rank {lacking} {_NO_EXTENSION}")
+        if transport == "zmq":
+            engine, frame_bytes = _start_portable(job, client, cards, listeners.network)
+            return Started(engine, transport, frame_bytes, hosts, nodes, Links())
+
+        frame_bytes, ring_bytes = _sizes(hosts, transport)
+        neighbours = {rank for rank in range(job.size) if hosts[rank] == hosts[job.rank]}
+        links = Handshakes(job, client, cards, neighbours if transport == "auto" else (), ring_bytes).run(listeners)
+    cores = {core for rank in neighbours for core in cards[rank]["cores"]}
+    try:
+        engine = _native.Engine(job.rank, links.descriptors(job.size), frame_bytes, len(neighbours) > len(cores))
+    finally:
+        links.close_memory()
+    return Started(engine, transport, frame_bytes, hosts, nodes, links)
+
+
+def _agree(cards: list[dict[str, Any]]) -> str:
+    transport: str = cards[0]["transport"]
+    for rank, card in enumerate(cards):
+        if card["transport"] != transport:
+            text = f"rank 0 uses the transport {transport}, but rank {rank} uses {card['transport']}."
+            raise MismatchError(f"{text}\nGive every rank the same --transport or COLLECTIVES_TRANSPORT.", [0, rank])
+    if all(card["native"] for card in cards):
+        return transport
+    if transport == "tcp":
+        raise RuntimeError(f"the transport tcp is not available, because {_NO_EXTENSION}; use auto or zmq")
+    return "zmq"
+
+
+def _numbered(values: list[Any]) -> list[int]:
+    numbers: dict[Any, int] = {}
+    return [numbers.setdefault(value, len(numbers)) for value in values]
+
+
+def _sizes(hosts: list[int], transport: str) -> tuple[int, int]:
+    """The most data in a frame, and the bytes of a ring: 0 where ranks are too many for rings to be of use."""
+    frame_bytes = _SOCKET_FRAME_BYTES
+    while frame_bytes > _SMALLEST_FRAME_BYTES and frame_bytes * (len(hosts) - 1) > _FRAMES_OF_ALL_PEERS:
+        frame_bytes //= 2
+    neighbours = max(map(hosts.count, set(hosts))) - 1
+    if transport != "auto" or not neighbours:
+        return frame_bytes, 0
+    ring_frame_bytes = min(frame_bytes, _RING_FRAME_BYTES)
+    while ring_frame_bytes >= _SMALLEST_FRAME_BYTES:
+        ring_bytes = _native.ring_bytes(ring_frame_bytes)
+        if Links.RINGS_OF_A_PAIR * ring_bytes * neighbours <= _SHARED_BYTES:
+            return ring_frame_bytes, ring_bytes
+        ring_frame_bytes //= 2
+    return frame_bytes, 0
+
+
+def _start_portable(
+    job: Job, client: "Client", cards: list[dict[str, Any]], listener: socket.socket
+) -> tuple[Engine, int]:
+    from .portable.engine import FRAME_BYTES, Engine
+    from .portable.wire import Wire
+
+    addresses = [join_address(card["address"], card["port"]) for card in cards]
+    engine = Engine(job.rank, job.size, Wire(job.rank, listener, [f"tcp://{at}" for at in addresses], job.secret))
+    deadline = time.monotonic() + job.host_timeout
+    while silent := engine.await_hellos(0.05) - client.lost():
+        if time.monotonic() > deadline:
+            engine.stop()
+            text = f"Rank {min(silent)} cannot reach rank {job.rank} at {addresses[job.rank]}"
+            raise lost_while_starting(job, client, min(silent), f"{text}: nothing came within {job.host_timeout:g} s.")
+    return engine, FRAME_BYTES

@@ -1,0 +1,76 @@
+"""The algorithms that only move data. None depends on the size, which receivers may not know."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .steps import INPUT, Copy, Layout, Recv, Round, Schedule, Send, Span, idle
+
+_FAN_OUT_ON_A_HOST = 8
+_NOTHING = Span(INPUT, 0, 0)
+
+
+def barrier(layout: Layout) -> Schedule:
+    """Dissemination: after round k a rank has heard, through others, from the 2**k ranks before it."""
+    rank, size = layout.rank, layout.size
+    rounds = idle(1)
+    for level in range((size - 1).bit_length()):
+        rounds[-1].append(Send((rank + 2**level) % size, _NOTHING))
+        rounds.append([Recv((rank - 2**level) % size, _NOTHING)])
+    return rounds
+
+
+def broadcast(layout: Layout, root: int, source: Span, target: Span, fan_out: int = 2) -> Schedule:
+    """A tree of hosts, then a tree within each host, so that the data crosses to a host once.
+
+    O(log N) rounds. A host sends the data `fan_out` times, however many hosts there are.
+    """
+    by_host = {layout.hosts[root]: [root]}
+    for rank, host in enumerate(layout.hosts):
+        if rank != root:
+            by_host.setdefault(host, []).append(rank)
+    neighbours = by_host[layout.hosts[layout.rank]]
+    among_hosts = _place_in_tree([ranks[0] for ranks in by_host.values()], neighbours[0], fan_out)
+    parent, children, depth = _place_in_tree(neighbours, layout.rank, _FAN_OUT_ON_A_HOST)
+    if parent is None:
+        parent, children = among_hosts.parent, among_hosts.children + children
+
+    if parent is None:
+        return [[*(Send(child, source) for child in children), Copy(target, source)]]
+    return [*idle(among_hosts.depth + depth), [Recv(parent, target), *(Send(child, target) for child in children)]]
+
+
+def gather(layout: Layout, root: int, mine: Span, targets: Sequence[Span]) -> Schedule:
+    """Every rank sends straight to the root, whose link is the limit whatever the route."""
+    if layout.rank != root:
+        return [[Send(root, mine)], []]
+    return [[Copy(targets[root], mine)], [Recv(peer, targets[peer]) for peer in layout.others()]]
+
+
+def scatter(layout: Layout, root: int, sources: Sequence[Span], mine: Span) -> Schedule:
+    if layout.rank != root:
+        return [[], [Recv(root, mine)]]
+    return [[*(Send(peer, sources[peer]) for peer in layout.others()), Copy(mine, sources[root])], []]
+
+
+def exchange(layout: Layout, sources: Sequence[Span], targets: Sequence[Span]) -> Schedule:
+    """`sources[i]` goes straight to rank i: all_to_all, and all_gather if the sources are all one. No byte moves twice."""
+    others = layout.others()
+    outgoing: Round = [Send(peer, sources[peer]) for peer in others]
+    outgoing.append(Copy(targets[layout.rank], sources[layout.rank]))
+    return [outgoing, [Recv(peer, targets[peer]) for peer in reversed(others)]]
+
+
+class _Place(NamedTuple):
+    parent: int | None
+    children: list[int]
+    depth: int
+
+
+def _place_in_tree(ranks: list[int], rank: int, fan_out: int) -> _Place:
+    """Where `rank` stands when `ranks` fill a tree level by level."""
+    index = ranks.index(rank)
+    depth, ancestor = 0, index
+    while ancestor:
+        depth, ancestor = depth + 1, (ancestor - 1) // fan_out
+    parent = ranks[(index - 1) // fan_out] if index else None
+    return _Place(parent, ranks[index * fan_out + 1 : (index + 1) * fan_out + 1], depth)

@@ -1,0 +1,95 @@
+"""Turns a schedule into what an engine runs: a flat list of instructions, in bytes and in ranks of the whole job.
+
+An engine runs a plan in ticks. In tick t it goes through the instructions in order, and each handles chunk
+`t - delay` of its operands, if they have such a chunk. Chunk 0 always exists, so even an empty span sends a frame.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .steps import CARRY, SECOND_CARRY, STAGING, Arrival, Copy, Recv, Schedule, Send, Span
+
+SEND, RECV, COPY, FOLD = range(4)
+LOCAL = -1  # as a peer
+SCRATCH = 0  # an operand's buffer; the caller's follow it
+
+
+class Element(NamedTuple):
+    """What a plan counts in, and how it folds. Plans that only move data count in bytes."""
+
+    dtype: str = "uint8"
+    op: str = ""
+    width: int = 1
+    partial_width: int = 1
+
+
+BYTE = Element()
+
+
+class Operand(NamedTuple):
+    peer: int
+    buffer: int
+    offset: int  # of chunk 0, in bytes
+    stride: int  # from chunk to chunk, in bytes: 0 in a carry
+    width: int  # of an element, in bytes
+
+
+class Instruction(NamedTuple):
+    kind: int
+    delay: int
+    length: int  # in elements, or WHOLE
+    contributors: int  # of a fold that ends here, else 0
+    operands: list[Operand]  # the target first; a send or a receive has one, with both a peer and a place
+
+
+class Plan(NamedTuple):
+    instructions: list[Instruction]
+    chunk: int  # in elements
+    scratch: int  # in bytes
+    dtype: str
+    op: str
+
+
+def compile_plan(schedule: Schedule, members: Sequence[int], frame_bytes: int, element: Element = BYTE) -> Plan:
+    """`members` maps the schedule's ranks to the job's. No frame will carry more than `frame_bytes` of data."""
+    chunk = frame_bytes // element.partial_width
+    scratch_offsets = {CARRY: 0, SECOND_CARRY: frame_bytes, STAGING: 0}
+    scratch = 0
+
+    def operand(place: Span | Arrival, peer: int = LOCAL) -> Operand:
+        nonlocal scratch
+        width = element.partial_width if place.partial else element.width
+        if isinstance(place, Arrival):
+            return Operand(members[place.peer], SCRATCH, 0, 0, width)
+        if place.buffer >= 0:
+            return Operand(peer, place.buffer + 1, place.start * width, chunk * width, width)
+        offset, staged = scratch_offsets[place.buffer] + place.start * width, place.buffer == STAGING
+        scratch = max(scratch, offset + width * (place.length if staged else min(place.length, chunk)))
+        return Operand(peer, SCRATCH, offset, chunk * width * staged, width)
+
+    instructions = []
+    ticks_per_round = _ticks_per_round(schedule, len(members), chunk)
+    for index, steps in enumerate(schedule):
+        delay = index * ticks_per_round
+        for step in steps:
+            if isinstance(step, Send | Recv):
+                kind = SEND if isinstance(step, Send) else RECV
+                instructions.append(
+                    Instruction(kind, delay, step.span.length, 0, [operand(step.span, members[step.peer])])
+                )
+            elif not isinstance(step, Copy):
+                contributors = 0 if step.target.partial else step.contributors
+                operands = [operand(step.target), *map(operand, step.sources)]
+                instructions.append(Instruction(FOLD, delay, step.target.length, contributors, operands))
+            elif step.target != step.source:
+                operands = [operand(step.target), operand(step.source)]
+                instructions.append(Instruction(COPY, delay, step.source.length, 0, operands))
+    return Plan(instructions, chunk, scratch, element.dtype, element.op)
+
+
+def _ticks_per_round(schedule: Schedule, size: int, chunk: int) -> int:
+    """Rounds overlap, a chunk apart. But staging regroups spans, so there a round must end before the next begins."""
+    first = schedule[0][0] if schedule[0] else None
+    if isinstance(first, Copy) and first.target.buffer == STAGING:
+        return max(1, -(-first.source.length * size // chunk))
+    return 1

@@ -1,0 +1,90 @@
+"""The language in which algorithms are written.
+
+A schedule is one rank's list of rounds. What is sent in one round is received in the next, and the steps of a round
+run in order. An engine cuts every span into chunks and overlaps the rounds, so no algorithm mentions pipelining.
+"""
+
+from typing import NamedTuple
+
+# The caller's buffers count from 0. The v-calls have one for each block.
+INPUT = 0
+OUTPUT = 1
+# Scratch space. A carry holds one chunk at a time, so it lives within a round. Staging holds whole spans.
+CARRY = -1
+SECOND_CARRY = -2
+STAGING = -3
+
+WHOLE = -1  # as a length: all of a buffer, whose size a receiver learns from the description that comes with it
+
+
+class Layout(NamedTuple):
+    rank: int
+    hosts: tuple[int, ...]  # the host of each rank
+    shared_memory: bool = False  # every pair talks through it
+
+    @property
+    def size(self) -> int:
+        return len(self.hosts)
+
+    def others(self) -> list[int]:
+        """The other ranks, starting after this one, so that they do not all turn to rank 0 first."""
+        return [*range(self.rank + 1, self.size), *range(self.rank)]
+
+
+class Span(NamedTuple):
+    """Consecutive elements of a buffer. A `partial` span holds an unfinished fold, which is wider for half floats."""
+
+    buffer: int
+    start: int
+    length: int
+    partial: bool = False
+
+
+class Arrival(NamedTuple):
+    """The next data from `peer`, folded straight from where it arrives."""
+
+    peer: int
+    partial: bool = False
+
+
+class Send(NamedTuple):
+    peer: int
+    span: Span
+
+
+class Recv(NamedTuple):
+    peer: int
+    span: Span
+
+
+class Copy(NamedTuple):
+    target: Span
+    source: Span
+
+
+class Fold(NamedTuple):
+    """The left fold of `sources`. Unless the target is partial, that finishes a fold of `contributors` inputs."""
+
+    target: Span
+    sources: list[Span | Arrival]
+    contributors: int
+
+
+Step = Send | Recv | Copy | Fold
+Round = list[Step]
+Schedule = list[Round]
+
+
+def then(first: Schedule, second: Schedule) -> Schedule:
+    """`second` starts within the last round of `first`, which must have equally many rounds on every rank."""
+    return [*first[:-1], first[-1] + second[0], *second[1:]]
+
+
+def idle(rounds: int) -> Schedule:
+    return [[] for _ in range(rounds)]
+
+
+def blocks(buffer: int, count: int, parts: int) -> list[Span]:
+    """`count` elements, cut into nearly equal parts."""
+    edges = [count * part // parts for part in range(parts + 1)]
+    return [Span(buffer, edges[part], edges[part + 1] - edges[part]) for part in range(parts)]
