@@ -90,6 +90,8 @@ class Observed(Protocol):
     def ledgers(self) -> list[Ledger]:
         """One for each group that is not closed."""
 
+    def ledger(self, group: int) -> Ledger | None: ...
+
     def lose_peer(self, rank: int) -> None:
         """`rank` ended without a goodbye, or cannot be reached: deliver what is here already, and expect no more."""
 

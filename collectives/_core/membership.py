@@ -40,7 +40,7 @@ class Membership:
     def require_usable(self, name: str) -> None:
         self.require_open()
         if self._error:
-            raise copy.copy(self._error)
+            raise _fresh(self._error)
         if failure := self.port.failure:
             raise self._explain(*failure, f"{name}()", call_site())
 
@@ -135,7 +135,7 @@ class Membership:
             reason = "MemoryError" if fault == Fault.NO_MEMORY else "an interruption"
             self._give_up(reason, number, text, site)
             assert self._error
-            return copy.copy(self._error)
+            return _fresh(self._error)
 
     def _give_up(self, reason: str, number: int, text: str, site: str) -> None:
         with self._explaining:
@@ -151,8 +151,13 @@ class Membership:
     def _report(self, cause: Cause, number: int, peer: int, text: str, site: str, detail: str = "") -> JobError:
         with self._explaining:
             if self._error:
-                return copy.copy(self._error)
+                return _fresh(self._error)
             self.port.give_up()
             error = self.runtime.explain(Failure(cause, self.id, self.members, number, peer, text, site, detail))
             self._error = self._error or error
             return self._error
+
+
+def _fresh(error: JobError) -> JobError:
+    """The error itself until it has been raised, which is how the client knows that the program saw it."""
+    return copy.copy(error) if error.__traceback__ else error

@@ -121,6 +121,10 @@ class Runtime:
     def ledgers(self) -> list[Ledger]:
         return [membership.ledger() for membership in list(self._open.values())]
 
+    def ledger(self, group: int) -> Ledger | None:
+        membership = self._open.get(group)
+        return membership.ledger() if membership else None
+
     def lose_peer(self, rank: int) -> None:
         self.engine.lose(rank)
 
