@@ -43,6 +43,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would complain when it flushes at exit
         return 128 + signal.SIGPIPE
+    except OSError as error:  # out of processes, memory or descriptors
+        print(f"collectives: cannot go on: {error}", file=sys.stderr)
+        return 1
 
 
 if __name__ == "__main__":

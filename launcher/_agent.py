@@ -3,7 +3,7 @@
 It runs as the child of a keeper that only waits for it. Both adopt orphans, so whichever of launcher, keeper and agent
 is killed, one is left to kill every rank and every child of one.
 
-Orders: setup, start, stop, signal, pause, resume, input. Reports: ready (after setup, and once an attempt's processes
+Orders: setup, start, stop, signal, pause, input. Reports: ready (after setup, and once an attempt's processes
 are all gone), refused, output, exited, hungry (for input), interrupted.
 """
 
@@ -34,7 +34,7 @@ class Agent:
         self._input: InputPipe | None = None
         self._timers: list[Timer] = []
         self._paused = self._signalled = False
-        link.on_message = self._obey
+        link.on_message, link.on_congestion = self._obey, self._regulate
         loop.on_signal(signal.SIGCHLD, self._reap)
         processes.signal_on_parents_death(signal.SIGCHLD)
         for number in processes.RELAYED_SIGNALS:
@@ -100,8 +100,7 @@ class Agent:
             OutputPipe(self._loop, reading, partial(self._link.send, "output", rank=rank, stream=stream))
             for stream, (reading, _) in enumerate(pipes, 1)
         ]
-        if self._paused:
-            self._on_pause()
+        self._regulate()
 
     def _on_stop(self, number: int, delay: float, grace: float) -> None:
         """Send the signal after `delay`, and SIGKILL `grace` later."""
@@ -123,15 +122,14 @@ class Agent:
             elif ranks is None or rank in ranks:
                 processes.signal_group(pid, number)
 
-    def _on_pause(self) -> None:
-        self._paused = True
-        for pipe in self._pipes():
-            pipe.pause()
+    def _on_pause(self, paused: bool) -> None:
+        self._paused = paused
+        self._regulate()
 
-    def _on_resume(self) -> None:
-        self._paused = False
+    def _regulate(self) -> None:
+        """Ranks wait in their writes while the user's reader, or the way there, is slower than they are."""
         for pipe in self._pipes():
-            pipe.resume()
+            pipe.set_paused(self._paused or self._link.congested)
 
     def _on_input(self, data: bytes = b"") -> None:
         if self._input:
@@ -206,15 +204,19 @@ def serve(reading: int, writing: int) -> NoReturn:
         os._exit(status)
 
 
-def fork_agent() -> tuple[int, int]:
-    """Start this host's agent, and give its keeper's process id and our end of the link. Call it before any thread."""
-    ours, theirs = (end.detach() for end in socket.socketpair())
-    if pid := os.fork():
+def fork_agents(count: int) -> dict[int, int]:
+    """Start agents on this host, before any thread. Gives our end of each link, by the process id of the keeper."""
+    links: dict[int, int] = {}
+    for _ in range(count):
+        ours, theirs = (end.detach() for end in socket.socketpair())
+        if not (pid := os.fork()):
+            for fd in ours, *links.values():
+                os.close(fd)
+            os.setsid()
+            serve(theirs, theirs)
         os.close(theirs)
-        return pid, ours
-    os.close(ours)
-    os.setsid()
-    serve(theirs, theirs)
+        links[pid] = ours
+    return links
 
 
 if __name__ == "__main__":  # as ssh starts it

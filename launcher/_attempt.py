@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from collectives._control.server import Server
+from collectives._control.wording import fate, name_ranks
 
 from ._loop import Loop, Timer
 from ._options import Options
-from ._words import fate, name_ranks, signal_name
 
 _SETTLE_SECONDS = 0.7  # after a failure, for the other ranks to catch their errors and end by themselves
 _GRACE_AFTER_FAILURE = 1.0
@@ -30,7 +30,7 @@ class Attempt:
         loop: Loop,
         options: Options,
         listener: socket.socket,
-        size: int,
+        hosts: list[str],  # the host of each rank
         secret: str,
         *,
         order: Callable[..., object],  # to every host
@@ -39,7 +39,7 @@ class Attempt:
         on_change: Callable[[], object],
     ) -> None:
         self.interrupted = 0  # the signal that is stopping the job
-        self._loop, self._options, self._size = loop, options, size
+        self._loop, self._options, self._hosts = loop, options, hosts
         self._order, self._show, self._on_change = order, show, on_change
         self._codes: dict[int, int] = {}
         self._unexplained: list[int] = []  # failed ranks, until the coordinator knows whom to blame
@@ -50,7 +50,7 @@ class Attempt:
         self._timer = Timer()
         self._server = Server(
             listener,
-            size,
+            len(hosts),
             secret,
             say=say,
             signal_ranks=lambda ranks, number: order("signal", number=number, ranks=ranks),
@@ -98,6 +98,7 @@ class Attempt:
             passed = signal.SIGTERM if number == signal.SIGPIPE else number
             self._stop(passed, 0, _GRACE_AFTER_CTRL_C if number == signal.SIGINT else _GRACE)
         elif number == signal.SIGINT:
+            self.interrupted = number
             self._order("stop", number=signal.SIGKILL, delay=0, grace=0)
 
     def close(self) -> Verdict:
@@ -113,7 +114,7 @@ class Attempt:
         if self.interrupted == signal.SIGINT:
             return Verdict(128 + signal.SIGINT, "collectives: the job was interrupted.")
         if self.interrupted == signal.SIGPIPE:
-            return Verdict(0)  # the launcher whose output failed has its own status
+            return Verdict(128 + signal.SIGPIPE)
         if self._failure:
             return self._failure._replace(text="\n".join([*self._reports, self._failure.text]))
         if unnoticed := self._server.unnoticed():
@@ -127,37 +128,42 @@ class Attempt:
         for rank in list(self._unexplained):
             if blame := self._server.blame(rank):
                 self._unexplained.remove(rank)
-                self._explain(rank, *blame)
+                self._explain(rank, blame.rank, blame.report)
                 self._loop.post(self._on_change)
         self._timer.cancel()
         if (timeout := self._server.timeout()) is not None:
             self._timer = self._loop.after(timeout, self._serve)
 
     def _explain(self, rank: int, cause: int, report: str) -> None:
-        self._lost[rank] = f"rank {rank} {fate(self._codes[rank])}"
+        self._lost[rank] = self._fate(rank)
         if cause not in self._codes:
             verdict = Verdict(1, f"PeerLostError: {self._lost[cause]}.")
         else:
             code = self._codes[cause]
             status = 128 - code if code < 0 else code or 1
-            after = f" after the launcher passed on {signal_name(self.interrupted)}" if self.interrupted else ""
-            verdict = Verdict(status, f"collectives: rank {cause} {fate(code)}{after}.", cause, code < 0)
-        if report and cause == rank and self._codes[rank] > 0 and not self._failure:
-            verdict = Verdict(verdict.status, report)  # the report is this rank's own error
+            verdict = Verdict(status, f"collectives: {self._fate(cause)}.", cause, code < 0)
+        if report and self._server.coordinator.roster[cause].dying and not (self._failure or rank in self._stopped):
+            verdict = Verdict(verdict.status, report)  # the report is the cause's own error
         elif report:
             self._reports.append(report)
         if rank not in self._stopped:
             self._judge([rank], self._lost[rank], verdict, report)
 
+    def _fate(self, rank: int) -> str:
+        where = f" on host {self._hosts[rank]}" if len(set(self._hosts)) > 1 else ""
+        when = f" after the job got {signal.Signals(self.interrupted).name}" if self.interrupted else ""
+        return f"rank {rank} {fate(self._codes[rank])}{where}{when}"
+
     def _judge(self, ranks: list[int], text: str, verdict: Verdict, report: str = "") -> None:
         """Go on without these ranks if enough are left; otherwise fail."""
-        left, needed = self._size - len(self._lost), self._options.min_ranks or self._size
+        size = len(self._hosts)
+        left, needed = size - len(self._lost), self._options.min_ranks or size
         if left >= needed and not (self._failure or self.interrupted):
             self._reports.clear()
-            notice = f"collectives: {text}. The job goes on with {left} of its {self._size} ranks."
+            notice = f"collectives: {text}. The job goes on with {left} of its {size} ranks."
             self._show("lost", ranks=ranks, text=f"{report}\n{notice}".lstrip())
             return
-        if needed < self._size and not (self._failure or self.interrupted):
+        if needed < size and not (self._failure or self.interrupted):
             self._reports.append(f"collectives: {text}, which leaves {left}, and --min-ranks is {needed}.")
         self.fail(verdict)
 

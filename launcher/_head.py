@@ -2,12 +2,12 @@
 
 import os
 import signal
-import socket
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from collectives._control import addresses
+from collectives._control.wording import name_ranks
 
 from ._errors import LaunchError
 from ._link import Fields, Link
@@ -16,7 +16,6 @@ from ._network import listen
 from ._plan import check_size
 from ._ranks import Start, attempt_secret
 from ._station import Station
-from ._words import name_ranks, signal_name
 
 if TYPE_CHECKING:
     from ._attempt import Attempt
@@ -86,7 +85,7 @@ class Head:
             case "exited" if self._attempt:
                 self._attempt.exited(**fields)
             case "interrupted":
-                self._interrupt(**fields)
+                self.station.interrupt(**fields)
             case "refused":
                 where = f"{host.name}: " if len(self.hosts) > 1 or host.reconnect else ""
                 self._finish(fields["status"], f"collectives: {where}{fields['text']}")
@@ -105,7 +104,7 @@ class Head:
         elif number == signal.SIGQUIT:
             self.station.console.say(f"collectives: {self._missing()}")
         else:
-            self._finish(128 + number, f"collectives: stopped by {signal_name(number)} while {self._missing()}")
+            self._finish(128 + number, f"collectives: stopped by {signal.Signals(number).name} while {self._missing()}")
 
     def _advance(self) -> None:
         if self.station.finished:
@@ -159,7 +158,7 @@ class Head:
             station.loop,
             options,
             listener,
-            size,
+            [host.name for host in self.hosts for _ in host.ranks],
             attempt_secret(station.token, start.salt),
             order=self._order,
             show=self._show,
@@ -191,6 +190,8 @@ class Head:
             self._show(
                 "conclude", text=f"collectives: starting the job again (restart {self._attempts} of {restarts})."
             )
+            if any(host.is_node and not host.link for host in self.hosts):
+                self._show("conclude", text=f"collectives: {self._missing()}")
             self._gather()
             self._advance()
         else:
@@ -212,26 +213,3 @@ class Head:
         for host in self.hosts:
             if host.link and host.is_node:
                 host.link.send(kind, **fields)
-
-
-def lead(station: Station) -> int:
-    """Run a job as its head, and give the exit status."""
-    options, plan = station.options, station.plan
-    hosts = [Host(name if name in plan.by_ssh else socket.gethostname(), count) for name, count in plan.hosts]
-    hosts += [Host(f"node {index}", hosts[0].count, is_node=True) for index in range(1, options.nnodes)]
-    head = Head(station, hosts)
-    if options.nnodes > 1:
-        from ._nodes import Reception
-
-        Reception(head)
-    for host, (name, _) in zip(hosts, plan.hosts, strict=False):
-        if name not in plan.by_ssh:
-            assert station.local_agent
-            head.attach(host, station.local_agent)
-    if not plan.by_ssh:
-        return station.run()
-
-    from ._ssh import Connections
-
-    with Connections(head, [host for host, (name, _) in zip(hosts, plan.hosts, strict=True) if name in plan.by_ssh]):
-        return station.run()

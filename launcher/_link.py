@@ -11,6 +11,7 @@ from ._loop import Loop, Timer
 Fields = dict[str, Any]
 
 _LENGTHS = struct.Struct("!II")  # of the JSON text and of the data
+_CONGESTED = 1 << 20  # unsent bytes
 
 
 class Link:
@@ -22,7 +23,8 @@ class Link:
         """Whatever arrives before `preamble` is skipped: a login script may print things."""
         self.on_message: Callable[[str, Fields], object] = lambda kind, fields: None
         self.on_end: Callable[[str], object] = lambda reason: None
-        self.closed = False
+        self.on_congestion: Callable[[], object] = lambda: None  # when `congested` changes
+        self.closed = self.congested = False
         self.heard = False  # whether any message has arrived
         self._loop, self._reading, self._writing, self._preamble = loop, reading, writing, preamble
         self._incoming, self._outgoing = bytearray(), bytearray()
@@ -129,3 +131,6 @@ class Link:
         except OSError:
             self._outgoing.clear()  # the reading side reports the end, after the last messages
         self._loop.on_writable(self._writing, self._write if self._outgoing else None)
+        if (congested := len(self._outgoing) > (0 if self.congested else _CONGESTED)) != self.congested:
+            self.congested = congested
+            self.on_congestion()

@@ -10,6 +10,7 @@ from functools import partial
 
 from collectives import __version__
 from collectives._control import addresses
+from collectives._control.wording import name_ranks
 
 from ._errors import LaunchError
 from ._head import Head
@@ -19,7 +20,6 @@ from ._network import listen
 from ._options import Options
 from ._sealed import SealedLink
 from ._station import Station
-from ._words import name_ranks
 
 _DEFAULT_PORT = 29500
 _MOST_STRANGERS = 32  # connections that have yet to prove the token; the oldest makes room
@@ -87,8 +87,7 @@ class Follower:
     """A node other than 0."""
 
     def __init__(self, station: Station) -> None:
-        assert station.local_agent
-        self._station, self._loop, self._agent = station, station.loop, station.local_agent
+        self._station, self._loop, self._agent = station, station.loop, station.local_agents[0]
         self._name, found, self._port = _master(station.options)
         self._addresses = itertools.cycle(found)
         self._where = addresses.join_address(self._name, self._port)

@@ -19,19 +19,16 @@ class OutputPipe:
         self._loop, self._fd, self._deliver = loop, fd, deliver
         self._unfinished = bytearray()
         self._timer = Timer()
-        self._closed = False
+        self._closed = self._paused = False
         os.set_blocking(fd, False)
-        self.resume()
+        self.set_paused(False)
 
-    def pause(self) -> None:
-        """Stop reading, so that the rank waits when it writes."""
+    def set_paused(self, paused: bool) -> None:
+        """While we do not read, the rank waits in its writes, and so an unfinished line is no sign of a prompt."""
+        self._paused = paused
         if not self._closed:
-            self._loop.on_readable(self._fd, None)
+            self._loop.on_readable(self._fd, None if paused else self._read)
             self._timer.cancel()
-
-    def resume(self) -> None:
-        if not self._closed:
-            self._loop.on_readable(self._fd, self._read)
             self._start_timer()
 
     def drain(self) -> None:
@@ -43,9 +40,9 @@ class OutputPipe:
 
     def close(self) -> None:
         if not self._closed:
-            self.pause()
-            self._flush()
+            self.set_paused(True)
             self._closed = True
+            self._flush()
             os.close(self._fd)
 
     def _read(self) -> bool:
@@ -67,14 +64,14 @@ class OutputPipe:
         return True
 
     def _start_timer(self) -> None:
-        if self._unfinished and not self._timer.callback:
+        if self._unfinished and not (self._paused or self._timer.callback):
             self._timer = self._loop.after(PAUSE, self._flush)
 
     def _flush(self) -> None:
         self._timer.cancel()
         if self._unfinished:
-            self._deliver(bytes(self._unfinished))
-            self._unfinished.clear()
+            text, self._unfinished = bytes(self._unfinished), bytearray()
+            self._deliver(text)
 
 
 class InputPipe:

@@ -104,8 +104,7 @@ def allow_descriptors(ranks: int) -> None:
             f"{ranks} ranks need {needed} open files in each process, but the hard limit is {hard}. "
             f"Raise `ulimit -Hn` to {needed} or more."
         )
-    if 0 <= soft < 2 * needed:
-        roomy = 2 * needed + 1024
+    if 0 <= soft < (roomy := max(4 * needed, 1024)):
         resource.setrlimit(resource.RLIMIT_NOFILE, (roomy if hard < 0 else min(roomy, hard), hard))
 
 

@@ -1,6 +1,6 @@
 """What an agent is told about the ranks that it starts, and the environment that it makes of that for each."""
 
-import hashlib
+import hmac
 import os
 import sys
 from collections import Counter
@@ -49,7 +49,7 @@ class Start(NamedTuple):
 
 def attempt_secret(token: str, salt: str) -> str:
     """Each host works this out for itself, so it never travels."""
-    return hashlib.blake2b(os.fsencode(token), key=salt.encode(), digest_size=32).hexdigest()
+    return hmac.digest(os.fsencode(token), f"attempt {salt}".encode(), "sha256").hex()
 
 
 def check_program(setup: Setup) -> None:

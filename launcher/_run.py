@@ -1,11 +1,13 @@
 """The command `collectives run`."""
 
 import os
+import signal
+import socket
 from collections.abc import Sequence
 
 from collectives import __version__
 
-from ._head import lead
+from ._head import Head, Host
 from ._options import Options, Parser, parse
 from ._plan import describe, make_plan
 from ._processes import allow_descriptors
@@ -32,15 +34,45 @@ def launch(options: Options) -> int:
     if options.dry_run:
         print(describe(plan, options), flush=True)
         return 0
-    while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:  # or a socket would take the place of a closed stream
-        os.set_inheritable(fd, True)
-    os.close(fd)
+    _repair_inheritance()
     allow_descriptors(sum(count for _, count in plan.hosts) * options.nnodes)
     if options.nnodes == 1:
-        return lead(Station(options, plan, os.urandom(32).hex()))
+        return _lead(Station(options, plan, os.urandom(32).hex()))
 
     from ._nodes import follow
     from ._token import find_token
 
     station = Station(options, plan, find_token(options))
-    return follow(station) if options.node_rank else lead(station)
+    return follow(station) if options.node_rank else _lead(station)
+
+
+def _lead(station: Station) -> int:
+    """Run a job as its head, and give the exit status."""
+    options, plan = station.options, station.plan
+    own = [Host(name, count) for name, count in plan.hosts]
+    nodes = [Host(f"node {index}", own[0].count, is_node=True) for index in range(1, options.nnodes)]
+    head = Head(station, own + nodes)
+    if nodes:
+        from ._nodes import Reception
+
+        Reception(head)
+    remote = [host for host in own if host.name in plan.by_ssh]
+    for host, agent in zip((host for host in own if host not in remote), station.local_agents, strict=True):
+        host.name = socket.gethostname()
+        head.attach(host, agent)
+    if not remote:
+        return station.run()
+
+    from ._ssh import Connections
+
+    with Connections(head, remote):
+        return station.run()
+
+
+def _repair_inheritance() -> None:
+    """Whoever started us may have closed standard streams, or blocked and ignored signals that we need."""
+    while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(fd, True)
+    os.close(fd)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())

@@ -11,13 +11,14 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
+from collectives._control.wording import fate
+
 from . import _agent
 from ._console import STDERR
 from ._head import Head, Host
 from ._link import Link
 from ._pipes import OutputPipe
 from ._processes import spawn
-from ._words import fate
 
 _PARTING_SECONDS = 2.0
 

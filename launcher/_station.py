@@ -9,7 +9,7 @@ from functools import partial
 
 from collectives import __version__
 
-from ._agent import fork_agent
+from ._agent import fork_agents
 from ._console import STDOUT, Console
 from ._link import Fields, Link
 from ._loop import Loop
@@ -28,9 +28,9 @@ _STUCK_SECONDS = 2.0  # after a signal, the time for which the reader of our out
 class Station:
     def __init__(self, options: Options, plan: Plan, token: str) -> None:
         self.options, self.plan, self.token = options, plan, token
-        self._keeper, fd = fork_agent() if len(plan.hosts) > len(plan.by_ssh) else (0, None)
+        self._keepers = fork_agents(len(plan.hosts) - len(plan.by_ssh))
         self.loop = Loop()
-        self.local_agent = None if fd is None else Link(self.loop, fd, fd)
+        self.local_agents = [Link(self.loop, fd, fd) for fd in self._keepers.values()]
         self.console = Console(self.loop, self._hold_back, self._output_failed)
         self.transcript = Transcript(self.loop, self.console, options.tag_output, options.log_dir)
         self.on_interrupt: Callable[[int], object] = lambda number: None  # a signal that concerns the whole job
@@ -60,7 +60,7 @@ class Station:
             script=self.plan.script,
             token=self.token,
             variables=dict(options.env),
-            directory=None if agent is self.local_agent else os.getcwd(),
+            directory=None if agent in self.local_agents else os.getcwd(),
             host_timeout=options.host_timeout,
             interface=options.interface,
             ports=options.port_range,
@@ -94,17 +94,17 @@ class Station:
             self.on_interrupt(number)
 
     def run(self) -> int:
-        """Serve until the job is finished, our agent is gone and all output is written. Gives the exit status."""
+        """Serve until the job is finished, our agents are gone and all output is written. Gives the exit status."""
         self.loop.run_until(lambda: self.finished)
         # Other nodes hang up once they have the verdict. If we did so first, TCP might drop it.
         self.loop.run_until(lambda: all(link.closed for link in self.nodes), _STUCK_SECONDS)
-        for link in filter(None, [*self.links, self.local_agent]):
+        for link in self.links + self.local_agents:
             link.close()
-        if self._keeper:
-            os.waitpid(self._keeper, 0)
+        for keeper in self._keepers:
+            os.waitpid(keeper, 0)
         self._flush()
         logs = self.transcript.logs
-        return self._status or self._output_status or int(bool(logs and logs.failed))
+        return self._output_status or self._status or int(bool(logs and logs.failed))
 
     def _flush(self) -> None:
         while backlog := self.console.backlog:
@@ -140,7 +140,7 @@ class Station:
                 agent.send("input")
 
     def _hold_back(self, full: bool) -> None:
-        self._tell_agents("pause" if full else "resume")
+        self._tell_agents("pause", paused=full)
 
     def _output_failed(self, stream: int, error: OSError) -> None:
         """End like any program whose output has nowhere to go."""

@@ -3,10 +3,11 @@
 import os
 from collections import defaultdict
 
+from collectives._control.wording import name_ranks
+
 from ._console import STDERR, Console
 from ._errors import LaunchError
 from ._loop import Loop, Timer
-from ._words import name_ranks
 
 _TRACEBACK = b"Traceback (most recent call last):\n"
 _HOLD_SECONDS = 1.0  # a rank that lives this long after a traceback has handled the exception
