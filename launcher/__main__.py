@@ -8,7 +8,7 @@ from importlib import import_module
 
 from collectives import __version__
 
-from ._errors import USAGE, LaunchError
+from ._errors import USAGE, LaunchError, refusal
 
 # Each command is a module with `main(arguments) -> exit status`, loaded on use.
 _COMMANDS = {
@@ -35,17 +35,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise LaunchError(f"{problem}\n\n{_HELP}", USAGE)
         print(f"collectives {__version__}" if command == "--version" else _HELP, flush=True)
         return 0
-    except LaunchError as error:
-        print(f"collectives: {error}", file=sys.stderr)
-        return error.status
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would complain when it flushes at exit
         return 128 + signal.SIGPIPE
-    except OSError as error:  # out of processes, memory or descriptors
-        print(f"collectives: cannot go on: {error}", file=sys.stderr)
-        return 1
+    except (LaunchError, OSError) as error:
+        print(f"collectives: {refusal(error)}", file=sys.stderr)
+        return refusal(error).status
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from functools import partial
 from typing import NoReturn
 
 from . import _processes as processes
-from ._errors import LaunchError
+from ._errors import LaunchError, refusal
 from ._link import Fields, Link
 from ._loop import Loop, Timer
 from ._pipes import InputPipe, OutputPipe
@@ -48,7 +48,7 @@ class Agent:
         try:
             getattr(self, f"_on_{order}")(**fields)
         except (LaunchError, OSError, ValueError) as error:
-            self._link.send("refused", text=str(error), status=getattr(error, "status", 1))
+            self._link.send("refused", text=str(refusal(error)), status=refusal(error).status)
 
     def _on_setup(self, **fields: object) -> None:
         self._setup = setup = Setup(**fields)  # type: ignore[arg-type]

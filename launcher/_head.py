@@ -7,12 +7,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from collectives._control import addresses
+from collectives._control.listening import listen
 from collectives._control.wording import name_ranks
 
-from ._errors import LaunchError
+from ._errors import LaunchError, refusal
 from ._link import Fields, Link
 from ._loop import Timer
-from ._network import listen
 from ._plan import check_size
 from ._ranks import Start, attempt_secret
 from ._station import Station
@@ -116,8 +116,8 @@ class Head:
             self._deadline.cancel()
             try:
                 self._start()
-            except (LaunchError, ValueError) as error:
-                self._finish(getattr(error, "status", 1), f"collectives: {error}")
+            except (LaunchError, OSError, ValueError) as error:
+                self._finish(refusal(error).status, f"collectives: {refusal(error)}")
         else:
             self._tell_nodes("waiting", text=self._missing())
 
@@ -133,6 +133,7 @@ class Head:
         start = Start(
             attempt=self._attempts,
             salt=os.urandom(16).hex(),
+            node=0,
             ranks=[],
             size=size,
             roles=options.role,
@@ -144,11 +145,12 @@ class Head:
             host_timeout=options.host_timeout,
         )
         first = 0
-        for host, report in zip(self.hosts, reports, strict=True):
+        for node, (host, report) in enumerate(zip(self.hosts, reports, strict=True)):
             host.ranks, host.ready = list(range(first, first + host.count)), None
             first += host.count
             assert host.link
-            host.link.send("start", **start._replace(ranks=host.ranks, address=report["address"] or home)._asdict())
+            own = start._replace(node=node, ranks=host.ranks, address=report["address"] or home)
+            host.link.send("start", **own._asdict())
         station.transcript.started([rank for host in self.hosts if not host.is_node for rank in host.ranks])
 
         from ._attempt import Attempt  # ZeroMQ loads while the ranks start

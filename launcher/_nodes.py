@@ -10,13 +10,13 @@ from functools import partial
 
 from collectives import __version__
 from collectives._control import addresses
+from collectives._control.listening import listen
 from collectives._control.wording import name_ranks
 
 from ._errors import LaunchError
 from ._head import Head
 from ._link import Fields, Link
 from ._loop import Timer
-from ._network import listen
 from ._options import Options
 from ._sealed import SealedLink
 from ._station import Station

@@ -36,6 +36,7 @@ class Start(NamedTuple):
 
     attempt: int
     salt: str
+    node: int
     ranks: list[int]
     size: int
     roles: list[tuple[str, int]]
@@ -102,6 +103,7 @@ def variables_by_rank(setup: Setup, start: Start) -> Iterator[tuple[int, dict[st
             "WORLD_SIZE": count,
             "LOCAL_RANK": local_ranks[role],
             "LOCAL_WORLD_SIZE": local_sizes[role],
+            "GROUP_RANK": start.node,
             "MASTER_ADDR": start.master[0],
             "MASTER_PORT": start.master[1],
             "COLLECTIVES_ATTEMPT": start.attempt,

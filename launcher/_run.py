@@ -3,7 +3,9 @@
 import os
 import signal
 import socket
-from collections.abc import Sequence
+import termios
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from collectives import __version__
 
@@ -28,6 +30,20 @@ def main(arguments: Sequence[str]) -> int:
     return launch(parse(parser, arguments))
 
 
+@contextmanager
+def _terminal_kept() -> Iterator[None]:
+    """A rank or an ssh that is killed at a prompt cannot turn the echo on again."""
+    settings = None
+    with suppress(OSError, termios.error):
+        if os.tcgetpgrp(0) == os.getpgrp():  # in the background, the terminal is somebody else's
+            settings = termios.tcgetattr(0)
+    yield
+    with suppress(OSError, termios.error):
+        if settings and os.tcgetpgrp(0) == os.getpgrp() and not termios.tcgetattr(0)[3] & termios.ECHO:
+            termios.tcsetattr(0, termios.TCSANOW, settings)
+
+
+@_terminal_kept()
 def launch(options: Options) -> int:
     """Run `options.program` as a job, and give its exit status. A process can do this only once."""
     plan = make_plan(options)
