@@ -27,7 +27,11 @@ class Book:
     def enter(self, rank: int, ledger: Ledger) -> None:
         if rank in self.closed:
             return
-        familiar = any((ledger.calls, ledger.digest) == (seen.calls, seen.digest) for seen in self.ledgers.values())
+        if (known := self.ledgers.get(rank)) and known.calls == ledger.calls:
+            ledger = ledger._replace(recent=max(known.recent, ledger.recent, key=len))  # either may be abridged
+        familiar = self.difference is None and any(
+            (ledger.calls, ledger.digest) == (seen.calls, seen.digest) for seen in self.ledgers.values()
+        )
         self.ledgers[rank] = ledger
         if not familiar and (number := first_difference(self.ledgers.values())) is not None:
             self.difference = min(filter(None, (number, self.difference)), default=FORGOTTEN)

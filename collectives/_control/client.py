@@ -13,7 +13,7 @@ from types import TracebackType
 from typing import Any
 
 from .. import __version__
-from . import errors
+from . import abridge, errors
 from . import messages as m
 from .connection import Connection
 from .errors import JobError
@@ -24,6 +24,7 @@ from .threads import program_threads
 _STALL_SECONDS = 0.25  # a shorter wait is not worth a message
 _ANSWER_SECONDS = 1.5  # after which we do without the coordinator
 _GOODBYE_SECONDS = 10.0
+_UNASKED_RUNS = 16  # enough to show a mismatch between blocked ranks; an inquiry asks for the rest
 _MAX_TEXT = 1 << 20
 
 
@@ -33,7 +34,7 @@ class Client:
         self._observed: Observed | None = None
         self._news = threading.Condition()  # guards the next five, which the control thread writes
         self._meeting: m.Welcome | m.Refused | m.Report | None = None
-        self._answers: dict[int, m.Explained | m.Shrunk | m.Noted | m.Report | None] = {}
+        self._answers: dict[int, m.Explained | m.Shrunk | m.Noted | None] = {}
         self._lost: set[int] = set()
         self._shrinking: dict[int, tuple[Wait, float]] = {}  # by ticket, with the time at which it began
         self._unraised: dict[int, JobError] = {}  # by group: errors from `fail_group` that the program has yet to see
@@ -87,7 +88,8 @@ class Client:
 
     def explain(self, failure: Failure) -> JobError:
         """The error for a failed call, with all that the coordinator can find out about it."""
-        ledger = next(iter(self._ledgers({failure.group})), None)
+        ledger = next(iter(abridge.ledgers(self._ledgers({failure.group}))), None)
+        failure = failure._replace(text=abridge.text(failure.text), detail=abridge.text(failure.detail))
         seconds = 0 if failure.cause is Cause.LOCAL else _ANSWER_SECONDS
         answer = self._ask(lambda ticket: m.Failed(ticket, failure, ledger), seconds)
         if isinstance(answer, m.Explained):
@@ -102,7 +104,7 @@ class Client:
         self._tell_raised()
         with self._news:
             self._unraised.pop(ledger.group, None)
-        self._connection.send(m.Closed(ledger))
+        self._connection.send(m.Closed(*abridge.ledgers([ledger])))
 
     def shrink(self, group: int, members: tuple[int, ...], pause: Callable[[], object]) -> tuple[int, tuple[int, ...]]:
         """The id and the members of the group that succeeds `group`."""
@@ -119,8 +121,8 @@ class Client:
         finally:
             with self._news:
                 del self._answers[ticket], self._shrinking[ticket]
-        if isinstance(answer, m.Report):
-            raise self._error(answer)
+        if isinstance(answer, m.Explained):
+            raise self._error(answer.report)
         assert isinstance(answer, m.Shrunk)
         return answer.group, answer.members
 
@@ -131,7 +133,7 @@ class Client:
         self._ended, self._observed = True, None
         self._tell_raised()
         for ledger in ledgers:
-            self._connection.send(m.Closed(ledger))
+            self._connection.send(m.Closed(*abridge.ledgers([ledger])))
         # Rank 0 may be kept for as long as the job needs a coordinator on its host.
         seconds = 1e9 if self._job.rank == 0 else _GOODBYE_SECONDS
         answer = self._ask(lambda ticket: m.Goodbye(ticket, _crash()), seconds)
@@ -191,7 +193,7 @@ class Client:
 
     def _ledgers(self, groups: set[int]) -> list[Ledger]:
         observed = self._observed
-        return [ledger for ledger in observed.ledgers() if ledger.group in groups] if observed and groups else []
+        return list(filter(None, map(observed.ledger, groups))) if observed else []
 
     # The rest runs on the control thread.
 
@@ -206,7 +208,9 @@ class Client:
                 case m.FailGroup(m.RENDEZVOUS, report):
                     self._meeting = report
                 case m.FailGroup(group, report):
-                    self._answers.update({t: report for t, (w, _) in self._shrinking.items() if w.group == group})
+                    self._answers.update(
+                        {t: m.Explained(t, report) for t, (w, _) in self._shrinking.items() if w.group == group}
+                    )
                 case m.Lost(rank):
                     self._lost.add(rank)
                 case m.Explained() | m.Shrunk() | m.Noted() if message.ticket in self._answers:
@@ -246,7 +250,7 @@ class Client:
         snapshot = observed.snapshot() if observed else m.NO_WAITS
         sites = {thread.ident: thread.site for thread in threads}
         with self._news:
-            waits = snapshot.waits + [
+            waits = abridge.waits(snapshot.waits) + [
                 wait._replace(site=sites.get(wait.thread, ""), seconds=time.monotonic() - began)
                 for wait, began in self._shrinking.values()
             ]
@@ -257,6 +261,7 @@ class Client:
         )
         if asked or gist != self._reported:
             ledgers = self._ledgers(groups | {wait.group for wait in waits})
+            ledgers = abridge.ledgers(ledgers) if groups else abridge.ledgers(ledgers, _UNASKED_RUNS)
             self._connection.send(m.State(self._query, snapshot, threads, ledgers))
         self._reported = gist if waits else None
 

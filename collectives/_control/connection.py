@@ -12,9 +12,10 @@ import zmq
 from .job import Job
 from .keys import guard_client
 from .links import PURPOSE, next_event, open_link, readable
-from .messages import FROM_RANK, TO_RANK, FromRank, ToRank
+from .messages import FROM_RANK, MAX_MESSAGE_BYTES, TO_RANK, FromRank, ToRank
 
 _TICK_MILLISECONDS = 200
+_CURVE_OVERHEAD = 64
 _MAX_ATTEMPTS = 20  # a coordinator listens before its ranks start, so retrying for long would only hide an error
 _EVENTS = zmq.EVENT_CONNECTED | zmq.EVENT_CONNECT_RETRIED | zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
 
@@ -43,8 +44,9 @@ class Connection:
         self._thread.start()
 
     def send(self, message: FromRank) -> None:
-        if not self.broken:
-            self._outbox.append(FROM_RANK.encode(message))
+        # The coordinator hangs up on a message that is too long. Not being heard is the lesser harm.
+        if not self.broken and len(data := FROM_RANK.encode(message)) < MAX_MESSAGE_BYTES - _CURVE_OVERHEAD:
+            self._outbox.append(data)
             self._ring()
 
     def close(self) -> None:

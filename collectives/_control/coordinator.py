@@ -34,9 +34,11 @@ class Blame(NamedTuple):
 class Coordinator:
     """`supervised` says that a launcher tells of each exit, and prints the reports that `blame` gives."""
 
-    def __init__(self, size: int, host: str, stall_warning: float = 60.0, supervised: bool = True) -> None:
+    def __init__(
+        self, size: int, host: str, stall_warning: float = 60.0, supervised: bool = True, min_ranks: int = 1
+    ) -> None:
         self.roster = Roster(size)
-        self.inquiries = Inquiries(self.roster)
+        self.inquiries = Inquiries(self.roster, min_ranks)
         self._rendezvous = Rendezvous(self.roster, stall_warning)
         self._stalls = Stalls(self.roster, self.inquiries, stall_warning)
         self._host, self._supervised = host, supervised

@@ -15,9 +15,9 @@ _MAX_UNUSED_BOOKS = 4096
 
 
 class Inquiries:
-    def __init__(self, roster: Roster) -> None:
+    def __init__(self, roster: Roster, min_ranks: int) -> None:
         self.books: dict[int, Book] = {}
-        self._roster = roster
+        self._roster, self._min_ranks = roster, min_ranks
         self._due: dict[int, Book] = {}  # with news, or with an inquiry that is going on
         self._unused: dict[int, None] = {}  # groups that some members closed without a call, and others may never make
         self._unnoticed: list[Report] = []
@@ -41,6 +41,12 @@ class Inquiries:
         book.failures.setdefault(rank, failure)
         if failure.cause is not Cause.LOCAL:
             book.questions[rank, ticket] = failure, now + PATIENCE
+
+    def deadlocked(self, rank: int, group: int, members: tuple[int, ...], report: Report) -> None:
+        book = self.books.setdefault(group, Book(group, members))
+        book.deadlock, book.noticed = report, True
+        book.shrinking.pop(rank, None)
+        self._roster.send([rank], FailGroup(group, report))
 
     def raised(self, group: int) -> None:
         if group in self.books:
@@ -78,11 +84,21 @@ class Inquiries:
         if not book.shrinking or self._undecided(book):
             return
         members = tuple(rank for rank in book.members if rank in book.shrinking and not self._roster[rank].gone)
+        tickets, book.shrinking = book.shrinking, {}
+        failed = [member for member in self._roster if member.gone and member.failed]
+        if failed and len(self._roster) - len(failed) < self._min_ranks:
+            # The launcher is ending the job. Ranks that went on meanwhile could spoil what a restart needs.
+            for rank in members:
+                self._explain(rank, tickets[rank], reports.too_few(book.group, failed, self._min_ranks))
+            return
         group = self._roster.new_group()
         for rank in members:
             self._roster[rank].culprit = -1  # it has recovered, so its next failure is its own
-            self._roster.send([rank], Shrunk(book.shrinking[rank], group, members))
-        book.shrinking.clear()
+            self._roster.send([rank], Shrunk(tickets[rank], group, members))
+
+    def _explain(self, rank: int, ticket: int, report: Report) -> None:
+        self._roster[rank].culprit = report.culprit
+        self._roster.send([rank], Explained(ticket, report))
 
     def _inquire(self, book: Book, now: float) -> bool:
         """Answer what can be answered, and say whether that was all."""
@@ -93,9 +109,7 @@ class Inquiries:
         complete = now >= book.deadline or all(self._has_testified(book, rank) for rank in book.members)
         for (rank, ticket), (failure, deadline) in list(book.questions.items()):
             if now >= deadline or book.deadlock or (complete and self._is_understood(book, rank, failure)):
-                report = self._report(book, rank, failure)
-                self._roster[rank].culprit = report.culprit
-                self._roster.send([rank], Explained(ticket, report))
+                self._explain(rank, ticket, self._report(book, rank, failure))
                 del book.questions[rank, ticket]
         if complete and book.difference is not None:
             self._fail_those_past(book, book.difference)
@@ -118,9 +132,11 @@ class Inquiries:
         return origin.cause is not Cause.MISMATCH
 
     def _report(self, book: Book, rank: int, failure: Failure) -> Report:
+        if book.deadlock:
+            return book.deadlock
         if book.difference is not None:
             return reports.mismatch(book, book.difference, self._roster)
-        return book.deadlock or reports.failure(book, *book.origin(rank, failure), self._roster)
+        return reports.failure(book, *book.origin(rank, failure), self._roster)
 
     def _fail_those_past(self, book: Book, number: int) -> None:
         """No frame may ever show them the mismatch. Ranks that are still in earlier calls finish those first."""
@@ -132,7 +148,8 @@ class Inquiries:
         ]
         if ranks:
             book.told.update(ranks)
-            self._roster.send(ranks, FailGroup(book.group, reports.mismatch(book, number, self._roster)))
+            report = book.deadlock or reports.mismatch(book, number, self._roster)
+            self._roster.send(ranks, FailGroup(book.group, report))
 
     def _settle(self, book: Book) -> None:
         """Once every member is done with the group, compare where they ended, and forget it."""

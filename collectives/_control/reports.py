@@ -7,7 +7,7 @@ from .job import Job
 from .messages import RENDEZVOUS, Report
 from .records import Calls, Cause, Failure, Wait
 from .roster import Member, Roster
-from .wording import Row, agree, by_value, in_group, name_ranks, table
+from .wording import Row, agree, by_value, in_group, in_groups, name_ranks, table
 from .wording import fate as fate
 
 _SAME_ORDER = "Every member of a group must make the same collectives on it, in the same order."
@@ -108,9 +108,7 @@ def _lost(book: Book, rank: int, origin: Failure, calls: dict[int, Row], roster:
         lost.append(peer)
     lost.sort(key=lambda member: member is not peer)
     if lost:
-        fates = {member.rank: _fate_of(member) for member in lost}
-        heads = [f"{name_ranks(s)} {_plural(fates[s[0]], len(s))}" for s in sorted(by_value(fates))]
-        head = f"{', and '.join(heads)}, while others{where} needed {'it' if len(lost) == 1 else 'them'}."
+        head = f"{_fates_of(lost)}, while others{where} needed {'it' if len(lost) == 1 else 'them'}."
         advice = (
             _TO_SURVIVE if lost[0].failed else f"{_SAME_ORDER}\nLook for a loop that it left early, or a missing send."
         )
@@ -127,6 +125,20 @@ def _lost(book: Book, rank: int, origin: Failure, calls: dict[int, Row], roster:
         if last := book.call(each, book.calls_of(each)):
             rows.append((each, (last.site, f"{last.text} was its last known collective")))
     return _report("PeerLostError", [head, *table(rows), origin.detail, advice], ranks, book.group, ranks[0])
+
+
+def too_few(group: int, failed: list[Member], min_ranks: int) -> Report:
+    lines = [
+        f"{_fates_of(failed)}, and shrink() cannot go on, because the job needs {min_ranks} ranks.",
+        "To let it go on with fewer, give --min-ranks a smaller number.",
+    ]
+    culprit = max(failed, key=lambda member: (member.culprit < 0, member.ended)).rank
+    return _report("PeerLostError", lines, [member.rank for member in failed], group, culprit)
+
+
+def _fates_of(members: list[Member]) -> str:
+    fates = {member.rank: _fate_of(member) for member in members}
+    return ", and ".join(f"{name_ranks(side)} {_plural(fates[side[0]], len(side))}" for side in sorted(by_value(fates)))
 
 
 def _plural(text: str, count: int) -> str:
@@ -213,8 +225,9 @@ def slow_to_arrive(missing: Collection[int], seconds: float) -> str:
 def deadlock(waits: Mapping[int, list[Wait]]) -> Report:
     every = [wait for its_waits in waits.values() for wait in its_waits]
     head = f"{agree(waits, 'waits for itself', 'wait for each other')}, so none of these calls can ever return."
-    rows = [(rank, _waiting(wait)) for rank in sorted(waits) for wait in waits[rank]]
-    if len({wait.group for wait in every}) > 1:
+    places = in_groups({wait.group: wait.members for wait in every})
+    rows = [(rank, _waiting(wait, places[wait.group])) for rank in sorted(waits) for wait in waits[rank]]
+    if len(places) > 1:
         advice = (
             "They wait on different groups. Make each call on the same group, and in the same order, on every rank."
         )
@@ -241,6 +254,8 @@ def stacks(waits: Mapping[int, list[Wait]], roster: Roster) -> str:
             ranks_by_stack.setdefault((thread.name, thread.stack.rstrip()), []).append(member.rank)
     for (name, stack), ranks in ranks_by_stack.items():
         lines += [f"Stack of {name_ranks(ranks)}, thread {name} (most recent call last):", stack]
+    if silent := [member.rank for member in roster if member.rank not in waits]:
+        lines.append(f"Stack of {name_ranks(silent)}, printed by a signal handler as soon as that can run:")
     return "\n".join(lines)
 
 
@@ -258,7 +273,7 @@ def _doing(member: Member, query: int, waits: list[Wait] | None = None, silent: 
         return [("", "does not answer: it holds the GIL, or is stopped")]
     waits = member.waits if waits is None else waits
     threads, waiting = member.state.threads, {wait.thread for wait in waits}
-    rows = list(map(_waiting, waits))
+    rows = [_waiting(wait, in_group(wait.group, wait.members)) for wait in waits]
     for thread in threads:
         if not (thread.in_library and thread.ident in waiting):
             subject = f"thread {thread.name} " * (len(threads) > 1)
@@ -266,10 +281,10 @@ def _doing(member: Member, query: int, waits: list[Wait] | None = None, silent: 
     return rows
 
 
-def _waiting(wait: Wait) -> Row:
+def _waiting(wait: Wait, place: str) -> Row:
     number = f", collective #{wait.number}" * (wait.number > 0)
     whom = name_ranks(wait.on) if wait.on else "a message"
-    return wait.site, f"{wait.text}{number}{in_group(wait.group, wait.members)}{',' * bool(number)} waits for {whom}"
+    return wait.site, f"{wait.text}{number}{place}{',' * bool(number)} waits for {whom}"
 
 
 def _report(kind: str, lines: list[str], ranks: Collection[int], case: int, culprit: int = -1) -> Report:

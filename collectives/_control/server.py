@@ -40,8 +40,9 @@ class Server:
         stall_warning: float = 60.0,
         host_timeout: float = 30.0,
         supervised: bool = True,
+        min_ranks: int = 1,
     ) -> None:
-        self.coordinator = Coordinator(size, os.uname().nodename, stall_warning, supervised)
+        self.coordinator = Coordinator(size, os.uname().nodename, stall_warning, supervised, min_ranks)
         self.endpoint = endpoint_of(listener)
         self._say, self._signal_ranks = say, signal_ranks
         self._peers: dict[int, bytes] = {}  # by descriptor

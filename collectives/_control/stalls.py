@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from . import reports
 from .inquiries import Inquiries
-from .messages import SHRINKING, FailGroup, State
+from .messages import SHRINKING, State
 from .records import Snapshot, Wait
 from .roster import DumpStacks, Member, Roster
 
@@ -105,10 +105,7 @@ class Stalls:
         for rank, its_waits in waits.items():
             self._roster[rank].state = None
             for group, members in {wait.group: wait.members for wait in its_waits}.items():
-                book = self._inquiries.book(group, members)
-                book.deadlock, book.noticed = report, True
-                book.shrinking.pop(rank, None)
-                self._roster.send([rank], FailGroup(group, report))
+                self._inquiries.deadlocked(rank, group, members, report)
 
     def _plan_warning(self) -> None:
         starts = (member.heard - wait.seconds for member in self._roster for wait in member.waits)

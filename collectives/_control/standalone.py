@@ -11,6 +11,7 @@ import threading
 import time
 from contextlib import suppress
 
+from .listening import listen
 from .server import Server, endpoint_of
 
 _STARTER_CHECK_SECONDS = 0.5
@@ -27,7 +28,7 @@ def start_coordinator(
     """Give the endpoint of a new coordinator, which prints to our stderr and ends with the job."""
     home = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
     path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), home]))
-    with _listen(address, ports) as listener:
+    with listen(address, ports) as listener:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,  # for the secret, which must not show on a command line
@@ -42,19 +43,6 @@ def start_coordinator(
             process.stdin.write(json.dumps(settings).encode())
         threading.Thread(target=process.wait, name="collectives-reaper", daemon=True).start()
         return endpoint_of(listener)
-
-
-def _listen(address: str, ports: tuple[int, int] | None) -> socket.socket:
-    family = socket.AF_INET6 if ":" in address else socket.AF_INET
-    first, last = ports or (0, 0)
-    for port in range(first, last):
-        with suppress(OSError):
-            return socket.create_server((address, port), family=family, backlog=socket.SOMAXCONN)
-    try:
-        return socket.create_server((address, last), family=family, backlog=socket.SOMAXCONN)
-    except OSError as error:
-        where = f"{address}, ports {first} to {last}" if ports else address
-        raise OSError(error.errno, f"the coordinator cannot listen on {where}: {error.strerror}") from None
 
 
 def _say(text: str) -> None:

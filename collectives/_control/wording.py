@@ -38,6 +38,15 @@ def in_group(group: int, members: tuple[int, ...]) -> str:
     return f" in the group of ranks [{', '.join(map(str, members[:16]))}{', ...' * (len(members) > 16)}]" * bool(group)
 
 
+def in_groups(members_by_group: Mapping[int, tuple[int, ...]]) -> dict[int, str]:
+    """Phrases that tell the groups apart, even those with the same members."""
+    phrases: dict[int, str] = {}
+    for group, members in members_by_group.items():
+        phrase = in_group(group, members) or " in the world" * (len(members_by_group) > 1)
+        phrases[group] = phrase.replace("the group", "another group") if phrase in phrases.values() else phrase
+    return phrases
+
+
 def table(rows: Iterable[tuple[int, Row]]) -> list[str]:
     """Aligned lines, in the order given, with one line for all ranks that have the same row."""
     ranks_by_row: dict[Row, list[int]] = {}

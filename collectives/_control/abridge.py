@@ -1,0 +1,40 @@
+"""Cuts what a rank reports down to what fits a message. Only detail is lost, never what a check compares."""
+
+from collections import Counter
+
+from .records import Ledger, Wait
+
+_MOST_RUNS = 1024  # over all the ledgers in a message
+_MOST_WAITS = 8  # of one thread
+_LONGEST_TEXT = 400
+
+
+def text(whole: str) -> str:
+    half = _LONGEST_TEXT // 2
+    return whole if len(whole) <= _LONGEST_TEXT else f"{whole[:half]} ... {whole[-half:]}"
+
+
+def ledgers(whole: list[Ledger], most_runs: int = _MOST_RUNS) -> list[Ledger]:
+    """Each keeps its count and digest, and its share of the latest runs."""
+    return [_ledger(ledger, max(1, most_runs // len(whole))) for ledger in whole]
+
+
+def _ledger(ledger: Ledger, runs: int) -> Ledger:
+    recent = [
+        run._replace(text=text(run.text), terms={name: text(term) for name, term in run.terms.items()})
+        if len(run.text) > _LONGEST_TEXT
+        else run
+        for run in ledger.recent[-runs:]
+    ]
+    return ledger._replace(recent=recent)
+
+
+def waits(whole: list[Wait]) -> list[Wait]:
+    """The first few of each thread. `Snapshot.needs` still covers them all."""
+    counts: Counter[int] = Counter()
+    kept = []
+    for wait in whole:
+        counts[wait.thread] += 1
+        if counts[wait.thread] <= _MOST_WAITS:
+            kept.append(wait._replace(text=text(wait.text)))
+    return kept
