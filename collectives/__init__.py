@@ -9,6 +9,12 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from . import common as common
+    from . import communication as communication
+    from . import context as context
+    from . import graph as graph
+    from . import nn as nn
+    from . import ops as ops
     from ._control.errors import DeadlockError as DeadlockError
     from ._control.errors import JobError as JobError
     from ._control.errors import JobTimeoutError as JobTimeoutError
@@ -21,6 +27,12 @@ if TYPE_CHECKING:
     from ._core.requests import wait_all as wait_all
     from ._core.requests import wait_any as wait_any
     from ._core.world import init as init
+    from .common import Parameter as Parameter
+    from .common import Tensor as Tensor
+    from .common import dtype as dtype
+    from .common.api import jit as jit
+    from .common.dtype import *  # noqa: F403
+    from .context import *  # noqa: F403
 
 _NAMES_BY_MODULE = {
     "._control.errors": ("DeadlockError", "JobError", "JobTimeoutError", "MismatchError", "PeerLostError"),
@@ -29,13 +41,26 @@ _NAMES_BY_MODULE = {
     "._core.messages": ("Status",),
     "._core.requests": ("Request", "wait_all", "wait_any"),
     "._core.world": ("init",),
+    ".common": ("Parameter", "Tensor", "dtype"),
+    ".common.api": ("jit",),
+    ".common.dtype": (
+        *("bool_", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+        *("bfloat16", "float16", "float32", "float64", "complex64", "complex128"),
+    ),
+    ".context": (
+        *("GRAPH_MODE", "PYNATIVE_MODE", "ParallelMode"),
+        *("get_context", "set_context", "set_auto_parallel_context", "set_ps_context"),
+    ),
 }
+_SUBMODULES = ("common", "communication", "context", "graph", "nn", "ops")
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 
-__all__ = sorted(_MODULE_OF)
+__all__ = sorted({*_MODULE_OF, *_SUBMODULES} - {"bfloat16"})  # that one needs an extra
 
 
 def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f".{name}", __name__)
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(_MODULE_OF[name], __name__), name)
