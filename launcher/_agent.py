@@ -78,6 +78,7 @@ class Agent:
             for rank, variables in variables_by_rank(self._setup, start):
                 self._start_rank(rank, variables)
         finally:
+            self._regulate()
             if not self._running:
                 self._loop.post(self._report_ready)
 
@@ -100,7 +101,6 @@ class Agent:
             OutputPipe(self._loop, reading, partial(self._link.send, "output", rank=rank, stream=stream))
             for stream, (reading, _) in enumerate(pipes, 1)
         ]
-        self._regulate()
 
     def _on_stop(self, number: int, delay: float, grace: float) -> None:
         """Send the signal after `delay`, and SIGKILL `grace` later."""

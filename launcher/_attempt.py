@@ -22,6 +22,7 @@ class Verdict(NamedTuple):
     text: str = ""
     cause: int | None = None  # the rank whose own error is to come last
     crashed: bool = False  # a signal ended that rank
+    host_lost: bool = False
 
 
 class Attempt:
@@ -56,6 +57,7 @@ class Attempt:
             signal_ranks=lambda ranks, number: order("signal", number=number, ranks=ranks),
             stall_warning=options.stall_warning or float("inf"),
             host_timeout=options.host_timeout,
+            min_ranks=options.min_ranks or len(hosts),
         )
         for fd in self._server.descriptors:
             loop.on_readable(fd, self._serve)
@@ -79,15 +81,8 @@ class Attempt:
             text = f"host {host}, with {name_ranks(ranks)}, was lost: {reason}"
             self._lost |= dict.fromkeys(ranks, text)
             self._server.host_lost(host, ranks)
-            self._judge(ranks, text, Verdict(1, f"PeerLostError: {text}."))
+            self._judge(ranks, text, Verdict(1, f"collectives: {text}.", host_lost=True))
         self._serve()
-
-    def fail(self, verdict: Verdict) -> None:
-        """The first failure stands."""
-        if not self._failure:
-            self._failure = verdict
-            if not self.interrupted:
-                self._stop(signal.SIGTERM, _SETTLE_SECONDS, _GRACE_AFTER_FAILURE)
 
     def interrupt(self, number: int) -> None:
         if number == signal.SIGQUIT:
@@ -116,7 +111,10 @@ class Attempt:
         if self.interrupted == signal.SIGPIPE:
             return Verdict(128 + signal.SIGPIPE)
         if self._failure:
-            return self._failure._replace(text="\n".join([*self._reports, self._failure.text]))
+            text = self._failure.text
+            if self._failure.host_lost and not any(report.startswith("PeerLostError") for report in self._reports):
+                text = text.replace("collectives", "PeerLostError", 1)  # no rank has raised it for us
+            return self._failure._replace(text="\n".join([*self._reports, text]))
         if unnoticed := self._server.unnoticed():
             return Verdict(1, unnoticed)
         if self._lost:
@@ -137,35 +135,47 @@ class Attempt:
     def _explain(self, rank: int, cause: int, report: str) -> None:
         self._lost[rank] = self._fate(rank)
         if cause not in self._codes:
-            verdict = Verdict(1, f"PeerLostError: {self._lost[cause]}.")
+            verdict = Verdict(1, f"collectives: {self._lost[cause]}.", host_lost=True)
         else:
             code = self._codes[cause]
             status = 128 - code if code < 0 else code or 1
             verdict = Verdict(status, f"collectives: {self._fate(cause)}.", cause, code < 0)
-        if report and self._server.coordinator.roster[cause].dying and not (self._failure or rank in self._stopped):
+        if report and self._died_of_job_error(cause) and not (self._failure or rank in self._stopped):
             verdict = Verdict(verdict.status, report)  # the report is the cause's own error
         elif report:
             self._reports.append(report)
-        if rank not in self._stopped:
-            self._judge([rank], self._lost[rank], verdict, report)
+        if self._died_of_job_error(rank) and rank not in self._stopped:
+            self._fail(verdict)  # it is no loss to be survived, but a survivor that did not recover
+        elif rank not in self._stopped:
+            self._judge([rank], self._lost[rank], verdict)
+
+    def _died_of_job_error(self, rank: int) -> bool:
+        return self._server.coordinator.roster[rank].dying is not None
 
     def _fate(self, rank: int) -> str:
         where = f" on host {self._hosts[rank]}" if len(set(self._hosts)) > 1 else ""
         when = f" after the job got {signal.Signals(self.interrupted).name}" if self.interrupted else ""
         return f"rank {rank} {fate(self._codes[rank])}{where}{when}"
 
-    def _judge(self, ranks: list[int], text: str, verdict: Verdict, report: str = "") -> None:
+    def _judge(self, ranks: list[int], text: str, verdict: Verdict) -> None:
         """Go on without these ranks if enough are left; otherwise fail."""
         size = len(self._hosts)
         left, needed = size - len(self._lost), self._options.min_ranks or size
-        if left >= needed and not (self._failure or self.interrupted):
-            self._reports.clear()
-            notice = f"collectives: {text}. The job goes on with {left} of its {size} ranks."
-            self._show("lost", ranks=ranks, text=f"{report}\n{notice}".lstrip())
-            return
-        if needed < size and not (self._failure or self.interrupted):
+        if needed == size or self._failure or self.interrupted:
+            self._fail(verdict)
+        elif left < needed:
             self._reports.append(f"collectives: {text}, which leaves {left}, and --min-ranks is {needed}.")
-        self.fail(verdict)
+            self._fail(verdict)
+        else:
+            notice = f"collectives: {text}. The job goes on with {left} of its {size} ranks."
+            self._show("lost", ranks=ranks, text=notice)
+
+    def _fail(self, verdict: Verdict) -> None:
+        """The first failure stands."""
+        if not self._failure:
+            self._failure = verdict
+            if not self.interrupted:
+                self._stop(signal.SIGTERM, _SETTLE_SECONDS, _GRACE_AFTER_FAILURE)
 
     def _stop(self, number: int, delay: float, default_grace: float) -> None:
         grace = default_grace if self._options.grace is None else self._options.grace

@@ -184,7 +184,7 @@ class Head:
 
     def _conclude(self, attempt: "Attempt") -> None:
         self._attempt = None
-        status, text, cause, crashed = attempt.close()
+        status, text, cause, crashed, _ = attempt.close()
         self._show("conclude", text=text, cause=cause, crashed=crashed)
         restarts = self._options.max_restarts
         complete = all(host.link or host.reconnect or host.is_node for host in self.hosts)

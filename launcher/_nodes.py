@@ -52,6 +52,8 @@ class Reception:
     def _accept(self) -> None:
         with suppress(OSError):
             connection, _ = self._listener.accept()
+            if self._station.finished:  # it belongs to the next job on this port, and will try again
+                return connection.close()
             link = SealedLink(self._station.loop, connection, self._station.token, is_head=True)
             link.on_message = partial(self._hear, link)
             self._strangers = [*(other for other in self._strangers if not other.closed), link]
@@ -89,6 +91,7 @@ class Follower:
     def __init__(self, station: Station) -> None:
         self._station, self._loop, self._agent = station, station.loop, station.local_agents[0]
         self._name, found, self._port = _master(station.options)
+        self._count = station.plan.hosts[0][1]
         self._addresses = itertools.cycle(found)
         self._where = addresses.join_address(self._name, self._port)
         self._head: Link | None = None
@@ -136,24 +139,25 @@ class Follower:
         self._loop.after(_RETRY_SECONDS, self._connect)
 
     def _wait_for_head(self, reason: str) -> None:
-        ranks = name_ranks(range(self._station.options.nproc_per_node))
+        ranks = name_ranks(range(self._count))
         self._waiting = f"the job still waits for node 0 ({ranks}, if it has as many as we) at {self._where}: {reason}."
 
     def _join(self, connection: socket.socket, address: str) -> None:
         self._wait_for_head("something listens there, but does not answer")
         link = SealedLink(self._loop, connection, self._station.token, is_head=False)
         link.on_message = partial(self._obey, link, address)
-        link.on_end = self._lose_head
+        link.on_end = partial(self._lose_head, link)
         self._station.links.append(link)
 
     def _obey(self, head: Link, address: str, kind: str, fields: Fields) -> None:
         options = self._station.options
         match kind:
             case "greeting":
-                node = {"node": options.node_rank, "nodes": options.nnodes, "count": options.nproc_per_node}
+                node = {"node": options.node_rank, "nodes": options.nnodes, "count": self._count}
                 head.send("join", version=__version__, host=socket.gethostname(), **node)
             case "welcome":
                 self._head, self._name = head, fields["host"]
+                self._waiting = "the job has not taken this node in: it runs without it, or waits for others."
                 head.keep_alive(fields["host_timeout"])
                 self._station.set_up(self._agent, partial(self._report, head, address), fields["identity"], [address])
             case "waiting":
@@ -180,7 +184,10 @@ class Follower:
         if kind == "ready" and self._last_words:
             self._station.finish(1, self._last_words)
 
-    def _lose_head(self, reason: str) -> None:
+    def _lose_head(self, link: Link, reason: str) -> None:
+        if not link.heard:
+            self._station.links.remove(link)
+            return self._retry("what listens there is no launcher")
         if not self._head:
             text = f"{self._where} turned this node away. Is it node 0 of this job, with the same COLLECTIVES_TOKEN?"
             return self._station.finish(1, f"collectives: {text}")

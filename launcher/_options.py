@@ -83,11 +83,11 @@ FLAGS = {
     ],
     "output": [
         Flag("--tag-output", "", bool, "put its rank before each line"),
-        Flag("--log-dir", "DIR", str, "also keep each rank's output in DIR/rank-N.log"),
+        Flag("--log-dir --log_dir", "DIR", str, "also keep each rank's output in DIR/rank-N.log"),
     ],
     "failures": [
         Flag("--min-ranks", "M", count, "go on while M ranks live (default: all)"),
-        Flag("--max-restarts", "K", partial(whole, 0, 10**9), "start a failed job again, up to K times", 0),
+        Flag("--max-restarts --max_restarts", "K", partial(whole, 0, 10**9), "restart a failed job up to K times", 0),
         Flag("--grace", "SECONDS", partial(seconds, zero=True),
              "the time between a signal and SIGKILL (default: 10; 3 after Ctrl-C, 1 after a failure)"),
         Flag("--stall-warning", "SECONDS", partial(seconds, zero=True),
@@ -106,7 +106,7 @@ FLAGS = {
     ],
     "many hosts, with a launcher on each (they share COLLECTIVES_TOKEN)": [
         Flag("--nnodes", "N", count, "the number of launchers", 1),
-        Flag("--nproc-per-node --nproc_per_node", "N", count, "the number of ranks that this one starts"),
+        Flag("--nproc-per-node --nproc_per_node", "N", count, "how many ranks this one starts (default: 1)"),
         Flag("--node-rank --node_rank", "I", partial(whole, 0, MAX_RANKS - 1), "its own number, from 0", 0),
         Flag("--master-addr --master_addr", "HOST", split_address, "the host of node 0 (default: 127.0.0.1)"),
         Flag("--master-port --master_port", "PORT", partial(whole, 1, 65535), "where it listens (default: 29500)"),

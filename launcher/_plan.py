@@ -37,9 +37,9 @@ def make_plan(options: Options) -> Plan:
     if options.hostfile is not None or options.hosts is not None:
         hosts = _listed_hosts(options, size)
         by_ssh = frozenset(host for host, _ in hosts if not _is_here(host, options))
-    elif options.nnodes > 1 and not options.nproc_per_node:
+    elif options.nnodes > 1 and size and not options.nproc_per_node:
         _refuse("with --nnodes, say how many ranks this node starts: --nproc-per-node N")
-    elif count := options.nproc_per_node or size:
+    elif count := options.nproc_per_node or size or int(options.nnodes > 1):
         hosts = [("localhost", count)]
     else:
         _refuse("say how many ranks to start: -n N")
