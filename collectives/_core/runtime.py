@@ -86,7 +86,7 @@ class Runtime:
         def pause() -> None:
             self.engine.wait([], _PAUSE, False)
 
-        group, members = self.client.shrink(membership.id, membership.members, pause)
+        group, members = self.client.shrink(membership.id, membership.members, pause, membership.timeout)
         return group, tuple(members)
 
     def stop(self) -> None:
