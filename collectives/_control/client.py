@@ -24,6 +24,7 @@ from .threads import program_threads
 _STALL_SECONDS = 0.25  # a shorter wait is not worth a message
 _ANSWER_SECONDS = 1.5  # after which we do without the coordinator
 _GOODBYE_SECONDS = 10.0
+_FOR_EVER = 1e9  # neither JSON nor a lock takes infinity
 _UNASKED_RUNS = 16  # enough to show a mismatch between blocked ranks; an inquiry asks for the rest
 _MAX_TEXT = 1 << 20
 
@@ -51,7 +52,7 @@ class Client:
     def meet(self, card: dict[str, Any]) -> list[dict[str, Any]]:
         """Wait for all ranks, and give their cards in rank order."""
         job = self._job
-        patience = min(job.rendezvous_timeout, 1e9)
+        patience = min(job.rendezvous_timeout, _FOR_EVER)
         self._connection.send(m.Hello(__version__, job.rank, job.size, os.uname().nodename, patience, card))
         # A rank that holds the GIL cannot answer a query, but this handler still shows its stack.
         if signal.getsignal(signal.SIGURG) == signal.SIG_DFL:
@@ -106,14 +107,16 @@ class Client:
             self._unraised.pop(ledger.group, None)
         self._connection.send(m.Closed(*abridge.ledgers([ledger])))
 
-    def shrink(self, group: int, members: tuple[int, ...], pause: Callable[[], object]) -> tuple[int, tuple[int, ...]]:
+    def shrink(
+        self, group: int, members: tuple[int, ...], pause: Callable[[], object], patience: float | None = None
+    ) -> tuple[int, tuple[int, ...]]:
         """The id and the members of the group that succeeds `group`."""
         ticket, members = next(self._tickets), tuple(members)
         wait = Wait(threading.get_ident(), group, members, m.SHRINKING, "shrink()", "", (), 0.0, False)
         with self._news:
             self._answers[ticket], self._shrinking[ticket] = None, (wait, time.monotonic())
         try:
-            self._connection.send(m.Shrink(ticket, group, members))
+            self._connection.send(m.Shrink(ticket, group, members, patience and min(patience, _FOR_EVER)))
             while (answer := self._answers[ticket]) is None:
                 if self._connection.broken:
                     raise self._coordinator_lost()
@@ -135,7 +138,7 @@ class Client:
         for ledger in ledgers:
             self._connection.send(m.Closed(*abridge.ledgers([ledger])))
         # Rank 0 may be kept for as long as the job needs a coordinator on its host.
-        seconds = 1e9 if self._job.rank == 0 else _GOODBYE_SECONDS
+        seconds = _FOR_EVER if self._job.rank == 0 else _GOODBYE_SECONDS
         answer = self._ask(lambda ticket: m.Goodbye(ticket, _crash()), seconds)
         self._connection.close()
         if isinstance(answer, m.Noted) and answer.must_fail:
@@ -262,7 +265,8 @@ class Client:
         if asked or gist != self._reported:
             ledgers = self._ledgers(groups | {wait.group for wait in waits})
             ledgers = abridge.ledgers(ledgers) if groups else abridge.ledgers(ledgers, _UNASKED_RUNS)
-            self._connection.send(m.State(self._query, snapshot, threads, ledgers))
+            exiting = not threading.main_thread().is_alive()
+            self._connection.send(m.State(self._query, snapshot, threads, ledgers, exiting))
         self._reported = gist if waits else None
 
 

@@ -21,7 +21,8 @@ from .stalls import Stalls
 
 _EXIT_NEWS_SECONDS = 0.5  # a launcher's word on an exit says more than the dropped connection, and may come later
 _LAST_WORDS_SECONDS = 0.05
-_EXITING_SECONDS = 1.5  # for a rank that others have lost to print its traceback and exit
+_EXITING_SECONDS = 1.0  # for a rank that others have lost to exit, and so to show whether it failed
+_CRASHING_SECONDS = 5.0  # the same, once it has told us of an uncaught exception
 _UNPRINTED_SECONDS = 5.0  # for a dying rank to exit; one with other threads may never
 _MAX_NOTICES = 256
 
@@ -91,8 +92,8 @@ class Coordinator:
         while (next_rank := chain[-1].culprit) >= 0 and not chain[-1].crash and self.roster[next_rank] not in chain:
             suspect = self.roster[next_rank]
             if suspect.returncode is None and not suspect.host_lost:
-                if now < chain[0].ended + _EXITING_SECONDS:
-                    self._blame_due = chain[0].ended + _EXITING_SECONDS
+                if now < (due := chain[0].ended + (_CRASHING_SECONDS if suspect.crash else _EXITING_SECONDS)):
+                    self._blame_due = min(due, self._blame_due or due)
                     return None
                 break
             if suspect.returncode == 0:
@@ -172,6 +173,7 @@ class Coordinator:
         match message:
             case m.State():
                 member.state, member.heard = message, now
+                member.stacks = [thread for thread in message.threads if thread.stack] or member.stacks
                 for ledger in message.ledgers:
                     self.inquiries.enter(rank, ledger)
             case m.Failed(ticket, failure, known):
@@ -183,8 +185,8 @@ class Coordinator:
                 self.inquiries.enter(rank, ledger, closed=True)
             case m.Raised(case):
                 self.inquiries.raised(case)
-            case m.Shrink(ticket, group, members):
-                self.inquiries.book(group, members).shrinking[rank] = ticket
+            case m.Shrink():
+                self.inquiries.shrink(rank, message, now)
             case m.Notice(text) if text not in self._notices and len(self._notices) < _MAX_NOTICES:
                 self._notices.add(text)
                 self.roster.say(f"collectives: {text.removeprefix('collectives: ')}")

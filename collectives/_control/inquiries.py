@@ -6,7 +6,7 @@ gone. An inquiry asks the members for their ledgers, and never waits longer than
 
 from . import reports
 from .books import Book
-from .messages import Explained, FailGroup, Report, Shrunk
+from .messages import Explained, FailGroup, Report, Shrink, Shrunk
 from .records import Cause, Failure, Ledger
 from .roster import Roster
 
@@ -20,6 +20,7 @@ class Inquiries:
         self._roster, self._min_ranks = roster, min_ranks
         self._due: dict[int, Book] = {}  # with news, or with an inquiry that is going on
         self._unused: dict[int, None] = {}  # groups that some members closed without a call, and others may never make
+        self._shrink_limits: dict[tuple[int, Shrink], float] = {}  # deadlines by rank and call
         self._unnoticed: list[Report] = []
         self._unfinished: list[Report] = []  # members that ended after different numbers of collectives
 
@@ -48,6 +49,11 @@ class Inquiries:
         book.shrinking.pop(rank, None)
         self._roster.send([rank], FailGroup(group, report))
 
+    def shrink(self, rank: int, call: Shrink, now: float) -> None:
+        self.book(call.group, call.members).shrinking[rank] = call.ticket
+        if call.patience is not None:
+            self._shrink_limits[rank, call] = now + call.patience
+
     def raised(self, group: int) -> None:
         if group in self.books:
             self.books[group].noticed = True
@@ -67,8 +73,8 @@ class Inquiries:
         return self._unnoticed + ([] if any(member.failed for member in self._roster) else self._unfinished)
 
     def deadline(self) -> float | None:
-        books = self._due.values()
-        return min((min((t for _, t in b.questions.values()), default=b.deadline) for b in books), default=None)
+        times = [min((t for _, t in book.questions.values()), default=book.deadline) for book in self._due.values()]
+        return min([*times, *self._shrink_limits.values()], default=None)
 
     def advance(self, now: float) -> None:
         for group, book in list(self._due.items()):
@@ -76,6 +82,17 @@ class Inquiries:
             if self._inquire(book, now):
                 del self._due[group]
                 self._settle(book)
+        self._time_out_shrinks(now)
+
+    def _time_out_shrinks(self, now: float) -> None:
+        """Their limits are kept here, so that no rank gives up on a group that the others are given."""
+        for (rank, call), deadline in list(self._shrink_limits.items()):
+            book = self.books.get(call.group)
+            if not book or book.shrinking.get(rank) != call.ticket:
+                del self._shrink_limits[rank, call]
+            elif now >= deadline:
+                self._explain(rank, call.ticket, reports.slow_to_shrink(rank, call, self._undecided(book)))
+                del self._shrink_limits[rank, call], book.shrinking[rank]
 
     def _undecided(self, book: Book) -> tuple[int, ...]:
         return tuple(r for r in book.members if not (r in book.shrinking or r in book.closed or self._roster[r].gone))

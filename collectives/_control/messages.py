@@ -54,6 +54,7 @@ class State(NamedTuple):
     snapshot: Snapshot
     threads: list[Thread]
     ledgers: list[Ledger]  # of the groups that it waits on or was asked about
+    exiting: bool = False  # its program has ended, and it is delivering what it sent
 
 
 class Failed(NamedTuple):
@@ -76,6 +77,7 @@ class Shrink(NamedTuple):
     ticket: int
     group: int
     members: tuple[int, ...]
+    patience: float | None = None
 
 
 class Notice(NamedTuple):
@@ -160,6 +162,6 @@ def fits(message: FromRank, size: int) -> bool:
             lists = [failure.members, () if failure.peer == -1 else (failure.peer,), ledger.members if ledger else ()]
         case Closed(ledger):
             lists = [ledger.members]
-        case Shrink(_, _, members):
+        case Shrink(members=members):
             lists = [members]
     return all(min(ranks) >= 0 and max(ranks) < size for ranks in lists if ranks)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from .messages import Dying, FailGroup, Lost, Query, Shrunk, State, ToRank
+from .messages import Dying, FailGroup, Lost, Query, Shrunk, State, Thread, ToRank
 from .records import Wait
 
 
@@ -31,6 +31,7 @@ class Member:
         self.card: dict[str, Any] = {}
         self.state: State | None = None
         self.heard = 0.0  # when `state` came
+        self.stacks: list[Thread] = []  # from the latest state that had any
         self.asked = 0  # the latest query that it was sent
         self.culprit = -1  # named by the last error that it was given
         self.dying: Dying | None = None
@@ -45,6 +46,10 @@ class Member:
     @property
     def gone(self) -> bool:
         return self.left or self.returncode is not None or self.dropped or self.host_lost
+
+    @property
+    def going(self) -> bool:
+        return self.gone or bool(self.state and self.state.exiting)
 
     @property
     def connected(self) -> bool:

@@ -165,6 +165,25 @@ def test_shrink_waits_until_each_member_has_called_closed_or_gone():
     assert job.got(4, m.Shrunk) == [answer]
 
 
+def test_a_rank_whose_shrink_timed_out_counts_only_when_it_calls_again():
+    job = Simulation(2)
+    job.send(0, m.Shrink(7, 0, job.everyone, patience=2))
+    job.wait(3)
+    assert (job.error(0).kind, job.error(0).ranks) == ("JobTimeoutError", (1,))
+    job.send(1, m.Shrink(7, 0, job.everyone))
+    assert not job.got(1, m.Shrunk)
+    job.send(0, m.Shrink(8, 0, job.everyone))
+    assert job.got(1, m.Shrunk)[0].members == (0, 1)
+
+
+def test_a_rank_that_is_still_delivering_at_exit_is_not_taken_for_a_broken_network():
+    job = Simulation(2)
+    job.states[1] = job.state()._replace(exiting=True)
+    job.fail(0, Cause.LOST, peer=1)
+    job.wait(1)
+    assert job.error(0).text.startswith("rank 1 has exited")
+
+
 def test_shrink_fails_when_the_launcher_is_about_to_end_the_job():
     job = Simulation(2, min_ranks=2)
     job.exit(1, -9)

@@ -73,7 +73,7 @@ def test_a_rank_in_shrink_can_be_part_of_a_deadlock():
     job.block(0, on=[], text="shrink()", number=m.SHRINKING)
     job.block(1, on=[0], group=5)
     job.wait(1)
-    assert "shrink() waits for rank 1" in job.error(0).text
+    assert "shrink() in the world waits for rank 1" in job.error(0).text
 
 
 def test_a_stall_is_reported_once_and_names_the_thread_in_the_way_of_a_proof():

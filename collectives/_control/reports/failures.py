@@ -1,0 +1,144 @@
+"""Reports on ranks that are lost or late."""
+
+from collections.abc import Collection, Mapping
+
+from ..books import Book
+from ..job import Job
+from ..messages import RENDEZVOUS, Report, Shrink
+from ..records import Cause, Failure
+from ..roster import Member, Roster
+from ..wording import Row, in_group, name_ranks, table
+from .parts import SAME_ORDER, compose, doing, fate_of, fates_of
+
+_TO_SURVIVE = "To go on without a lost rank, run with --min-ranks, catch this error and call shrink()."
+
+
+def failure(book: Book, rank: int, origin: Failure, roster: Roster) -> Report:
+    """For a group whose trouble began when `origin` befell `rank`."""
+    calls = {each: (failed.site, failed.text) for each, failed in sorted(book.failures.items())}
+    waiting = [each for each in book.members if each not in calls]
+    calls |= {
+        each: (wait.site, wait.text) for each in waiting for wait in roster[each].waits if wait.group == book.group
+    }
+    if origin.cause is Cause.TIMEOUT:
+        return _timeout(book, rank, origin, calls, roster)
+    if origin.cause in (Cause.LOST, Cause.ABANDONED) and origin.peer >= 0:
+        return _lost(book, rank, origin, calls, roster)
+    return unaided(rank, origin, calls)
+
+
+def _timeout(book: Book, rank: int, origin: Failure, calls: dict[int, Row], roster: Roster) -> Report:
+    if origin.number:
+        late = [each for each in book.members if each not in calls and book.calls_of(each) < origin.number]
+    else:
+        late = [each for each in book.members if each != rank and origin.peer == -1]
+    late = late or [peer for peer in [origin.peer] if peer >= 0]
+    rows = [*calls.items(), *((r, row) for r in late if r not in calls for row in doing(roster[r], book.query))]
+    return unaided(rank, origin, rows=rows, late=late)
+
+
+def _lost(book: Book, rank: int, origin: Failure, calls: dict[int, Row], roster: Roster) -> Report:
+    peer, where = roster[origin.peer], in_group(book.group, book.members)
+    # Ranks that went because they had lost another are not the news.
+    lost = [each for each in (roster[r] for r in book.members) if each.gone and each.failed and each.culprit < 0]
+    if peer.culprit >= 0 and not peer.crash and roster[peer.culprit].failed and roster[peer.culprit] not in lost:
+        lost.append(roster[peer.culprit])
+    if peer.going and peer not in lost and (peer.culprit < 0 or peer.crash or not lost):
+        lost.append(peer)
+    lost.sort(key=lambda member: member is not peer)
+    if lost:
+        head = f"{fates_of(lost)}, while others{where} needed {'it' if len(lost) == 1 else 'them'}."
+        advice = (
+            _TO_SURVIVE if lost[0].failed else f"{SAME_ORDER}\nLook for a loop that it left early, or a missing send."
+        )
+    elif origin.cause is Cause.LOST:
+        head = f"rank {rank} lost its connection to rank {peer.rank} on host {peer.host}."
+        advice = "That rank still runs. Check the network and any firewall between the hosts."
+    else:
+        deed = "called shrink() on" if peer.rank in book.shrinking else "closed"
+        head = f"rank {peer.rank} {deed} a group while others{where} needed it."
+        advice = "A rank may give a group up only after its part in all of the group's calls."
+    ranks = [member.rank for member in lost or [peer]]
+    rows = [(each, row) for each, row in calls.items() if each not in ranks]
+    for each in ranks:
+        if last := book.call(each, book.calls_of(each)):
+            rows.append((each, (last.site, f"{last.text} was its last known collective")))
+    return compose("PeerLostError", [head, *table(rows), origin.detail, advice], ranks, book.group, ranks[0])
+
+
+def unaided(
+    rank: int,
+    failure: Failure,
+    calls: Mapping[int, Row] | None = None,
+    rows: Collection[tuple[int, Row]] = (),
+    late: Collection[int] = (),
+) -> Report:
+    """What a failure shows by itself, which is all that a rank has if the coordinator is silent."""
+    peers = list(late) or [peer for peer in [failure.peer] if peer >= 0]
+    peer, where = name_ranks(peers) if peers else "any other rank", in_group(failure.group, failure.members)
+    shown = table(rows or (calls or {rank: (failure.site, failure.text)}).items())
+    match failure.cause:
+        case Cause.MISMATCH:
+            head = f"rank {rank} disagrees with {peer} on collective #{failure.number}{where}."
+            return compose("MismatchError", [head, *shown, SAME_ORDER], [rank, *peers], failure.group)
+        case Cause.UNFIT:
+            head = f"the out of rank {rank} does not fit what {peer} sent in collective #{failure.number}{where}."
+            lines = [head, *shown, failure.detail, "Give out the shape and dtype of the result, or leave it out."]
+            return compose("MismatchError", lines, [rank, *peers], failure.group)
+        case Cause.TIMEOUT:
+            head = f"rank {rank} waited for {peer}{where} beyond the limit of {failure.detail.removesuffix(' s')} s."
+            lines = [head, *shown, "If that is only slow, give init() a larger timeout, or none."]
+            return compose("JobTimeoutError", lines, peers, failure.group)
+        case Cause.LOCAL:
+            head = f"rank {rank} gave up{where} after {failure.detail}."
+            return compose("PeerLostError", [head, *shown, "Call shrink() to go on."], [rank], failure.group, rank)
+    head = f"rank {rank} lost {peer}{where}, which {'has ended' if failure.cause is Cause.LOST else 'gave up'}."
+    return compose("PeerLostError", [head, *shown, failure.detail], peers, failure.group, failure.peer)
+
+
+def too_few(group: int, failed: list[Member], min_ranks: int) -> Report:
+    lines = [
+        f"{fates_of(failed)}, and shrink() cannot go on, because the job needs {min_ranks} ranks.",
+        "To let it go on with fewer, give --min-ranks a smaller number.",
+    ]
+    culprit = max(failed, key=lambda member: (member.culprit < 0, member.ended)).rank
+    return compose("PeerLostError", lines, [member.rank for member in failed], group, culprit)
+
+
+def slow_to_shrink(rank: int, call: Shrink, late: Collection[int]) -> Report:
+    lines = [
+        f"rank {rank} waited in shrink() for {name_ranks(late)} beyond the limit of {call.patience:g} s.",
+        "Every member that is alive must call shrink(). You may call it again.",
+    ]
+    return compose("JobTimeoutError", lines, late, call.group)
+
+
+def coordinator_lost(job: Job, host: str) -> Report:
+    if not host:
+        lines = [
+            f"rank {job.rank} cannot reach its coordinator at {job.coordinator}.",
+            "Its job may have ended, a firewall may block the port, or the coordinator may hold another secret.",
+        ]
+    else:
+        lines = [
+            f"rank {job.rank} lost the coordinator on host {host} ({job.coordinator}).",
+            "It was killed, or its host became unreachable. A job cannot go on without it: start the job again.",
+        ]
+    return compose("PeerLostError", lines, [0], RENDEZVOUS)
+
+
+def lost_before_meeting(member: Member) -> Report:
+    lines = [
+        f"rank {member.rank} {fate_of(member)} before all ranks had met in init().",
+        "Every rank of a job must call init()." * (not member.failed),
+    ]
+    return compose("PeerLostError", lines, [member.rank], RENDEZVOUS, member.rank)
+
+
+def never_arrived(missing: Collection[int], seconds: float) -> Report:
+    lines = [
+        f"{name_ranks(missing)} did not reach init() within {seconds:g} s.",
+        "Check that every node was started and can reach this one. If ranks are only slow to start, raise",
+        "--rendezvous-timeout, or the timeout of init().",
+    ]
+    return compose("JobTimeoutError", lines, missing, RENDEZVOUS)

@@ -1,0 +1,69 @@
+"""Reports on ranks whose ledgers disagree."""
+
+from ..books import FORGOTTEN, Book
+from ..messages import Report
+from ..records import Calls
+from ..roster import Member, Roster
+from ..wording import agree, by_value, in_group, name_ranks, table
+from .parts import SAME_ORDER, compose, fate_of
+
+_REMEDIES = {
+    "dtype": "Convert the arrays to one dtype first, with astype().",
+    "shape": "Pad the short array, or reduce it to a fixed shape first.",
+    "op": "Pass the same op everywhere.",
+    "root": "The root is a rank within the group: pass the same number everywhere.",
+}
+
+
+def mismatch(book: Book, number: int, roster: Roster) -> Report:
+    where = in_group(book.group, book.members)
+    if number == FORGOTTEN:
+        return _forgotten_mismatch(book, where)
+    calls = {rank: call for rank in book.members if (call := book.call(rank, number))}
+    absent = [rank for rank in book.members if rank not in calls]
+    sides = by_value({rank: call.check for rank, call in calls.items()})
+    rows = [(rank, (calls[rank].site, calls[rank].text)) for side in sides for rank in side]
+    rows += [(rank, ("", _absence(book, roster[rank], number))) for rank in absent]
+    if len(sides) > 1:
+        few = [rank for side in sides[:-1] for rank in side]
+        head = f"{agree(few, 'disagrees', 'disagree')} with {name_ranks(sides[-1])} on collective #{number}{where}."
+        advice, involved = _advice([calls[side[0]] for side in sides]), list(calls)
+    else:
+        behind = [rank for rank in absent if book.calls_of(rank) < number]
+        head = f"{name_ranks(behind or absent)} never made collective #{number}{where}, as others did."
+        advice, involved = [SAME_ORDER, "Look for a loop or a branch that depends on the rank."], list(book.members)
+    return compose("MismatchError", [head, *table(rows), *advice], involved, book.group)
+
+
+def _absence(book: Book, member: Member, number: int) -> str:
+    calls = book.calls_of(member.rank)
+    if calls >= number:
+        return f"has gone on to collective #{calls}, and no longer remembers this one"
+    if member.left and member.rank not in book.ledgers:
+        return "exited, and never made this group"
+    if member.rank in book.closed:
+        return f"closed the group or exited after {calls} collective{'s' * (calls != 1)}"
+    return fate_of(member) if member.gone else "had not reached it"
+
+
+def _advice(calls: list[Calls]) -> list[str]:
+    differing = [term for term in ("call", *_REMEDIES) if len({call.terms.get(term) for call in calls}) > 1]
+    if not differing or "call" in differing:
+        return [SAME_ORDER, "Look for a call that only some ranks make, or a loop that some leave early."]
+    name = calls[0].terms.get("call", "A collective")
+    return [f"{name} needs the same {' and '.join(differing)} on every rank.", *map(_REMEDIES.__getitem__, differing)]
+
+
+def _forgotten_mismatch(book: Book, where: str) -> Report:
+    head = f"{name_ranks(book.ledgers)} disagreed on a collective{where}, too long ago to say which. Their last were:"
+    last = {rank: call for rank in sorted(book.ledgers) if (call := book.call(rank, book.calls_of(rank)))}
+    rows = [(rank, (call.site, f"#{book.calls_of(rank)} {call.text}")) for rank, call in last.items()]
+    advice = "Look for a call in which two ranks both took themselves for the root."
+    return compose("MismatchError", [head, *table(rows), SAME_ORDER, advice], book.ledgers, book.group)
+
+
+def unnoticed(found: list[Report]) -> str:
+    if not found:
+        return ""
+    more = f" {len(found) - 1} more groups ended in a mismatch too." * (len(found) > 1)
+    return f"{found[0].kind}: {found[0].text}\nNo call raised this error: it showed only at close or exit.{more}"

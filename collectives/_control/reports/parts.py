@@ -1,0 +1,58 @@
+"""What several reports say of a rank or a wait."""
+
+from collections.abc import Collection
+
+from ..messages import Report
+from ..records import Wait
+from ..roster import Member
+from ..wording import Row, by_value, fate, in_group, name_ranks
+
+SAME_ORDER = "Every member of a group must make the same collectives on it, in the same order."
+
+
+def compose(kind: str, lines: list[str], ranks: Collection[int], case: int, culprit: int = -1) -> Report:
+    return Report(kind, "\n".join(filter(None, lines)), tuple(sorted(set(ranks))), case, culprit)
+
+
+def fate_of(member: Member) -> str:
+    if member.host_lost:
+        return f"became unreachable with host {member.host}"
+    if member.crash:
+        return f"raised {member.crash}"
+    if member.dying:
+        return f"ended with a {member.dying.text.partition(':')[0]}"
+    if member.returncode is not None:
+        return fate(member.returncode)
+    return "has exited" if member.left or not member.gone else f"on host {member.host} was killed or became unreachable"
+
+
+def fates_of(members: list[Member]) -> str:
+    fates = {member.rank: fate_of(member) for member in members}
+    return ", and ".join(f"{name_ranks(side)} {_plural(fates[side[0]], len(side))}" for side in sorted(by_value(fates)))
+
+
+def _plural(text: str, count: int) -> str:
+    return text if count == 1 else text.replace("was ", "were ", 1).replace("has ", "have ", 1)
+
+
+def doing(member: Member, query: int, waits: list[Wait] | None = None, silent: bool = False) -> list[Row]:
+    if member.gone:
+        return [("", fate_of(member))]
+    if member.peer is None:
+        return [("", "has not called init()")]
+    if silent or not member.answered(query) or member.state is None:
+        return [("", "does not answer: it holds the GIL, or is stopped")]
+    waits = member.waits if waits is None else waits
+    threads, waiting = member.state.threads, {wait.thread for wait in waits}
+    rows = [wait_row(wait, in_group(wait.group, wait.members)) for wait in waits]
+    for thread in threads:
+        if not (thread.in_library and thread.ident in waiting):
+            subject = f"thread {thread.name} " * (len(threads) > 1)
+            rows.append((thread.site, f"{subject}is {'in a call' if thread.in_library else 'outside the library'}"))
+    return rows
+
+
+def wait_row(wait: Wait, place: str) -> Row:
+    number = f", collective #{wait.number}" * (wait.number > 0)
+    whom = name_ranks(wait.on) if wait.on else "a message"
+    return wait.site, f"{wait.text}{number}{place}{',' * bool(number)} waits for {whom}"

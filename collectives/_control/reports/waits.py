@@ -1,0 +1,54 @@
+"""Reports on who waits for whom."""
+
+from collections.abc import Collection, Mapping
+
+from ..messages import Report
+from ..records import Wait
+from ..roster import Roster
+from ..wording import agree, in_groups, name_ranks, table
+from .parts import compose, doing, wait_row
+
+
+def deadlock(waits: Mapping[int, list[Wait]]) -> Report:
+    every = [wait for its_waits in waits.values() for wait in its_waits]
+    head = f"{agree(waits, 'waits for itself', 'wait for each other')}, so none of these calls can ever return."
+    places = in_groups({wait.group: wait.members for wait in every})
+    rows = [(rank, wait_row(wait, places[wait.group])) for rank in sorted(waits) for wait in waits[rank]]
+    if len(places) > 1:
+        advice = (
+            "They wait on different groups. Make each call on the same group, and in the same order, on every rank."
+        )
+    elif any(wait.number for wait in every):
+        advice = "A rank cannot send while it waits in a collective. Put the calls in the same order on every rank."
+    else:
+        advice = "No matching message was sent. Check sources and tags, send before you receive, or use sendrecv()."
+    return compose("DeadlockError", [head, *table(rows), advice], waits, every[0].group)
+
+
+def stall(waits: Mapping[int, list[Wait]], roster: Roster) -> str:
+    seconds = max((wait.seconds for its_waits in waits.values() for wait in its_waits), default=0)
+    who = agree([rank for rank in waits if waits[rank]], "has", "have")
+    head = f"collectives: {who} been waiting for up to {round(seconds, 0 if seconds >= 10 else 1):g} s."
+    return "\n".join([f"{head} The job goes on.", *_overview(waits, roster)])
+
+
+def stacks(waits: Mapping[int, list[Wait]], roster: Roster) -> str:
+    lines = ["collectives: what each rank is doing. The job goes on.", *_overview(waits, roster)]
+    ranks_by_stack: dict[tuple[str, str], list[int]] = {}
+    for member in roster:
+        for thread in member.stacks if member.connected and member.rank in waits else ():
+            ranks_by_stack.setdefault((thread.name, thread.stack.rstrip()), []).append(member.rank)
+    for (name, stack), ranks in ranks_by_stack.items():
+        lines += [f"Stack of {name_ranks(ranks)}, thread {name} (most recent call last):", stack]
+    if silent := [member.rank for member in roster if member.rank not in waits]:
+        lines.append(f"Stack of {name_ranks(silent)}, printed by a signal handler as soon as that can run:")
+    return "\n".join(lines)
+
+
+def _overview(waits: Mapping[int, list[Wait]], roster: Roster) -> list[str]:
+    """`waits` has an entry for every rank but those that do not answer."""
+    return table((m.rank, row) for m in roster for row in doing(m, 0, waits.get(m.rank), silent=m.rank not in waits))
+
+
+def slow_to_arrive(missing: Collection[int], seconds: float) -> str:
+    return f"collectives: for {seconds:g} s the other ranks have waited in init() for {name_ranks(missing)}."
