@@ -7,6 +7,12 @@ import numpy as np
 
 from .._engine.interface import Array
 
+_IN_ML_DTYPES = ("bfloat16", "float8_")  # torch and ml_dtypes give these the same names
+
+
+def loaded() -> bool:
+    return "torch" in sys.modules
+
 
 def is_tensor(value: Any) -> bool:
     tensor_type = getattr(sys.modules.get("torch"), "Tensor", None)
@@ -22,21 +28,28 @@ def to_array(tensor: Any, name: str) -> Array:
     if name == "out" and (tensor.is_conj() or tensor.is_neg()):
         raise ValueError("out is a conjugated or negated view, which cannot be written through")
     tensor = tensor.detach().resolve_conj().resolve_neg()
+    kind = str(tensor.dtype).removeprefix("torch.")
+    foreign = kind.startswith(_IN_ML_DTYPES)
     try:
-        array: Array = (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
-    except (TypeError, RuntimeError) as error:
-        raise TypeError(f"{name} is a tensor of {tensor.dtype} that numpy cannot hold: {error}") from None
-    if tensor.dtype != torch.bfloat16:
+        if foreign:
+            tensor = tensor.view(getattr(torch, f"int{8 * tensor.itemsize}"))
+        if type(tensor) is torch.Tensor:
+            # numpy() forbids for ever to resize the storage that it is called on, so it gets one that borrows the memory.
+            tensor = torch.from_dlpack(torch.to_dlpack(tensor))
+        array: Array = tensor.numpy()
+    except (TypeError, RuntimeError, BufferError) as error:
+        raise TypeError(f"{name} is a tensor of {kind} that numpy cannot hold: {error}") from None
+    if not foreign:
         return array
     try:
         import ml_dtypes
     except ImportError:
-        raise TypeError(f"{name} is a bfloat16 tensor, which needs the package ml_dtypes") from None
-    return array.view(ml_dtypes.bfloat16)
+        raise TypeError(f"{name} is a {kind} tensor, which needs the package ml_dtypes") from None
+    return array.view(getattr(ml_dtypes, kind))
 
 
 def from_array(array: Array) -> Any:
-    torch = sys.modules["torch"]
-    if array.dtype.type.__name__ == "bfloat16":
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    torch, kind = sys.modules["torch"], array.dtype.type.__name__
+    if kind.startswith(_IN_ML_DTYPES):
+        return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, kind))
     return torch.from_numpy(array)
