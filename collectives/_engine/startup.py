@@ -127,9 +127,10 @@ def _start_portable(
     addresses = [join_address(card["address"], card["port"]) for card in cards]
     engine = Engine(job.rank, job.size, Wire(job.rank, listener, [f"tcp://{at}" for at in addresses], job.secret))
     deadline = time.monotonic() + job.host_timeout
-    while silent := engine.await_hellos(0.05) - client.lost():
+    while missing := (unmade := engine.await_hellos(0.05)).keys() - client.lost():
         if time.monotonic() > deadline:
             engine.stop()
-            text = f"Rank {min(silent)} cannot reach rank {job.rank} at {addresses[job.rank]}"
-            raise lost_while_starting(job, client, min(silent), f"{text}: nothing came within {job.host_timeout:g} s.")
+            caller, called = unmade[min(missing)]
+            text = f"Rank {caller} cannot reach rank {called} at {addresses[called]}"
+            raise lost_while_starting(job, client, min(missing), f"{text}: no answer within {job.host_timeout:g} s.")
     return engine, FRAME_BYTES

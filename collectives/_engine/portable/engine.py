@@ -25,8 +25,8 @@ class Engine:
         self.lock = threading.Condition()
         self.busy: set[Port] = set()
         self.ended: set[int] = set()
-        self._silent = set(range(size)) - {rank}
-        self._peers = sorted(self._silent)
+        self._peers = [peer for peer in range(size) if peer != rank]
+        self._silent, self._ungreeted = set(self._peers), set(self._peers)
         self._wire = wire
         self._ports: dict[int, Port] = {}
         self._lost: set[int] = set()
@@ -39,11 +39,12 @@ class Engine:
         self._thread = threading.Thread(target=self._serve, name="collectives-engine", daemon=True)
         self._thread.start()
 
-    def await_hellos(self, seconds: float) -> set[int]:
-        """The peers that have not been heard from yet."""
+    def await_hellos(self, seconds: float) -> dict[int, tuple[int, int]]:
+        """For each peer that is not yet connected both ways: which of us two has not reached the other."""
         with self.lock:
-            self.lock.wait_for(lambda: not self._silent, seconds)
-            return set(self._silent)
+            self.lock.wait_for(lambda: not self._silent and not self._ungreeted, seconds)
+            unheard = {peer: (peer, self.rank) for peer in self._silent}
+            return unheard | {peer: (self.rank, peer) for peer in self._ungreeted}
 
     def open(self, group: int, members: Sequence[int]) -> Port:
         with self.lock:
@@ -118,24 +119,29 @@ class Engine:
         poller.register(self._bell.fileno(), zmq.POLLIN)
         if self._wire:
             poller.register(self._wire.incoming, zmq.POLLIN)
-        self._tell_everyone(Kind.HELLO)
+            for push in self._wire.outgoing.values():
+                poller.register(push, zmq.POLLOUT)
         while not self._stopping:
             if self._bell.fileno() in dict(poller.poll()):
                 self._bell.recv(4096)
             with self.lock:
+                self._greet(poller)
                 self._take_in()
                 self._advance()
                 self._changed = False
                 self.lock.notify_all()
-        self._tell_everyone(Kind.FAREWELL)
+        with self.lock:
+            for peer in self._peers:
+                self.transmit(peer, Frame(Kind.FAREWELL, self.rank))
         if self._wire:
             patience = -1 if self._drained else _HASTY_EXIT_MILLISECONDS
             self._wire.close({peer: 0 if peer in self.ended else patience for peer in self._peers})
 
-    def _tell_everyone(self, kind: Kind) -> None:
-        with self.lock:
-            for peer in self._peers:
-                self.transmit(peer, Frame(kind, self.rank))
+    def _greet(self, poller: zmq.Poller) -> None:
+        for peer in list(self._ungreeted):
+            if self._wire and self.transmit(peer, Frame(Kind.HELLO, self.rank)):
+                self._ungreeted.remove(peer)
+                poller.unregister(self._wire.outgoing[peer])
 
     def _take_in(self) -> None:
         for frame in self._wire.arrivals() if self._wire else ():

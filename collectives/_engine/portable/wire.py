@@ -52,21 +52,22 @@ class Wire:
         self.incoming.use_fd = listener.detach()
         self.incoming.bind(endpoints[rank])
 
-        self._outgoing: dict[int, zmq.Socket[Any]] = {}
+        self.outgoing: dict[int, zmq.Socket[Any]] = {}
         for peer, endpoint in enumerate(endpoints):
             if peer != rank:
-                push = self._outgoing[peer] = self._context.socket(zmq.PUSH)
+                push = self.outgoing[peer] = self._context.socket(zmq.PUSH)
                 push.curve_serverkey, push.curve_publickey, push.curve_secretkey = public, public, private
                 push.sndhwm = 0
                 push.reconnect_ivl = -1  # a second connection could silently skip frames
+                push.immediate = True  # or frames for a peer that has gone stay queued, and closing waits for ever
                 push.ipv6 = "[" in endpoint
                 push.connect(endpoint)
 
     def send(self, peer: int, frame: Frame) -> bool:
-        """Queue a copy of the frame. False if the connection is gone."""
+        """Queue a copy of the frame. False if the connection is gone, or not made yet."""
         pieces = [part[at : at + PART_BYTES] for part in frame.parts for at in range(0, len(part), PART_BYTES)]
         try:
-            self._outgoing[peer].send_multipart([_HEADER.pack(*frame[:6]) + frame.description, *pieces], zmq.DONTWAIT)
+            self.outgoing[peer].send_multipart([_HEADER.pack(*frame[:6]) + frame.description, *pieces], zmq.DONTWAIT)
         except zmq.Again:
             return False
         return True
@@ -80,6 +81,6 @@ class Wire:
     def close(self, patience: dict[int, int]) -> None:
         """Wait for what is queued to each peer for that many milliseconds, or with -1 until it is out."""
         self.incoming.close(0)
-        for peer, push in self._outgoing.items():
+        for peer, push in self.outgoing.items():
             push.close(patience[peer])
         self._context.term()
