@@ -99,7 +99,9 @@ class Client:
             return self._coordinator_lost()
         from .reports import unaided
 
-        return _to_error(unaided(self._job.rank, failure))
+        report = unaided(self._job.rank, failure)
+        silence = f"\nThe coordinator on host {self._coordinator_host}, which would know more, does not answer."
+        return _to_error(report._replace(text=report.text + silence * bool(seconds)))
 
     def closed(self, ledger: Ledger) -> None:
         self._tell_raised()

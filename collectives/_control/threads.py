@@ -28,10 +28,15 @@ def program_threads(stacks: bool) -> list[Thread]:
 
 
 def _describe(ident: int, name: str, top: FrameType | None, with_stack: bool) -> Thread:
-    frames = [frame for frame in _outwards(top) if _package(frame) not in _BLOCKING_MODULES]
-    in_library = bool(frames) and frames[0].f_code.co_filename.startswith(_LIBRARY)
-    sites = (f"{f.f_code.co_filename}:{f.f_lineno}" for f in frames if not f.f_code.co_filename.startswith(_LIBRARY))
-    return Thread(ident, name, in_library, next(sites, ""), _stack(top) if with_stack and top else "")
+    frames = list(_outwards(top))
+    # How many of the innermost frames are the library's, or belong to what it sleeps in.
+    depth = next(
+        (n for n, f in enumerate(frames) if not _is_ours(f) and _package(f) not in _BLOCKING_MODULES), len(frames)
+    )
+    entry = max((index for index in range(depth) if _is_ours(frames[index])), default=None)
+    users = (f for f in frames[depth:] if not _is_ours(f) and _package(f) not in (*_BLOCKING_MODULES, "torch"))
+    site = next((f"{frame.f_code.co_filename}:{frame.f_lineno}" for frame in users), "")
+    return Thread(ident, name, entry is not None, site, _stack(frames[entry or 0]) if with_stack and frames else "")
 
 
 def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
@@ -40,20 +45,15 @@ def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def _is_ours(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(_LIBRARY)
+
+
 def _package(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
-def _stack(top: FrameType) -> str:
-    """As a traceback shows it, down to the program's call of the library."""
+def _stack(innermost: FrameType) -> str:
     import traceback
 
-    frames = traceback.extract_stack(top, _DEEPEST_STACK)
-    ours = [index for index, frame in enumerate(frames) if frame.filename.startswith(_LIBRARY)]
-    if ours and not any(map(_is_programs, list(_outwards(top))[: len(frames) - ours[0]])):
-        del frames[ours[0] + 1 :]
-    return "".join(frames.format())
-
-
-def _is_programs(frame: FrameType) -> bool:
-    return not frame.f_code.co_filename.startswith(_LIBRARY) and _package(frame) not in _BLOCKING_MODULES
+    return "".join(traceback.format_stack(innermost, _DEEPEST_STACK))

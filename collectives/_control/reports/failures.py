@@ -15,16 +15,19 @@ _TO_SURVIVE = "To go on without a lost rank, run with --min-ranks, catch this er
 
 def failure(book: Book, rank: int, origin: Failure, roster: Roster) -> Report:
     """For a group whose trouble began when `origin` befell `rank`."""
-    calls = {each: (failed.site, failed.text) for each, failed in sorted(book.failures.items())}
-    waiting = [each for each in book.members if each not in calls]
-    calls |= {
-        each: (wait.site, wait.text) for each in waiting for wait in roster[each].waits if wait.group == book.group
-    }
+    calls = {each: row for each in sorted(book.members) if (row := _call_of(book, roster[each], origin.number))}
     if origin.cause is Cause.TIMEOUT:
         return _timeout(book, rank, origin, calls, roster)
     if origin.cause in (Cause.LOST, Cause.ABANDONED) and origin.peer >= 0:
         return _lost(book, rank, origin, calls, roster)
     return unaided(rank, origin, calls)
+
+
+def _call_of(book: Book, member: Member, number: int) -> Row | None:
+    """The call in which it failed, or waits, or else its side of collective `number`."""
+    waits = (wait for wait in member.waits if wait.group == book.group)
+    call = book.failures.get(member.rank) or next(waits, None) or book.call(member.rank, number)
+    return (call.site, call.text) if call else None
 
 
 def _timeout(book: Book, rank: int, origin: Failure, calls: dict[int, Row], roster: Roster) -> Report:
@@ -53,7 +56,10 @@ def _lost(book: Book, rank: int, origin: Failure, calls: dict[int, Row], roster:
         )
     elif origin.cause is Cause.LOST:
         head = f"rank {rank} lost its connection to rank {peer.rank} on host {peer.host}."
-        advice = "That rank still runs. Check the network and any firewall between the hosts."
+        sign = (
+            "That rank still runs" if peer.answered(book.query) else "That rank does not answer the coordinator either"
+        )
+        advice = f"{sign}. Check the host, the network, and any firewall."
     else:
         deed = "called shrink() on" if peer.rank in book.shrinking else "closed"
         head = f"rank {peer.rank} {deed} a group while others{where} needed it."

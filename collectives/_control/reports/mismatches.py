@@ -11,6 +11,9 @@ _REMEDIES = {
     "dtype": "Convert the arrays to one dtype first, with astype().",
     "shape": "Pad the short array, or reduce it to a fixed shape first.",
     "op": "Pass the same op everywhere.",
+    "axis": "Pass the same axes, and the same uneven=, everywhere.",
+    "keys": "Every rank's container must have the same keys, or the same length.",
+    "grid": "Pass the same shape, and the same periodic=, everywhere.",
     "root": "The root is a rank within the group: pass the same number everywhere.",
 }
 

@@ -29,7 +29,9 @@ def stall(waits: Mapping[int, list[Wait]], roster: Roster) -> str:
     seconds = max((wait.seconds for its_waits in waits.values() for wait in its_waits), default=0)
     who = agree([rank for rank in waits if waits[rank]], "has", "have")
     head = f"collectives: {who} been waiting for up to {round(seconds, 0 if seconds >= 10 else 1):g} s."
-    return "\n".join([f"{head} The job goes on.", *_overview(waits, roster)])
+    awaited = {rank for its_waits in waits.values() for wait in its_waits for rank in wait.on if not waits.get(rank)}
+    ends = [f"In the end they wait for {name_ranks(awaited)}."] if awaited else []
+    return "\n".join([f"{head} The job goes on.", *_overview(waits, roster), *ends])
 
 
 def stacks(waits: Mapping[int, list[Wait]], roster: Roster) -> str:
