@@ -3,7 +3,6 @@
 Bad input is a ValueError whose text can be shown to the user as it is.
 """
 
-import errno
 import os
 import re
 import socket
@@ -37,20 +36,6 @@ def parse_ports(text: str) -> tuple[int, int]:
     if not match or not 0 < int(match[1]) <= int(match[2]) <= 65535:
         raise ValueError(f"{text!r} is no range of ports: write first-last, between 1 and 65535, as in 50000-50100")
     return int(match[1]), int(match[2])
-
-
-def listen(address: str, ports: tuple[int, int] | None) -> socket.socket:
-    """Listen on the first free port of the range, or on any. An empty address stands for all of ours."""
-    first, last = ports or (0, 0)
-    both = not address and socket.has_dualstack_ipv6()
-    family = socket.AF_INET6 if both or ":" in address else socket.AF_INET
-    for port in range(first, last + 1):
-        try:
-            return socket.create_server((address, port), family=family, backlog=4096, dualstack_ipv6=both)
-        except OSError as error:
-            code = error.errno or errno.EINVAL
-    which = f"any port from {first} to {last}" if last > first else f"port {first}" if first else "any port"
-    raise OSError(code, f"cannot listen on {which}{f' of {address}' if address else ''}: {os.strerror(code)}")
 
 
 def host_identity() -> str:
