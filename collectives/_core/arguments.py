@@ -52,6 +52,13 @@ def check_rank(value: Any, name: str, size: int) -> int:
     return rank
 
 
+def check_axis(value: Any, name: str, axes: int, owner: str = "x") -> int:
+    axis = check_integer(value, name)
+    if not -axes <= axis < axes:
+        raise ValueError(f"{name} is {axis}, but {owner} has {axes} {'axis' if axes == 1 else 'axes'}")
+    return axis % axes
+
+
 def check_tag(value: Any) -> int:
     tag = check_integer(value, "tag")
     if not 0 <= tag <= LARGEST_TAG:

@@ -21,6 +21,31 @@ def as_input(x: Any, name: str = "x") -> Array:
     return np.asarray(array, _native(array.dtype), order="C")
 
 
+def is_plain(x: Any) -> bool:
+    """A quick test for the usual array, which `as_input` would give back as it is."""
+    return type(x) is np.ndarray and x.dtype.isbuiltin == 1 and x.dtype.kind != "O" and x.flags.c_contiguous
+
+
+def as_output(out: Any) -> Array:
+    """An array on the memory of `out`, which is fit to be written."""
+    if type(out) is np.ndarray:
+        array = out
+    elif tensors.is_tensor(out):
+        array = tensors.to_array(out, "out")
+    elif isinstance(out, np.ndarray) and not _is_masked(out):
+        array = np.asarray(out)
+    else:
+        raise TypeError(f"out must be a numpy array or a torch tensor, not a {type(out).__name__}")
+    if array.dtype.hasobject:
+        raise TypeError(f"out has the dtype {array.dtype}, which holds Python objects; {_USE_OBJECTS}")
+    flags = array.flags
+    if not flags.writeable:
+        raise ValueError("out is read-only")
+    if not flags.c_contiguous and array.itemsize and 0 in np.squeeze(array).strides:
+        raise ValueError("out is a broadcast view, whose elements share memory")
+    return array
+
+
 def like(x: Any, result: Array) -> Any:
     """The result in the kind of container that the user passed."""
     return tensors.from_array(result) if tensors.is_tensor(x) else result
@@ -48,22 +73,7 @@ class Out:
     """The user's `out`, and a buffer that an engine can fill for it."""
 
     def __init__(self, out: Any) -> None:
-        if tensors.is_tensor(out):
-            array = tensors.to_array(out, "out")
-        elif isinstance(out, np.ndarray) and not _is_masked(out):
-            array = np.asarray(out)
-        else:
-            raise TypeError(f"out must be a numpy array or a torch tensor, not a {type(out).__name__}")
-        if array.dtype.hasobject:
-            raise TypeError(f"out has the dtype {array.dtype}, which holds Python objects; {_USE_OBJECTS}")
-        if not array.flags.writeable:
-            raise ValueError("out is read-only")
-        if (
-            array.size
-            and any(length > 1 and not stride for length, stride in zip(array.shape, array.strides, strict=True))
-            and array.itemsize
-        ):
-            raise ValueError("out is a broadcast view, whose elements share memory")
+        array = as_output(out)
         self._given, self._array = out, array
         direct = array.flags.c_contiguous and array.dtype == _native(array.dtype)
         self.buffer = array if direct else np.empty(array.shape, _native(array.dtype))
@@ -74,6 +84,10 @@ class Out:
 
     def description(self) -> bytes:
         return describe(self.buffer.dtype, self.buffer.shape)
+
+    def fill(self, result: Array) -> Any:
+        self._array[...] = result
+        return self._given
 
     def deliver(self) -> Any:
         if self.buffer is not self._array:
@@ -95,6 +109,8 @@ def _convert(x: Any, name: str) -> Array:
         return np.from_dlpack(x) if hasattr(x, "__dlpack__") and not hasattr(x, "__array__") else np.asarray(x)
     except ValueError as error:
         raise ValueError(f"{name} is not an array: {error}") from None
+    except (BufferError, RuntimeError) as error:
+        raise TypeError(f"{name} cannot be read as an array: {error}") from error
 
 
 def _is_masked(x: Any) -> bool:

@@ -12,7 +12,7 @@ from .arrays import Out, apart_from, arrived, as_input, like
 from .descriptions import ARRAY, Dtype, Shape, describe, show, show_description
 from .membership import Membership
 from .objects import from_bytes, to_bytes
-from .planning import FROM_ROOT, REDUCTIONS, Call, Planner
+from .planning import FROM_ROOT, REDUCTIONS, Call, Label, Planner, label_of
 from .requests import Request
 from .sites import call_site
 
@@ -20,21 +20,21 @@ from .sites import call_site
 class CollectiveCalls:
     def __init__(self, membership: Membership, planner: Planner) -> None:
         self._membership, self._planner = membership, planner
-        self._rank, self._size = membership.rank, len(membership.members)
+        self.rank, self.size = membership.rank, len(membership.members)
 
     def run(self, name: str, x: Any, op: Any, root: Any, out: Any, async_op: bool) -> Any:
-        request = self._start(name, x, op, root, out)
+        request = self.start(name, x, op, root, out)
         return request._in_background() if async_op else request._in_foreground()
 
-    def prepare(self, name: str, source: Array | None, op: Any, root: int) -> Call:
+    def prepare(self, name: str, source: Array | None, op: Any, root: int, label: Label | None = None) -> Call:
         """The call for an input that is already in the engines' form."""
         if not self._reads_input(name, root):
-            return self._planner.array_call(name, None, (), "", root)
+            return self._planner.array_call(name, None, (), "", root, label)
         if source is None:
             source = as_input(None)
         if name in REDUCTIONS:
             check_op(op, source.dtype)
-        return self._planner.array_call(name, source.dtype, source.shape, str(op), root)
+        return self._planner.array_call(name, source.dtype, source.shape, str(op), root, label)
 
     def resume(self, operation: Operation, call: Call, result: Array | None) -> Any:
         """Finish a collective that the native shortcuts started, and found slow or failing."""
@@ -42,9 +42,13 @@ class CollectiveCalls:
         return request._in_foreground()
 
     def run_on_blocks(self, name: str, pattern: str, x: Any, root: Any, async_op: bool = False) -> Any:
+        request = self.start_on_blocks(name, pattern, x, root)
+        return request._in_background() if async_op else request._in_foreground()
+
+    def start_on_blocks(self, name: str, pattern: str, x: Any, root: Any, label: Label | None = None) -> Request:
         """Move objects, or arrays of any shapes and dtypes, as the collective `pattern` moves its blocks."""
         self._membership.require_usable(name)
-        root, size, pickled = check_rank(root, "root", self._size), self._size, name.endswith("_object")
+        root, size, pickled = check_rank(root, "root", self.size), self.size, name.endswith("_object")
         if not self._reads_input(pattern, root):
             given = {}
         elif pattern in ("scatter", "all_to_all"):
@@ -53,34 +57,37 @@ class CollectiveCalls:
             given = {"x": x}
         inputs = [to_bytes(item) if pickled else as_input(item, called) for called, item in given.items()]
         descriptions = [describe(array.dtype, array.shape) for array in inputs]
-        call, site = self._planner.block_call(name, pattern, root), call_site()
+        call, site = self._planner.block_call(name, pattern, root, label), call_site()
         operation = self._membership.port.start(
             call.plan, [*[None] * size, *inputs], [ARRAY] * size + descriptions, site
         )
 
+        model = x[0] if pattern in ("scatter", "all_to_all") and isinstance(x, list | tuple) and x else x
+
         def result(index: int) -> Any:
             block = arrived(operation, index)
-            return from_bytes(block) if pickled else like(next(iter(given.values()), None), block)
+            return from_bytes(block) if pickled else like(model, block)
 
         def finish() -> Any:
             if pattern in FROM_ROOT:
                 return result(0)
-            return None if pattern == "gather" and self._rank != root else [result(index) for index in range(size)]
+            return None if pattern == "gather" and self.rank != root else [result(index) for index in range(size)]
 
-        request = Request(self._membership, operation, call.label.text, site, finish)
-        return request._in_background() if async_op else request._in_foreground()
+        return Request(self._membership, operation, call.label.text, site, finish)
 
     def _reads_input(self, name: str, root: int) -> bool:
-        return name != "barrier" and (name not in FROM_ROOT or self._rank == root)
+        return name != "barrier" and (name not in FROM_ROOT or self.rank == root)
 
-    def _start(self, name: str, x: Any, op: Any, root: Any, out: Any) -> Request:
+    def start(self, name: str, x: Any, op: Any, root: Any, out: Any, label: Label | None = None) -> Request:
+        """A `label` stands in for the call's own, in the checks and in reports."""
         self._membership.require_usable(name)
-        root = check_rank(root, "root", self._size)
+        root = check_rank(root, "root", self.size)
         source = as_input(x) if self._reads_input(name, root) else None
         if callable(op) and source is not None:
-            return self._start_with_function(name, x, source, op, root, out)
+            label = label or label_of(name, source.dtype, source.shape, op, root)
+            return self._start_with_function(name, x, source, op, root, out, label)
 
-        call, target, expected = self.prepare(name, source, op, root), None, b""
+        call, target, expected = self.prepare(name, source, op, root, label), None, b""
         if call.arrives:
             target = None if out is None else Out(out)
             expected = target.description() if target else ARRAY
@@ -105,22 +112,20 @@ class CollectiveCalls:
         return Request(self._membership, operation, call.label.text, site, finish, unfit)
 
     def _start_with_function(
-        self, name: str, x: Any, source: Array, op: Callable[[Array, Array], Any], root: int, out: Any
+        self, name: str, x: Any, source: Array, op: Callable[[Array, Array], Any], root: int, out: Any, label: Label
     ) -> Request:
         shape = self._planner.result_shape(name, source.shape, root)
         target = None if shape is None else _target(x, out, source.dtype, shape)
-        op_name = f"function {getattr(op, '__name__', type(op).__name__)}"
-        call, site = self._planner.function_call(name, source.dtype, source.shape, op_name, root), call_site()
+        call, site = self._planner.function_call(name, source.dtype, source.shape, root, label), call_site()
         stack = None if call.dtype is None else np.empty(call.shape, call.dtype)
         operation = self._membership.port.start(call.plan, [source, stack], [b"", b""], site)
 
         def finish() -> Any:
             if target is None or stack is None:
                 return None
-            inputs = {"scan": self._rank + 1, "exclusive scan": self._rank}.get(name, self._size)
+            inputs = {"scan": self.rank + 1, "exclusive scan": self.rank}.get(name, self.size)
             result = reduce(_keeping_form(op), (stack[rank, ...] for rank in range(inputs)))
-            target.buffer[...] = np.split(result, self._size)[self._rank] if name == "reduce_scatter" else result
-            return target.deliver()
+            return target.fill(np.split(result, self.size)[self.rank] if name == "reduce_scatter" else result)
 
         return Request(self._membership, operation, call.label.text, site, finish)
 

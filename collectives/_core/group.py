@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from types import TracebackType
-from typing import Any, Self
+from functools import cache
+from types import ModuleType, TracebackType
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -17,12 +18,16 @@ from .requests import Request
 from .runtime import Runtime
 from .shortcuts import plain_calls, quickest_calls
 
+if TYPE_CHECKING:
+    from .conveniences import Grid
+
 
 class Group:
     """Ranks that call collectives together and send each other messages. `collectives.init()` gives the first.
 
     Ranks in arguments count within the group. `x` is anything that numpy can make an array of, and is never changed.
     The result is a new array, or `out` if that is given. With `async_op=True` a call gives a `Request` instead.
+    With `uneven=True`, blocks are cut as `np.array_split` cuts them, and joined pieces may differ in length.
     """
 
     __module__ = "collectives"
@@ -77,16 +82,28 @@ class Group:
         """The root's array, on every rank. The others' `x` is not read, and may be None."""
         return self._run("broadcast", x, "", root, out, async_op)
 
-    def gather(self, x: Any, root: int = 0, *, out: Any = None, async_op: bool = False) -> Any:
-        """At the root, the arrays joined on axis 0 in rank order. None elsewhere."""
+    def gather(
+        self, x: Any, root: int = 0, *, axis: int = 0, uneven: bool = False, out: Any = None, async_op: bool = False
+    ) -> Any:
+        """At the root, the arrays joined on `axis` in rank order. None elsewhere."""
+        if axis != 0 or uneven:
+            return _give(_conveniences().gather(self._collectives, "gather", x, root, axis, uneven, out), async_op)
         return self._run("gather", x, "", root, out, async_op)
 
-    def all_gather(self, x: Any, *, out: Any = None, async_op: bool = False) -> Any:
-        """The arrays joined on axis 0 in rank order, on every rank."""
+    def all_gather(
+        self, x: Any, *, axis: int = 0, uneven: bool = False, out: Any = None, async_op: bool = False
+    ) -> Any:
+        """The arrays joined on `axis` in rank order, on every rank."""
+        if axis != 0 or uneven:
+            return _give(_conveniences().gather(self._collectives, "all_gather", x, 0, axis, uneven, out), async_op)
         return self._run("all_gather", x, "", 0, out, async_op)
 
-    def scatter(self, x: Any, root: int = 0, *, out: Any = None, async_op: bool = False) -> Any:
-        """Block `rank` of axis 0 of the root's array. The others' `x` is not read, and may be None."""
+    def scatter(
+        self, x: Any, root: int = 0, *, axis: int = 0, uneven: bool = False, out: Any = None, async_op: bool = False
+    ) -> Any:
+        """Block `rank` of `axis` of the root's array. The others' `x` is not read, and may be None."""
+        if axis != 0 or uneven:
+            return _give(_conveniences().scatter(self._collectives, x, root, axis, uneven, out), async_op)
         return self._run("scatter", x, "", root, out, async_op)
 
     def reduce(self, x: Any, op: Op = "sum", root: int = 0, *, out: Any = None, async_op: bool = False) -> Any:
@@ -97,19 +114,40 @@ class Group:
         """The elementwise left fold of the arrays in rank order, on every rank."""
         return self._run("all_reduce", x, op, 0, out, async_op)
 
-    def reduce_scatter(self, x: Any, op: Op = "sum", *, out: Any = None, async_op: bool = False) -> Any:
-        """Block `rank` of axis 0 of the reduction."""
+    def reduce_scatter(
+        self, x: Any, op: Op = "sum", *, axis: int = 0, uneven: bool = False, out: Any = None, async_op: bool = False
+    ) -> Any:
+        """Block `rank` of `axis` of the reduction."""
+        if axis != 0 or uneven:
+            return _give(_conveniences().reduce_scatter(self._collectives, x, op, axis, uneven, out), async_op)
         return self._run("reduce_scatter", x, op, 0, out, async_op)
 
-    def all_to_all(self, x: Any, *, out: Any = None, async_op: bool = False) -> Any:
-        """Block i of axis 0 goes to rank i, and what arrives is joined in rank order."""
+    def all_to_all(
+        self, x: Any, *, split_axis: int = 0, concat_axis: int = 0, out: Any = None, async_op: bool = False
+    ) -> Any:
+        """Block i of `split_axis` goes to rank i, and what arrives is joined on `concat_axis` in rank order."""
+        if split_axis != 0 or concat_axis != 0:
+            return _give(_conveniences().all_to_all(self._collectives, x, split_axis, concat_axis, out), async_op)
         return self._run("all_to_all", x, "", 0, out, async_op)
 
     def scan(self, x: Any, op: Op = "sum", *, exclusive: bool = False, out: Any = None, async_op: bool = False) -> Any:
         """The reduction over ranks 0 to `rank`. If `exclusive`, up to `rank - 1`, and None on rank 0."""
         return self._run("exclusive scan" if exclusive else "scan", x, op, 0, out, async_op)
 
+    def fsum(self, x: Any) -> float:
+        """`math.fsum` of all ranks' elements: rounded once, and so the same however they are shared out."""
+        total: float = _conveniences().fsum(self._collectives, x)
+        return total
+
     # Collectives on arrays of any shapes and dtypes.
+
+    def all_reduce_many(self, xs: Any, op: Op = "sum", *, out: Any = None, async_op: bool = False) -> Any:
+        """`all_reduce` of each array in a list, tuple or dict, in few transfers. Gives the same kind of container."""
+        return _give(_conveniences().all_reduce_many(self._collectives, xs, op, out), async_op)
+
+    def broadcast_many(self, xs: Any, root: int = 0, *, out: Any = None, async_op: bool = False) -> Any:
+        """The root's list, tuple or dict of arrays, in one transfer. The others' `xs` may be None."""
+        return _give(_conveniences().broadcast_many(self._collectives, xs, root, out), async_op)
 
     def gather_v(self, x: Any, root: int = 0, *, async_op: bool = False) -> Any:
         """At the root, a list of every rank's array. None elsewhere."""
@@ -211,6 +249,11 @@ class Group:
         self._made[kind] += 1
         return Group(self._membership.runtime, hash64(kind, self._made[kind]), members, self)
 
+    def grid(self, shape: int | Sequence[int], periodic: bool | Sequence[bool] = False) -> "Grid":
+        """The ranks laid out in row-major order. Every rank calls it, with the same arguments."""
+        grid: Grid = _conveniences().Grid(self, shape, periodic)
+        return grid
+
     def shrink(self) -> "Group":
         """After a `JobError`: a working group of the members that are still alive. Each of them must call it."""
         runtime = self._membership.runtime
@@ -232,3 +275,14 @@ class Group:
         if error:
             self._membership.stop_waiting()
         self.close()
+
+
+@cache
+def _conveniences() -> ModuleType:
+    from . import conveniences
+
+    return conveniences
+
+
+def _give(request: Request, async_op: bool) -> Any:
+    return request._in_background() if async_op else request._in_foreground()

@@ -78,6 +78,9 @@ class Membership:
         detail = request._unfit() if fault == Fault.UNFIT and number == request._operation.number else ""
         return self._explain(fault, peer, number, request._text, request._site, detail)
 
+    def misfit(self, request: Request, detail: str) -> JobError:
+        return self._report(Cause.UNFIT, request._operation.number, -1, request._text, request._site, detail)
+
     def time_out(self, request: Request) -> None:
         operation = request._operation
         peer = next((rank for rank in operation.needs() if rank != self.runtime.rank), -1)
@@ -85,8 +88,8 @@ class Membership:
 
     def strand(self, request: Request, bounded: bool) -> None:
         """Nobody is left who could send what the request waits for."""
-        departures = self.port.departures()
-        if departures and len(departures) == len(self.members) - 1:
+        departures = [(self.port.departure(rank), rank) for rank in self.members if rank != self.runtime.rank]
+        if departures and all(fault for fault, _ in departures):
             fault, peer = min(departures)
             self._explain(fault, peer, 0, request._text, request._site)
         elif not bounded and not self.runtime.client:

@@ -28,6 +28,12 @@ class Label(NamedTuple):
     def check(self) -> int:
         return hash64(*self.terms.values())
 
+    def extended(self, arguments: str, **terms: str) -> "Label":
+        return Label(f"{self.text[:-1]}, {arguments})", self.terms | terms)
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
 
 class Call(NamedTuple):
     """A collective, ready to start. The native shortcuts read the first five fields."""
@@ -51,9 +57,11 @@ class Planner:
         for cache in (self.array_call, self.function_call, self.block_call):
             cache.cache_clear()
 
-    def _array_call(self, name: str, dtype: Dtype | None, shape: Shape, op: str, root: int) -> Call:
+    def _array_call(
+        self, name: str, dtype: Dtype | None, shape: Shape, op: str, root: int, label: Label | None
+    ) -> Call:
         """`dtype` is None in a barrier, and on a rank that learns it from the root."""
-        label = _label(name, dtype, shape, op, root)
+        label = label or label_of(name, dtype, shape, op, root)
         if dtype is None:
             schedule = moves.barrier(self._layout) if name == "barrier" else self._move(name, 0, root)
             return Call(self._load(schedule, label), None, (), name in FROM_ROOT, b"", label)
@@ -70,15 +78,14 @@ class Planner:
             return Call(plan, None, (), False, b"", label)
         return Call(plan, dtype, result, False, describe(dtype, result) if name in FROM_ROOT else b"", label)
 
-    def _function_call(self, name: str, dtype: Dtype, shape: Shape, op: str, root: int) -> Call:
+    def _function_call(self, name: str, dtype: Dtype, shape: Shape, root: int, label: Label) -> Call:
         """A reduction by the user's function: the inputs are only collected, stacked on a new first axis."""
-        label = _label(name, dtype, shape, op, root)
         schedule = self._move("gather" if name == "reduce" else "all_gather", math.prod(shape) * dtype.itemsize, root)
         collects = name != "reduce" or self._layout.rank == root
         stack = (self._layout.size, *shape)
         return Call(self._load(schedule, label), dtype if collects else None, stack, False, b"", label)
 
-    def _block_call(self, name: str, pattern: str, root: int) -> Call:
+    def _block_call(self, name: str, pattern: str, root: int, label: Label | None) -> Call:
         """A call on blocks of any form. Buffers 0 to N-1 are for what arrives, and the inputs follow them."""
         layout, size = self._layout, self._layout.size
         targets = [Span(buffer, 0, WHOLE) for buffer in range(size)]
@@ -91,7 +98,7 @@ class Planner:
             "all_to_all": lambda: moves.exchange(layout, sources, targets),
         }
         terms = {"call": name, **({"root": str(root)} if pattern in ROOTED else {})}
-        label = Label(f"{name}(root {root})" if pattern in ROOTED else f"{name}()", terms)
+        label = label or Label(f"{name}(root {root})" if pattern in ROOTED else f"{name}()", terms)
         return Call(self._load(schedules[pattern](), label), None, (), True, b"", label)
 
     def result_shape(self, name: str, shape: Shape, root: int) -> Shape | None:
@@ -137,15 +144,19 @@ def hash64(*parts: object) -> int:
     return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest())
 
 
-def _label(name: str, dtype: Dtype | None, shape: Shape, op: str, root: int) -> Label:
+def name_of_op(op: object) -> str:
+    return f"function {getattr(op, '__name__', type(op).__name__)}" if callable(op) else str(op)
+
+
+def label_of(name: str, dtype: Dtype | None, shape: Shape, op: object, root: int) -> Label:
     terms, shown = {"call": name}, []
     if dtype is not None:
         shown.append(show(dtype, shape))
         if name not in FROM_ROOT:
             terms |= {"dtype": str(dtype), "shape": str(shape)}
     if name in REDUCTIONS:
-        terms["op"] = op
-        shown.append(op)
+        terms["op"] = name_of_op(op)
+        shown.append(terms["op"])
     if name in ROOTED:
         terms["root"] = str(root)
         shown.append(f"root {root}")

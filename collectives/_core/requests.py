@@ -69,6 +69,10 @@ class Request:
         self._finish = lambda: change(finish())
         return self
 
+    def _misfit(self, detail: str) -> Exception:
+        """Fail the group, as the engine would have if it had known `out`."""
+        return self._membership.misfit(self, detail)
+
     def _in_background(self) -> "Request":
         self._membership.adopt(self)
         return self

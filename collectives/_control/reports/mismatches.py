@@ -12,7 +12,7 @@ _REMEDIES = {
     "shape": "Pad the short array, or reduce it to a fixed shape first.",
     "op": "Pass the same op everywhere.",
     "axis": "Pass the same axes, and the same uneven=, everywhere.",
-    "keys": "Every rank's container must have the same keys, or the same length.",
+    "layout": "Give every rank the same keys, or as many items, and each item the same dtype and shape.",
     "grid": "Pass the same shape, and the same periodic=, everywhere.",
     "root": "The root is a rank within the group: pass the same number everywhere.",
 }

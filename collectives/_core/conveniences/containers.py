@@ -1,0 +1,87 @@
+"""Lists, tuples and dicts of arrays: taken apart, and put together again."""
+
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from ..._engine.interface import Array
+from .. import tensors
+from ..arrays import as_input, as_output, is_plain
+from ..descriptions import Dtype, Shape, show
+
+Keys = tuple[Any, ...] | None  # None for a list or a tuple
+Form = tuple[Dtype, Shape]
+
+
+def unpack(container: Any, name: str) -> tuple[Keys, Sequence[Any]]:
+    if isinstance(container, Mapping):
+        return tuple(container), list(container.values())
+    if isinstance(container, list | tuple):
+        return None, list(container)
+    raise TypeError(f"{name} must be a list, tuple or dict of arrays, not a {type(container).__name__}")
+
+
+def repack(model: Any, keys: Keys, arrays: Iterable[Any]) -> Any:
+    """A container of the same type as `model`."""
+    if keys is None:
+        return model._make(arrays) if hasattr(model, "_make") else type(model)(arrays)
+    container = copy.copy(model) if isinstance(model, dict) else {}
+    for key, array in zip(keys, arrays, strict=True):
+        container[key] = array
+    return container
+
+
+def as_inputs(keys: Keys, items: Sequence[Any]) -> list[Array]:
+    return [x if is_plain(x) else as_input(x, _name("xs", keys, index)) for index, x in enumerate(items)]
+
+
+def like_each(items: Sequence[Any], arrays: list[Array]) -> list[Any]:
+    if not tensors.loaded():
+        return arrays
+    return [
+        tensors.from_array(array) if tensors.is_tensor(x) else array for x, array in zip(items, arrays, strict=True)
+    ]
+
+
+def show_all(names: Sequence[object] | None, forms: Sequence[Form], at_most: int = 8) -> str:
+    """As in {'w': float32[2, 3], 'b': float32[3]}."""
+    shown = [f"{f'{names[index]}: ' if names else ''}{show(*form)}" for index, form in enumerate(forms[:at_most])]
+    text = ", ".join(shown + [f"and {len(forms) - at_most} more"] * (len(forms) > at_most))
+    return f"[{text}]" if names is None else f"{{{text}}}"
+
+
+class Outs:
+    """The user's container `out`."""
+
+    def __init__(self, out: Any) -> None:
+        self._given = out
+        self._keys, items = unpack(out, "out")
+        self._arrays = list(map(as_output, items))
+
+    def misfit(self, keys: Keys, forms: Sequence[Form]) -> str:
+        """Why these results cannot go into it, or nothing if they can."""
+        if len(forms) != len(self._arrays) or (keys is None) != (self._keys is None):
+            own = [(array.dtype, array.shape) for array in self._arrays]
+            return f"out is {show_all(self._keys, own)}, but the result is {show_all(keys, forms)}"
+        if keys != self._keys and (missing := [key for key in keys or () if key not in self._given]):
+            return f"out lacks the key {missing[0]!r}"
+        for index, (array, (dtype, shape)) in enumerate(zip(self._in_order(keys), forms, strict=True)):
+            if array.shape != shape or (array.dtype != dtype and array.dtype.newbyteorder("=") != dtype):
+                given = show(array.dtype, array.shape)
+                return f"{_name('out', keys, index)} is {given}, but the result is {show(dtype, shape)}"
+        return ""
+
+    def fill(self, keys: Keys, results: Sequence[Array]) -> Any:
+        for array, result in zip(self._in_order(keys), results, strict=True):
+            array[...] = result
+        return self._given
+
+    def _in_order(self, keys: Keys) -> list[Array]:
+        if keys == self._keys:
+            return self._arrays
+        by_key = dict(zip(self._keys or (), self._arrays, strict=True))
+        return [by_key[key] for key in keys or ()]
+
+
+def _name(container: str, keys: Keys, index: int) -> str:
+    return f"{container}[{keys[index] if keys else index!r}]"
