@@ -1,6 +1,8 @@
 """Collective communication for numpy arrays. Start with `init()`.
 
 Each part is loaded on first use, so that a job pays only for what it needs and the launcher never loads numpy.
+
+PYTEST_DONT_REWRITE: pytest would warn if it found the package of one of its plugins imported already.
 """
 
 from importlib import import_module
@@ -21,12 +23,14 @@ if TYPE_CHECKING:
     from ._control.errors import MismatchError as MismatchError
     from ._control.errors import PeerLostError as PeerLostError
     from ._core.arguments import ANY as ANY
+    from ._core.conveniences import Grid as Grid
     from ._core.group import Group as Group
     from ._core.messages import Status as Status
     from ._core.requests import Request as Request
     from ._core.requests import wait_all as wait_all
     from ._core.requests import wait_any as wait_any
     from ._core.world import init as init
+    from ._functions.local import run as run
     from .common import Parameter as Parameter
     from .common import Tensor as Tensor
     from .common import dtype as dtype
@@ -37,10 +41,12 @@ if TYPE_CHECKING:
 _NAMES_BY_MODULE = {
     "._control.errors": ("DeadlockError", "JobError", "JobTimeoutError", "MismatchError", "PeerLostError"),
     "._core.arguments": ("ANY",),
+    "._core.conveniences": ("Grid",),
     "._core.group": ("Group",),
     "._core.messages": ("Status",),
     "._core.requests": ("Request", "wait_all", "wait_any"),
     "._core.world": ("init",),
+    "._functions.local": ("run",),
     ".common": ("Parameter", "Tensor", "dtype"),
     ".common.api": ("jit",),
     ".common.dtype": (

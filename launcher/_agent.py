@@ -4,7 +4,7 @@ It runs as the child of a keeper that only waits for it. Both adopt orphans, so 
 is killed, one is left to kill every rank and every child of one.
 
 Orders: setup, start, stop, signal, pause, input. Reports: ready (after setup, and once an attempt's processes
-are all gone), refused, output, exited, hungry (for input), interrupted.
+are all gone), refused, output, trace, exited, hungry (for input), interrupted.
 """
 
 import os
@@ -33,7 +33,8 @@ class Agent:
         self._outputs: dict[int, list[OutputPipe]] = {}
         self._input: InputPipe | None = None
         self._timers: list[Timer] = []
-        self._paused = self._signalled = False
+        self._pauses: set[str] = set()  # what cannot take more from us
+        self._signalled = False
         link.on_message, link.on_congestion = self._obey, self._regulate
         loop.on_signal(signal.SIGCHLD, self._reap)
         processes.signal_on_parents_death(signal.SIGCHLD)
@@ -76,13 +77,13 @@ class Agent:
         try:
             processes.allow_descriptors(start.size)
             for rank, variables in variables_by_rank(self._setup, start):
-                self._start_rank(rank, variables)
+                self._start_rank(rank, variables, start.traced)
         finally:
             self._regulate()
             if not self._running:
                 self._loop.post(self._report_ready)
 
-    def _start_rank(self, rank: int, variables: dict[str, str]) -> None:
+    def _start_rank(self, rank: int, variables: dict[str, str], traced: bool) -> None:
         if rank > 0:
             stdin = os.open(os.devnull, os.O_RDONLY)
         elif self._setup.directory:
@@ -90,7 +91,12 @@ class Agent:
             self._input = InputPipe(self._loop, feeding, partial(self._link.send, "hungry"))
         else:
             stdin = os.dup(0)  # the launcher's own, so that a terminal stays a terminal
-        pipes = os.pipe(), os.pipe()
+        reports = [partial(self._link.send, "output", rank=rank, stream=stream) for stream in (1, 2)]
+        reports += [partial(self._link.send, "trace", rank=rank)] * traced
+        pipes = [os.pipe() for _ in reports]
+        variables.pop("COLLECTIVES_TRACE_PIPE", None)
+        if traced:
+            variables["COLLECTIVES_TRACE_PIPE"] = f"{len(pipes)}:{os.fstat(pipes[-1][1]).st_ino}"
         streams = [stdin, *(writing for _, writing in pipes)]
         try:
             self._running[processes.spawn(self._setup.command, variables, streams, own_session=True)] = rank
@@ -98,8 +104,7 @@ class Agent:
             for fd in streams:
                 os.close(fd)
         self._outputs[rank] = [
-            OutputPipe(self._loop, reading, partial(self._link.send, "output", rank=rank, stream=stream))
-            for stream, (reading, _) in enumerate(pipes, 1)
+            OutputPipe(self._loop, reading, report) for (reading, _), report in zip(pipes, reports, strict=True)
         ]
 
     def _on_stop(self, number: int, delay: float, grace: float) -> None:
@@ -122,14 +127,14 @@ class Agent:
             elif ranks is None or rank in ranks:
                 processes.signal_group(pid, number)
 
-    def _on_pause(self, paused: bool) -> None:
-        self._paused = paused
+    def _on_pause(self, paused: bool, by: str = "console") -> None:
+        (self._pauses.add if paused else self._pauses.discard)(by)
         self._regulate()
 
     def _regulate(self) -> None:
         """Ranks wait in their writes while the user's reader, or the way there, is slower than they are."""
         for pipe in self._pipes():
-            pipe.set_paused(self._paused or self._link.congested)
+            pipe.set_paused(bool(self._pauses) or self._link.congested)
 
     def _on_input(self, data: bytes = b"") -> None:
         if self._input:

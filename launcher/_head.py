@@ -10,6 +10,7 @@ from collectives._control import addresses
 from collectives._control.listening import listen
 from collectives._control.wording import name_ranks
 
+from ._caller import hand_over
 from ._errors import LaunchError, refusal
 from ._link import Fields, Link
 from ._loop import Timer
@@ -19,6 +20,7 @@ from ._station import Station
 
 if TYPE_CHECKING:
     from ._attempt import Attempt
+    from ._timeline import Timeline
 
 
 class Host:
@@ -40,6 +42,11 @@ class Head:
         self._attempt: Attempt | None = None
         self._attempts = 0
         self._deadline = Timer()
+        self._timeline: Timeline | None = None
+        if self._options.trace is not None:
+            from . import _timeline
+
+            self._timeline = _timeline.Timeline(self._options.trace, station.console.say)
         station.on_interrupt = self._interrupt
         self._gather()
 
@@ -84,6 +91,8 @@ class Head:
                 self._advance()
             case "exited" if self._attempt:
                 self._attempt.exited(**fields)
+            case "trace" if self._timeline:
+                self._timeline.take(**fields)
             case "interrupted":
                 self.station.interrupt(**fields)
             case "refused":
@@ -143,6 +152,7 @@ class Head:
             master=(reports[0]["address"] or home, reports[0]["free_port"]),
             rendezvous_timeout=options.rendezvous_timeout,
             host_timeout=options.host_timeout,
+            traced=self._timeline is not None,
         )
         first = 0
         for node, (host, report) in enumerate(zip(self.hosts, reports, strict=True)):
@@ -185,6 +195,11 @@ class Head:
     def _conclude(self, attempt: "Attempt") -> None:
         self._attempt = None
         status, text, cause, crashed, _ = attempt.close()
+        if self._timeline:
+            self._timeline.conclude()
+        if self.station.verdict_file:
+            hand_over(self.station.verdict_file, text, cause)
+            text, cause = "", None
         self._show("conclude", text=text, cause=cause, crashed=crashed)
         restarts = self._options.max_restarts
         complete = all(host.link or host.reconnect or host.is_node for host in self.hosts)
@@ -197,7 +212,7 @@ class Head:
             self._gather()
             self._advance()
         else:
-            self._finish(status)
+            self._finish(status or int(bool(self._timeline and self._timeline.failed)))
 
     def _finish(self, status: int, text: str = "") -> None:
         self._show("finish", status=status, text=text)

@@ -159,6 +159,7 @@ class Follower:
                 self._head, self._name = head, fields["host"]
                 self._waiting = "the job has not taken this node in: it runs without it, or waits for others."
                 head.keep_alive(fields["host_timeout"])
+                head.on_congestion = lambda: self._agent.send("pause", paused=head.congested, by="head")
                 self._station.set_up(self._agent, partial(self._report, head, address), fields["identity"], [address])
             case "waiting":
                 self._waiting = fields["text"]

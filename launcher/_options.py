@@ -84,6 +84,7 @@ FLAGS = {
     "output": [
         Flag("--tag-output", "", bool, "put its rank before each line"),
         Flag("--log-dir --log_dir", "DIR", str, "also keep each rank's output in DIR/rank-N.log"),
+        Flag("--trace", "FILE", str, "write a timeline of all calls, for Perfetto, and print a summary"),
     ],
     "failures": [
         Flag("--min-ranks", "M", count, "go on while M ranks live (default: all)"),

@@ -46,6 +46,7 @@ class Start(NamedTuple):
     master: tuple[str, int]
     rendezvous_timeout: float
     host_timeout: float
+    traced: bool
 
 
 def attempt_secret(token: str, salt: str) -> str:

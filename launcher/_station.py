@@ -10,6 +10,7 @@ from functools import partial
 from collectives import __version__
 
 from ._agent import fork_agents
+from ._caller import adopt_caller
 from ._console import STDOUT, Console
 from ._link import Fields, Link
 from ._loop import Loop
@@ -28,6 +29,7 @@ _STUCK_SECONDS = 2.0  # after a signal, the time for which the reader of our out
 class Station:
     def __init__(self, options: Options, plan: Plan, token: str) -> None:
         self.options, self.plan, self.token = options, plan, token
+        self.verdict_file = adopt_caller()
         self._keepers = fork_agents(len(plan.hosts) - len(plan.by_ssh))
         self.loop = Loop()
         self.local_agents = [Link(self.loop, fd, fd) for fd in self._keepers.values()]

@@ -30,7 +30,7 @@ def _seconds(text: str, zero: bool = False) -> float:
 
 
 # What flags set under our own launcher.
-_SETTINGS: dict[str, tuple[str, Callable[[str], Any]]] = {
+SETTINGS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "COLLECTIVES_TRANSPORT": ("transport", parse_transport),
     "COLLECTIVES_INTERFACE": ("interface", str),
     "COLLECTIVES_PORT_RANGE": ("ports", addresses.parse_ports),
@@ -44,8 +44,12 @@ def job_by(exchange: Exchange, rank: int, size: int, timeout: float | None = Non
     """Every rank of the job calls this. `timeout` shortens the wait for the others."""
     if size > MAX_RANKS:
         raise ValueError(f"a job can have at most {MAX_RANKS:,} ranks, but this one has {size:,}")
-    limit = (Job._field_defaults | _settings(os.environ))["rendezvous_timeout"]
+    limit = rendezvous_limit()
     return accept(rank, exchange(introduce(), invite, limit if timeout is None else min(limit, timeout)))
+
+
+def rendezvous_limit() -> float:
+    return float((Job._field_defaults | _settings(os.environ))["rendezvous_timeout"])
 
 
 def introduce() -> str:
@@ -54,7 +58,7 @@ def introduce() -> str:
         own = addresses.own_addresses(os.environ.get("COLLECTIVES_INTERFACE"))
     except ValueError as error:
         return json.dumps({"error": str(error)})
-    variables = {name: os.environ[name] for name in _SETTINGS if os.environ.get(name)}
+    variables = {name: os.environ[name] for name in SETTINGS if os.environ.get(name)}
     return json.dumps({"identity": addresses.host_identity(), "addresses": own[:4], "variables": variables})
 
 
@@ -106,7 +110,7 @@ def _convene(ranks: list[dict[str, Any]]) -> dict[str, Any]:
 
 def _settings(variables: Mapping[str, str]) -> dict[str, Any]:
     settings = {}
-    for name, (field, parse) in _SETTINGS.items():
+    for name, (field, parse) in SETTINGS.items():
         if variables.get(name):
             try:
                 settings[field] = parse(variables[name])

@@ -89,6 +89,11 @@ class Runtime:
         group, members = self.client.shrink(membership.id, membership.members, pause, membership.timeout)
         return group, tuple(members)
 
+    def stop_waiting(self) -> None:
+        """The program has failed, so its unfinished requests must not hold up its exit."""
+        for membership in list(self._open.values()):
+            membership.stop_waiting()
+
     def stop(self) -> None:
         """Leave the job. All that was sent is delivered first, unless the program is dying of an exception."""
         if self.forked or self._stopped:

@@ -1,5 +1,6 @@
 """The first group of a process."""
 
+import os
 import threading
 
 from .._control.discovery import find_job
@@ -37,10 +38,13 @@ def current() -> Group | None:
 def meet(job: Job | None, timeout: float | None = None) -> Group:
     """Join `job`, and give the group of this process's role."""
     runtime = Runtime(job, timeout)
-    everyone = Group(runtime, 0, tuple(range(runtime.size)))
-    if len(runtime.roles) == 1:
-        return everyone
-    ranks = runtime.roles[runtime.role]
-    world = Group(runtime, hash64(runtime.role), tuple(ranks), everyone)
-    world._first_rank, world.ranks = ranks.start, tuple(range(len(ranks)))
+    world = everyone = Group(runtime, 0, tuple(range(runtime.size)))
+    if len(runtime.roles) > 1:
+        ranks = runtime.roles[runtime.role]
+        world = Group(runtime, hash64(runtime.role), tuple(ranks), everyone)
+        world._first_rank, world.ranks = ranks.start, tuple(range(len(ranks)))
+    if pipe := os.environ.pop("COLLECTIVES_TRACE_PIPE", ""):
+        from . import tracing
+
+        tracing.start(everyone, world, pipe)
     return world

@@ -1,0 +1,194 @@
+"""A rank's part in `collectives run --trace`.
+
+`start` wraps the library's methods, so a job that is not traced carries no trace of this. Events go to the launcher
+at once, through a pipe: a rank that is killed loses none, and one that outruns the launcher waits for it. Each is a
+line of JSON, for the method of `launcher._timeline.Timeline` that its first item names.
+"""
+
+import json
+import os
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import wraps
+from time import monotonic_ns
+from typing import Any
+
+import numpy as np
+
+from . import objects
+from .group import Group
+from .membership import Membership
+from .requests import Request
+from .shortcuts import plain_calls
+from .sites import call_site
+from .waiting import Waiter
+
+_SILENT = ("subgroup", "close")  # these exchange nothing
+_NO_DATA = ("barrier", "split", "shrink", "grid", "probe", "wait")
+_RECEIVES = ("recv", "irecv")
+_PINGS = 8
+_SHORTEST_WAIT_NS = 50_000  # less than this is the time that a message takes, and nobody's fault
+_SHOWN_MEMBERS = 16
+
+
+def start(everyone: Group, world: Group, pipe: str) -> None:
+    """Every rank of the job calls this. `pipe` is the launcher's "descriptor:inode"."""
+    origin, offset = _align_clock(everyone)
+    descriptor, inode = map(int, pipe.split(":"))
+    with suppress(OSError):
+        if os.fstat(descriptor).st_ino == inode:
+            os.set_inheritable(descriptor, False)
+            return _Recorder(descriptor, origin, offset).install({everyone, world})
+    problem = f"the program that started it closed descriptor {descriptor}"
+    print(f"collectives: rank {everyone.rank} is missing from the trace: {problem}.", file=sys.stderr)
+
+
+def _align_clock(everyone: Group) -> tuple[int, int]:
+    """The time on rank 0's clock when tracing starts, and what to add to our clock to get that one."""
+    origin, offset = monotonic_ns(), 0
+    with everyone.subgroup(range(everyone.size), name="trace") as group:
+        if group.rank == 0:
+            for peer in range(1, group.size):
+                for _ in range(_PINGS):
+                    group.recv(peer)
+                    group.send(monotonic_ns(), peer)
+        else:
+            round_trip, offset = min(_ping(group) for _ in range(_PINGS))
+            if abs(offset) <= round_trip / 2:  # for all that we can tell, it is one clock
+                offset = 0
+        return int(group.all_gather(origin)[0]), offset
+
+
+def _ping(group: Group) -> tuple[int, int]:
+    sent = monotonic_ns()
+    answered = int(group.sendrecv(0, 0, 0))
+    received = monotonic_ns()
+    return received - sent, answered - (sent + received) // 2
+
+
+class _Span(threading.local):
+    """The call that a thread is in. Calls that it makes in turn get no span of their own."""
+
+    site = ""  # empty between calls
+    began = 0
+    pickled_bytes = 0
+    events: list[tuple[Any, ...]]
+
+
+class _Recorder:
+    def __init__(self, descriptor: int, origin: int, offset: int) -> None:
+        self._descriptor, self._offset, self._span = descriptor, offset, _Span()
+        self._emit(("clock", origin, self._now(), os.uname().nodename))
+
+    def install(self, groups: set[Group]) -> None:
+        for name, method in list(vars(Group).items()):
+            if callable(method) and not name.startswith("_") and name not in _SILENT:
+                setattr(Group, name, self._traced(name, method))
+        _run_after(Group, "__init__", _shun_shortcuts)
+        _run_after(Request, "__init__", self._note_arrival)
+        setattr(Waiter, "wait", self._traced_wait(Waiter.wait))  # noqa: B010
+        objects.on_pickle = self._note_pickle
+        for group in groups:
+            _shun_shortcuts(group)
+
+    def _traced(self, name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(method)
+        def traced(group: Group, *args: Any, **kwargs: Any) -> Any:
+            if self._span.site:
+                return method(group, *args, **kwargs)
+            x = kwargs.get("out") if name in _RECEIVES else args[0] if args else kwargs.get("x", kwargs.get("xs"))
+            nbytes = 0 if name in _NO_DATA or name.endswith("_object") else _count_bytes(x)
+            return self._record(name, group._membership, nbytes, lambda: method(group, *args, **kwargs))
+
+        return traced
+
+    def _traced_wait(self, wait: Callable[..., bool]) -> Callable[..., Any]:
+        def traced(waiter: Waiter, requests: Sequence[Request], timeout: float | None) -> Any:
+            if timeout == 0:
+                return wait(waiter, requests, timeout)
+            if not self._span.site:
+                return self._record("wait", requests[0]._membership, 0, lambda: traced(waiter, requests, timeout))
+            needs, began = [request._operation.needs() for request in requests], self._now()
+            if (done := wait(waiter, requests, timeout)) and self._now() - began >= _SHORTEST_WAIT_NS:
+                self._note_wait(requests, needs, began)
+            return done
+
+        return traced
+
+    def _record(self, name: str, membership: Membership, nbytes: int, call: Callable[[], Any]) -> Any:
+        span, thread, failure = self._span, threading.get_ident(), ""
+        try:
+            span.site, span.began, span.pickled_bytes, span.events = call_site(), self._now(), 0, []
+            self._emit(("begin", thread, span.began, name, _name_group(membership), span.site, nbytes))
+            result = call()
+            if name.endswith("_object"):
+                nbytes = span.pickled_bytes
+            elif not nbytes and name not in _NO_DATA:
+                nbytes = _count_bytes(result[0] if name == "recv" and isinstance(result, tuple) else result)
+            return result
+        except BaseException as error:
+            failure = type(error).__name__
+            raise
+        finally:
+            span.site = ""
+            self._emit(*span.events, ("end", thread, self._now(), nbytes, failure))
+
+    def _note_arrival(self, request: Request) -> None:
+        if self._span.site and (number := request._operation.number):
+            self._span.events.append(("arrive", request._membership.id, number, self._span.began))
+
+    def _note_wait(self, requests: Sequence[Request], needs: list[list[int]], began: int) -> None:
+        """Of a collective, only the launcher can tell who came last. Of a message, we know the peer."""
+        request, peers = next(pair for pair in zip(requests, needs, strict=True) if pair[0]._operation.done)
+        operation, wait = request._operation, (threading.get_ident(), began, self._now())
+        if operation.number:
+            self._span.events.append(("await_collective", *wait, request._membership.id, operation.number))
+        elif peers and not operation.failure:
+            self._span.events.append(("await_peer", *wait, peers[0] if len(peers) == 1 else operation.envelope[0]))
+
+    def _note_pickle(self, nbytes: int) -> None:
+        """As for arrays, a call's bytes are those that it was given, or else those of its result."""
+        self._span.pickled_bytes = self._span.pickled_bytes or nbytes
+
+    def _now(self) -> int:
+        return monotonic_ns() + self._offset
+
+    def _emit(self, *events: tuple[Any, ...]) -> None:
+        # One write for each line or few, since only short writes to a pipe are safe from those of other threads.
+        with suppress(OSError):
+            for first in range(0, len(events), 16):
+                os.write(self._descriptor, json.dumps(events[first : first + 16]).encode() + b"\n")
+
+
+def _run_after(owner: type, name: str, action: Callable[[Any], None]) -> None:
+    method = getattr(owner, name)
+
+    def followed(self: Any, *args: Any, **kwargs: Any) -> None:
+        method(self, *args, **kwargs)
+        action(self)
+
+    setattr(owner, name, followed)
+
+
+def _shun_shortcuts(group: Group) -> None:
+    """The native shortcuts make no `Request`, so we would not see whom a call waits for."""
+    group._run, group._send, group._recv, group._sendrecv = plain_calls(group._collectives, group._messages)
+
+
+def _name_group(membership: Membership) -> str:
+    members = membership.members
+    more = ", ..." * (len(members) > _SHOWN_MEMBERS)
+    return f"ranks {', '.join(map(str, members[:_SHOWN_MEMBERS]))}{more}" if membership.id else "world"
+
+
+def _count_bytes(x: Any) -> int:
+    if isinstance(x, list | tuple | Mapping):
+        return sum(map(_count_bytes, x.values() if isinstance(x, Mapping) else x))
+    if isinstance(x, int | float | complex):
+        return np.asarray(x).nbytes
+    try:
+        return int(x.nbytes)
+    except Exception:  # it is for the call itself to say what is wrong with x
+        return 0
