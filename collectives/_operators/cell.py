@@ -1,0 +1,169 @@
+"""Cells and `jit`: the two ways into graph mode."""
+
+from collections.abc import Callable, Iterator
+from functools import partial, wraps
+from typing import Any, Self
+
+import numpy as np
+
+from .._core.sites import call_site
+from .context import GRAPH_MODE, settings
+from .errors import blame, flag
+from .graph import tracing
+from .graph.compiler import Cache, Program
+from .graph.ir import Graph, Label
+from .parameter import Parameter
+from .primitive import checked_label, needs_graph_mode
+from .tensor import Tensor
+from .trees import leaves, map_leaves
+
+
+class _State:
+    """What we keep about a cell, apart from the attributes that its author chooses."""
+
+    def __init__(self) -> None:
+        self.cache = Cache()
+        self.label: Label | None = None
+        self._version = 0  # grows with each change that a compiled graph cannot follow
+
+
+class Cell:
+    """A part of a model. Subclasses make primitives and parameters in `__init__`, and use them in `construct`."""
+
+    __module__ = "collectives.nn"
+    _cell_state: _State
+    training = False
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        cell = super().__new__(cls)
+        vars(cell)["_cell_state"] = _State()
+        return cell
+
+    def __copy__(self) -> Self:
+        twin = type(self).__new__(type(self))
+        twin._cell_state.label = self._cell_state.label
+        vars(twin).update(vars(self), _cell_state=twin._cell_state)  # the twin must compile its own graphs
+        return twin
+
+    def __init__(self, auto_prefix: bool = True) -> None:
+        """`auto_prefix` is accepted for MindSpore's sake. A name that is given never gets a prefix."""
+
+    def construct(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define construct")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = map_leaves(_array_to_tensor, (args, kwargs))
+        if tracing.current():
+            return self._traced(self.construct, *args, **kwargs)
+        if settings["mode"] == GRAPH_MODE or hasattr(self.construct, "_is_jitted"):
+            program, inputs = self._program("construct", self.construct, (args, kwargs))
+            return program.run(inputs)
+        if self._cell_state.label:
+            raise blame(needs_graph_mode(self._cell_state.label), type(self).__name__, call_site())
+        return map_leaves(_snapshot, self.construct(*args, **kwargs))
+
+    def compile(self, *args: Any, **kwargs: Any) -> Graph:
+        """The graph that this process would run for these inputs. Works in either mode, and sends nothing."""
+        return self._program("construct", self.construct, map_leaves(_array_to_tensor, (args, kwargs)))[0].graph
+
+    def place(self, role: str, rank: int) -> Self:
+        """Make this cell's nodes run on one process, except those that are placed themselves. Needs graph mode."""
+        self._cell_state.label = checked_label(role, rank, type(self).__name__)
+        self._cell_state._version += 1
+        return self
+
+    def set_train(self, mode: bool = True) -> Self:
+        """Set `training` on this cell and on all within it."""
+        for cell in self._within():
+            if isinstance(cell, Cell):
+                cell.training = flag(mode, "mode")
+        return self
+
+    def get_parameters(self) -> list[Parameter]:
+        return [member for member in self._within() if isinstance(member, Parameter)]
+
+    def trainable_params(self) -> list[Parameter]:
+        return [parameter for parameter in self.get_parameters() if parameter.requires_grad]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        old = vars(self).get(name)
+        if old is value and name in vars(self):
+            return
+        if isinstance(old, Parameter) and isinstance(value, Tensor) and not isinstance(value, Parameter):
+            old.set_data(value)
+            return
+        if not tracing.current():
+            self._cell_state._version += 1
+            for path, parameter in _parameters_in(name, value):
+                parameter._name_within(path)
+        elif _is_traced(value) and old is not None and not _is_traced(old):
+            raise TypeError(
+                f"{type(self).__name__} at {call_site()}: a graph cannot change the attribute {name!r} "
+                "from call to call. Make it a Parameter."
+            )
+        super().__setattr__(name, value)
+
+    def _within(self) -> Iterator["Cell | Parameter"]:
+        """This cell, and each cell and parameter that it holds, once."""
+        seen: set[int] = set()
+        todo: list[Any] = [self]
+        while todo:
+            if isinstance(member := todo.pop(), Cell | Parameter) and id(member) not in seen:
+                seen.add(id(member))
+                yield member
+                if isinstance(member, Cell):
+                    todo += reversed(leaves(vars(member)))
+
+    def _program(self, key: Any, method: Callable[..., Any], arguments: Any) -> tuple[Program, list[Tensor]]:
+        return self._cell_state.cache.find(key, partial(self._traced, method), arguments)
+
+    def _traced(self, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        trace = tracing.current()
+        assert trace
+        trace.watch(self._cell_state)
+        with trace.placed(self._cell_state.label):
+            return map_leaves(_snapshot, method(*args, **kwargs))
+
+
+def jit(function: Callable[..., Any] | None = None) -> Any:
+    """Run a function, or a method of a Cell, in graph mode whatever the context says."""
+    if function is None:
+        return jit
+    cache = Cache()
+
+    @wraps(function)
+    def jitted(*args: Any, **kwargs: Any) -> Any:
+        args, kwargs = map_leaves(_array_to_tensor, (args, kwargs))
+        cell = args[0] if args and isinstance(args[0], Cell) else None
+        if tracing.current():
+            return function(*args, **kwargs) if cell is None else cell._traced(function, *args, **kwargs)
+        if cell is None:
+            program, inputs = cache.find(None, function, (args, kwargs))
+        else:
+            program, inputs = cell._program(function, partial(function, cell), (args[1:], kwargs))
+        return program.run(inputs)
+
+    vars(jitted)["_is_jitted"] = True
+    return jitted
+
+
+def _array_to_tensor(value: Any) -> Any:
+    return Tensor(value) if isinstance(value, np.ndarray) else value
+
+
+def _snapshot(value: Any) -> Any:
+    return value._snapshot() if isinstance(value, Parameter) else value
+
+
+def _is_traced(value: Any) -> bool:
+    return isinstance(value, Tensor) and isinstance(value._data, tracing.Traced)
+
+
+def _parameters_in(path: str, value: Any) -> Iterator[tuple[str, Parameter]]:
+    if isinstance(value, Parameter):
+        yield path, value
+    elif isinstance(value, Cell):
+        yield from ((path, parameter) for parameter in value.get_parameters())
+    elif isinstance(value, tuple | list | dict):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _parameters_in(f"{path}.{key}", item)

@@ -1,0 +1,284 @@
+"""The primitives that every member of a group calls. Their ranks count within the group."""
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from .dtypes import Array, DType, Shape, Spec, kind
+from .errors import axis_of, block_shape, flag, integer, integers
+from .groups import NamedGroup
+from .primitive import Primitive, Step, known, operand, operands, spec_of
+from .tensor import Tensor
+from .transfer import TOKEN, Communication, Pending, expecting, group_rank, token
+from .trees import leaves
+
+
+class ReduceOp:
+    SUM = "sum"
+    MAX = "max"
+    MIN = "min"
+    PROD = "prod"
+    AVG = "avg"
+
+
+GROUP_OPS = {"sum": "sum", "max": "max", "min": "min", "prod": "prod", "avg": "mean"}
+
+
+def _checked_op(op: Any) -> str:
+    if not isinstance(op, str):
+        raise TypeError(f"op must be one of ReduceOp's strings, not {type(op).__name__}")
+    if op not in GROUP_OPS:
+        raise ValueError(f"op must be one of {', '.join(GROUP_OPS)}, not {op!r}")
+    return op
+
+
+def _group_op(op: str, dtype: DType) -> str:
+    """Group's name for `op`. What Group would refuse is refused here, so that it shows at compile time."""
+    if kind(dtype) in "bi" and op == "avg":
+        raise TypeError(f"op 'avg' needs floats, not {dtype}: cast first")
+    return GROUP_OPS[_checked_op(op)]
+
+
+def _joined(shape: Shape, count: int) -> Shape:
+    return (count * shape[0], *shape[1:]) if shape else (count,)
+
+
+def _at_destination(x: Tensor, shape: Shape, is_destination: bool, start: Callable[..., Any]) -> Step:
+    """The step of a call whose result is one zero on all ranks but the destination."""
+    dtype = x.dtype
+    finish = None if is_destination else lambda _: np.zeros(1, dtype)
+    result = Spec(shape if is_destination else (1,), dtype)
+    return Step([x], result, lambda a, async_op: Pending(start(a, async_op=async_op), finish))
+
+
+def _counts(values: Any, name: str, length: int) -> tuple[int, ...]:
+    return integers(known(values), name, least=0, length=length)
+
+
+def cutter(sizes: Sequence[int]) -> Callable[[Array], list[Array]]:
+    """A function that cuts axis 0 into pieces of these sizes."""
+    pieces = [slice(end - size, end) for size, end in zip(sizes, accumulate(sizes), strict=True)]
+    return lambda array: [array[piece] for piece in pieces]
+
+
+class Barrier(Communication):
+    def __init__(self, group: str | None = None) -> None:
+        super().__init__(group)
+
+    def rule_in(self, members: NamedGroup) -> Step:
+        return Step([], TOKEN, lambda async_op: Pending(members.group.barrier(async_op=async_op), token))
+
+
+class AllReduce(Communication):
+    """In graph mode, those with the same non-zero `fusion` attribute may travel together."""
+
+    def __init__(self, op: str = ReduceOp.SUM, group: str | None = None) -> None:
+        super().__init__(group, op=_checked_op(op), fusion=0)
+
+    def rule_in(self, members: NamedGroup, x: Any) -> Step:
+        x = operand(x)
+        op = _group_op(self.op, x.dtype)
+        if not isinstance(self.fusion, int | np.integer):
+            raise TypeError(f"the attribute fusion must be an integer, not {type(self.fusion).__name__}")
+        return Step([x], spec_of(x), lambda a, async_op: Pending(members.group.all_reduce(a, op, async_op=async_op)))
+
+
+class AllGather(Communication):
+    """Joins the members' tensors on axis 0."""
+
+    def __init__(self, group: str | None = None) -> None:
+        super().__init__(group)
+
+    def rule_in(self, members: NamedGroup, x: Any) -> Step:
+        x = operand(x)
+        result = Spec(_joined(x.shape, members.size), x.dtype)
+        return Step([x], result, lambda a, async_op: Pending(members.group.all_gather(a, async_op=async_op)))
+
+
+class ReduceScatter(Communication):
+    """Gives block `rank` of the reduction's axis 0."""
+
+    def __init__(self, op: str = ReduceOp.SUM, group: str | None = None) -> None:
+        super().__init__(group, op=_checked_op(op))
+
+    def rule_in(self, members: NamedGroup, x: Any) -> Step:
+        x = operand(x)
+        op, result = _group_op(self.op, x.dtype), Spec(block_shape(x.shape, 0, members.size), x.dtype)
+        return Step([x], result, lambda a, async_op: Pending(members.group.reduce_scatter(a, op, async_op=async_op)))
+
+
+class Broadcast(Communication):
+    """Takes a tuple of tensors, and gives the root's."""
+
+    def __init__(self, root_rank: int, group: str | None = None) -> None:
+        super().__init__(group, root_rank=group_rank(root_rank, "root_rank"))
+
+    def rule_in(self, members: NamedGroup, xs: Any) -> Step:
+        xs, root = operands(xs), members.checked(self.root_rank, "root_rank")
+
+        def start(*arrays: Array, async_op: bool) -> Pending:
+            broadcast = members.group.broadcast
+            return Pending([broadcast(a, root, out=np.empty(a.shape, a.dtype), async_op=async_op) for a in arrays])
+
+        return Step(xs, [spec_of(x) for x in xs], start)
+
+
+class Reduce(Communication):
+    """Ranks other than the destination get one zero."""
+
+    def __init__(self, dest_rank: int, op: str = ReduceOp.SUM, group: str | None = None) -> None:
+        super().__init__(group, dest_rank=group_rank(dest_rank, "dest_rank"), op=_checked_op(op))
+
+    def rule_in(self, members: NamedGroup, x: Any) -> Step:
+        x, root = operand(x), members.checked(self.dest_rank, "dest_rank")
+        op = _group_op(self.op, x.dtype)
+        return _at_destination(
+            x, x.shape, members.rank == root, lambda a, **how: members.group.reduce(a, op, root, **how)
+        )
+
+
+class CollectiveGather(Communication):
+    """Joins the members' tensors on axis 0 at the destination. The other ranks get one zero."""
+
+    def __init__(self, dest_rank: int, group: str | None = None) -> None:
+        super().__init__(group, dest_rank=group_rank(dest_rank, "dest_rank"))
+
+    def rule_in(self, members: NamedGroup, x: Any) -> Step:
+        x, root = operand(x), members.checked(self.dest_rank, "dest_rank")
+        shape = _joined(x.shape, members.size)
+        return _at_destination(x, shape, members.rank == root, lambda a, **how: members.group.gather(a, root, **how))
+
+
+class CollectiveScatter(Communication):
+    """Every rank passes a full-size tensor, and gets block `rank` of the source's."""
+
+    def __init__(self, src_rank: int = 0, group: str | None = None) -> None:
+        super().__init__(group, src_rank=group_rank(src_rank, "src_rank"))
+
+    def rule_in(self, members: NamedGroup, x: Any) -> Step:
+        x, root = operand(x), members.checked(self.src_rank, "src_rank")
+        block = Spec(block_shape(x.shape, 0, members.size), x.dtype)
+
+        def start(a: Array, async_op: bool) -> Pending:
+            return Pending(members.group.scatter(a, root, out=np.empty(*block), async_op=async_op))
+
+        return Step([x], block, start)
+
+
+class AlltoAll(Communication):
+    """Sends block i of `split_dim` to rank i, and joins what arrives on `concat_dim`."""
+
+    def __init__(self, split_count: int, split_dim: int, concat_dim: int, group: str | None = None) -> None:
+        super().__init__(
+            group,
+            split_count=integer(split_count, "split_count", least=1),
+            split_dim=integer(split_dim, "split_dim"),
+            concat_dim=integer(concat_dim, "concat_dim"),
+        )
+
+    def rule_in(self, members: NamedGroup, x: Any) -> Step:
+        x, count = operand(x), members.size
+        if self.split_count != count:
+            raise ValueError(f"split_count must be {count}, the size of {members}, not {self.split_count}")
+        split, concat = axis_of(x.shape, self.split_dim, "split_dim"), axis_of(x.shape, self.concat_dim, "concat_dim")
+        block = block_shape(x.shape, split, count)
+        shape = (*block[:concat], count * block[concat], *block[concat + 1 :])
+
+        def start(a: Array, async_op: bool) -> Pending:
+            blocks = np.moveaxis(a.reshape(*block[:split], count, *block[split:]), split, 0)
+            started = members.group.all_to_all(blocks, async_op=async_op)
+            return Pending(started, lambda got: np.ascontiguousarray(np.moveaxis(got, 0, concat)).reshape(shape))
+
+        return Step([x], Spec(shape, x.dtype), start)
+
+
+def exchange_rows(
+    primitive: Primitive, members: NamedGroup, x: Tensor, sent: Sequence[int], received: Sequence[int], row: Shape = ()
+) -> Step:
+    """Send `sent[i]` rows of `x` to rank i, and join `received[i]` rows of shape `row` from each."""
+    if sum(sent) != len(x):
+        raise ValueError(f"the counts to send add up to {sum(sent)}, but the tensor has shape {x.shape}")
+    cut = cutter(sent)
+    check = expecting(primitive, members, range(members.size), [Spec((n, *row), x.dtype) for n in received])
+
+    def start(a: Array, async_op: bool) -> Pending:
+        return Pending(members.group.all_to_all_v(cut(a), async_op=async_op), lambda got: np.concatenate(check(got)))
+
+    return Step([x], Spec((sum(received), *row), x.dtype), start, {"sent": tuple(sent), "received": tuple(received)})
+
+
+def _flat(x: Any) -> Tensor:
+    tensor = operand(x)
+    if tensor.ndim != 1:
+        raise ValueError(f"needs a 1-D tensor, not shape {tensor.shape}")
+    return tensor
+
+
+class AlltoAllV(Communication):
+    """`(x, send_numel_list, recv_numel_list)`: 1-D in and out, with counts in blocks of `block_size`."""
+
+    def __init__(self, group: str | None = None, block_size: int = 1) -> None:
+        super().__init__(group, block_size=integer(block_size, "block_size", least=1))
+
+    def rule_in(self, members: NamedGroup, x: Any, send_numel_list: Any, recv_numel_list: Any) -> Step:
+        sent = [n * self.block_size for n in _counts(send_numel_list, "send_numel_list", members.size)]
+        received = [n * self.block_size for n in _counts(recv_numel_list, "recv_numel_list", members.size)]
+        return exchange_rows(self, members, _flat(x), sent, received)
+
+
+class AlltoAllVC(Communication):
+    """`(x, send_count_matrix)`: entry i*N+j counts the blocks from rank i to j, or from j to i with `transpose`."""
+
+    def __init__(self, group: str | None = None, block_size: int = 1, transpose: bool = False) -> None:
+        block_size = integer(block_size, "block_size", least=1)
+        super().__init__(group, block_size=block_size, transpose=flag(transpose, "transpose"))
+
+    def rule_in(self, members: NamedGroup, x: Any, send_count_matrix: Any) -> Step:
+        size, rank = members.size, members.rank
+        counts = _counts(leaves(known(send_count_matrix)), "send_count_matrix", size * size)
+        row = [n * self.block_size for n in counts[rank * size : (rank + 1) * size]]
+        column = [n * self.block_size for n in counts[rank::size]]
+        sent, received = (column, row) if self.transpose else (row, column)
+        return exchange_rows(self, members, _flat(x), sent, received)
+
+
+class AllGatherV(Communication):
+    """`(x, output_split_sizes)`: joins the members' flattened tensors, which have those sizes."""
+
+    def __init__(self, group: str | None = None) -> None:
+        super().__init__(group)
+
+    def rule_in(self, members: NamedGroup, x: Any, output_split_sizes: Any) -> Step:
+        x, sizes = operand(x), _counts(output_split_sizes, "output_split_sizes", members.size)
+        if sizes[members.rank] != x.size:
+            raise ValueError(f"output_split_sizes gives {sizes[members.rank]} for this rank, whose size is {x.size}")
+        check = expecting(self, members, range(members.size), [Spec((n,), x.dtype) for n in sizes])
+
+        def start(a: Array, async_op: bool) -> Pending:
+            started = members.group.all_gather_v(a.reshape(-1), async_op=async_op)
+            return Pending(started, lambda got: np.concatenate(check(got)))
+
+        return Step([x], Spec((sum(sizes),), x.dtype), start, {"sizes": sizes})
+
+
+class ReduceScatterV(Communication):
+    """`(x, input_split_sizes)`: gives piece `rank` of the flattened reduction, cut into those sizes."""
+
+    def __init__(self, op: str = ReduceOp.SUM, group: str | None = None) -> None:
+        super().__init__(group, op=_checked_op(op))
+
+    def rule_in(self, members: NamedGroup, x: Any, input_split_sizes: Any) -> Step:
+        x, sizes = operand(x), _counts(input_split_sizes, "input_split_sizes", members.size)
+        if sum(sizes) != x.size:
+            raise ValueError(f"input_split_sizes add up to {sum(sizes)}, but the tensor has {x.size} elements")
+        op, cut, rank = _group_op(self.op, x.dtype), cutter(sizes), members.rank
+
+        def start(a: Array, async_op: bool) -> Pending:
+            # One reduction for each piece moves no extra data, and has Group compare the members' sizes.
+            pieces = enumerate(cut(a.reshape(-1)))
+            started = [members.group.reduce(piece, op, root, async_op=True) for root, piece in pieces]
+            return Pending(started, lambda results: results[rank])
+
+        return Step([x], Spec((sizes[rank],), x.dtype), start, {"sizes": sizes})

@@ -1,0 +1,192 @@
+"""The functional forms of the communication primitives. Their ranks are world ranks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .collective import (
+    AllGather,
+    AllReduce,
+    Barrier,
+    Broadcast,
+    CollectiveGather,
+    CollectiveScatter,
+    Reduce,
+    ReduceOp,
+    ReduceScatter,
+    exchange_rows,
+)
+from .dtypes import Array, Shape, Spec
+from .errors import blamed, block_shape, flag, integer, integers, sequence
+from .groups import NamedGroup, find
+from .pairwise import BatchISendIRecv, Receive, Send, checked_tag
+from .primitive import Step, known, operand, operands
+from .tensor import Tensor
+from .transfer import Communication, Handle, Pending, expecting
+
+Result = tuple[Any, Handle | None]
+
+
+def _call(primitive: Communication, *args: Any, async_op: bool) -> Result:
+    return primitive._start(*args) if flag(async_op, "async_op") else (primitive(*args), None)
+
+
+def _within(group: str | None, world_rank: int, name: str) -> int:
+    return find(group).rank_of(integer(world_rank, name))
+
+
+@blamed
+def all_reduce(tensor: Tensor, op: str = ReduceOp.SUM, group: str | None = None, async_op: bool = False) -> Result:
+    return _call(AllReduce(op, group), tensor, async_op=async_op)
+
+
+@blamed
+def all_gather_into_tensor(tensor: Tensor, group: str | None = None, async_op: bool = False) -> Result:
+    return _call(AllGather(group), tensor, async_op=async_op)
+
+
+@blamed
+def reduce_scatter_tensor(
+    tensor: Tensor, op: str = ReduceOp.SUM, group: str | None = None, async_op: bool = False
+) -> Result:
+    return _call(ReduceScatter(op, group), tensor, async_op=async_op)
+
+
+@blamed
+def reduce(tensor: Tensor, dst: int, op: str = ReduceOp.SUM, group: str | None = None) -> Any:
+    return Reduce(_within(group, dst, "dst"), op, group)(tensor)
+
+
+@blamed
+def broadcast(tensor: Tensor, src: int = 0, group: str | None = None) -> Any:
+    return Broadcast(_within(group, src, "src"), group)((tensor,))[0]
+
+
+@blamed
+def scatter_tensor(tensor: Tensor, src: int = 0, group: str | None = None) -> Any:
+    return CollectiveScatter(_within(group, src, "src"), group)(tensor)
+
+
+@blamed
+def gather_into_tensor(tensor: Tensor, dst: int = 0, group: str | None = None) -> Any:
+    return CollectiveGather(_within(group, dst, "dst"), group)(tensor)
+
+
+@blamed
+def barrier(group: str | None = None) -> None:
+    Barrier(group)()
+
+
+@blamed
+def send(tensor: Tensor, dst: int = 0, group: str | None = None, tag: int = 0) -> None:
+    Send(tag, _within(group, dst, "dst"), group)(tensor)
+
+
+@blamed
+def isend(tensor: Tensor, dst: int = 0, group: str | None = None, tag: int = 0) -> Handle:
+    return Send(tag, _within(group, dst, "dst"), group)._start(tensor)[1]
+
+
+def _receive(like: Tensor, src: int, group: str | None, tag: int) -> Receive:
+    like = operand(like)
+    return Receive(tag, _within(group, src, "src"), like.shape, like.dtype, group)
+
+
+@blamed
+def recv(tensor: Tensor, src: int = 0, group: str | None = None, tag: int = 0) -> Any:
+    """Gives a new tensor with the shape and dtype of `tensor`, which stays as it is."""
+    return _receive(tensor, src, group, tag)()
+
+
+@blamed
+def irecv(tensor: Tensor, src: int = 0, group: str | None = None, tag: int = 0) -> tuple[Tensor, Handle]:
+    return _receive(tensor, src, group, tag)._start()
+
+
+class P2POp:
+    """One "isend" or "irecv" of a batch. A receive takes its shape and dtype from `tensor`."""
+
+    @blamed
+    def __init__(self, op: Any, tensor: Tensor, peer: int, group: str | None = None, tag: int = 0) -> None:
+        self.op = op.__name__ if op in (isend, irecv) else op
+        if self.op not in ("isend", "irecv"):
+            raise ValueError(f"op must be 'isend' or 'irecv', not {op!r}")
+        self.tensor, self.peer = operand(tensor), integer(peer, "peer")
+        self.group, self.tag = group, checked_tag(tag, "tag")
+
+
+@blamed
+def batch_isend_irecv(p2p_op_list: Sequence[P2POp], group: str | None = None) -> Any:
+    """Gives a tuple aligned with the list: what arrived for each receive, and a 0-d zero for each send."""
+    ops = sequence(p2p_op_list, "p2p_op_list")
+    if not all(isinstance(op, P2POp) for op in ops):
+        raise TypeError("each of p2p_op_list must be a P2POp")
+    named = {find(group if op.group is None else op.group) for op in ops}
+    if len(named) > 1:
+        raise ValueError("all operations of a batch must be on one group")
+    group = named.pop().name if named else group
+    received = [op.tensor for op in ops if op.op == "irecv"]
+    batch = BatchISendIRecv(
+        [op.op for op in ops],
+        [_within(group, op.peer, "peer") for op in ops],
+        [tensor.shape for tensor in received],
+        [tensor.dtype for tensor in received],
+        group,
+    )
+    return batch.add_prim_attr("tags", tuple(op.tag for op in ops))([op.tensor for op in ops if op.op == "isend"])
+
+
+def _shape(value: Any, name: str) -> Shape:
+    return value.shape if isinstance(value, Tensor) else integers(value, name, least=0)
+
+
+class AlltoAllList(Communication):
+    def rule_in(self, members: NamedGroup, shapes: Any, xs: Any) -> Step:
+        xs = sequence(operands(xs), "input_tensor_list", members.size)
+        shapes = sequence(shapes, "output_shape_list", members.size)
+        if len({x.dtype for x in xs}) > 1:
+            raise TypeError(f"input_tensor_list needs one dtype, not {', '.join(str(x.dtype) for x in xs)}")
+        specs = [Spec(_shape(shape, "each shape in output_shape_list"), xs[0].dtype) for shape in shapes]
+        check = expecting(self, members, range(members.size), specs)
+
+        def start(*arrays: Array, async_op: bool) -> Pending:
+            return Pending(members.group.all_to_all_v(list(arrays), async_op=async_op), check)
+
+        return Step(xs, specs, start)
+
+
+class AlltoAllSingle(Communication):
+    def rule_in(self, members: NamedGroup, shape: Any, x: Any, received: Any, sent: Any) -> Step:
+        def rows(sizes: Any, name: str, shape: Shape) -> tuple[int, ...]:
+            if sizes := known(sizes):
+                return integers(sizes, name, least=0, length=members.size)
+            return block_shape(shape, 0, members.size)[:1] * members.size
+
+        x, shape = operand(x), _shape(shape, "output_shape")
+        received = rows(received, "output_split_sizes", shape)
+        if (sum(received),) != shape[:1]:
+            raise ValueError(f"output_split_sizes add up to {sum(received)}, but output_shape is {shape}")
+        return exchange_rows(self, members, x, rows(sent, "input_split_sizes", x.shape), received, shape[1:])
+
+
+@blamed
+def all_to_all_with_output_shape(
+    output_shape_list: Sequence[Any],
+    input_tensor_list: Sequence[Tensor],
+    group: str | None = None,
+    async_op: bool = False,
+) -> Result:
+    """Tensor i goes to the group's rank i. The result is a tuple with a tensor from each member."""
+    return _call(AlltoAllList(group), output_shape_list, input_tensor_list, async_op=async_op)
+
+
+@blamed
+def all_to_all_single_with_output_shape(
+    output_shape: Any,
+    tensor: Tensor,
+    output_split_sizes: Any = None,
+    input_split_sizes: Any = None,
+    group: str | None = None,
+    async_op: bool = False,
+) -> Result:
+    """Exchanges rows of axis 0, in equal shares unless split sizes are given."""
+    return _call(AlltoAllSingle(group), output_shape, tensor, output_split_sizes, input_split_sizes, async_op=async_op)

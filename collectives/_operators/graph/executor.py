@@ -1,0 +1,131 @@
+"""Runs a graph's nodes in order. A transfer is awaited when first needed, and a value is freed after its last use."""
+
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import JobError
+from ..._core.sites import attributed_to
+from ..dtypes import Array
+from ..errors import MISTAKES, blame
+from ..tensor import Tensor
+from ..transfer import Pending
+from . import link
+from .ir import COMMUNICATION, INPUT, OUTPUT, SEND, Graph, Node, has_effect
+
+# A send holds its array until it is awaited, so only this many that nothing needs may be under way.
+MAX_SENDS = 4
+
+
+class Instruction(NamedTuple):
+    """values[result] = function(*values[arguments]), after which the slots in `frees` are emptied."""
+
+    function: Callable[..., Any]
+    arguments: tuple[int, ...]
+    result: int
+    frees: list[int]
+    node: Node
+
+
+class Executor:
+    def __init__(self, graph: Graph) -> None:
+        slots = {node: slot for slot, node in enumerate(graph.nodes)}
+        self._size = len(slots)
+        self._inputs = [(slots[node], node.attrs["index"]) for node in graph.nodes if node.op == INPUT]
+        self._outputs = {node.attrs["index"]: slots[node.inputs[0]] for node in graph.nodes if node.op == OUTPUT}
+        self._instructions = _instructions(_with_waits(graph), slots)
+        kept = set(self._outputs.values())
+        for instruction in reversed(self._instructions):
+            instruction.frees.extend({*instruction.arguments, instruction.result} - kept)
+            kept.update(instruction.frees)
+
+    @np.errstate(all="ignore")
+    def run(self, inputs: list[Tensor]) -> dict[int, Array]:
+        """The arrays of the graph's Output nodes, by their index."""
+        values: list[Any] = [None] * self._size
+        for slot, index in self._inputs:
+            values[slot] = inputs[index]._read()
+        value_of = values.__getitem__
+        try:
+            for function, arguments, result, frees, node in self._instructions:  # noqa: B007
+                values[result] = function(*map(value_of, arguments))
+                for slot in frees:
+                    values[slot] = None
+        except BaseException as error:
+            _withdraw_receives(values)
+            if isinstance(error, MISTAKES):
+                raise blame(error, node.op, node.site) from None
+            raise
+        return {index: values[slot] for index, slot in self._outputs.items()}
+
+
+def _with_waits(graph: Graph) -> list[tuple[Node, bool]]:
+    """Each node with False, and each transfer a second time with True, where it is awaited."""
+    needed = {value for node in graph.nodes for value in node.inputs}
+    steps: list[tuple[Node, bool]] = []
+    in_flight: dict[Node, None] = {}
+    sends: deque[Node] = deque()
+    barrier: list[Node] = []
+
+    def wait(node: Node) -> None:
+        if node in in_flight:
+            del in_flight[node]
+            steps.append((node, True))
+
+    for node in graph.nodes:
+        for value in node.inputs:
+            wait(value)
+        if has_effect(node):
+            if barrier:
+                wait(barrier.pop())  # no later effect may show before all members have reached it
+            if node.op == "Barrier":
+                barrier.append(node)
+        if node.op not in (INPUT, OUTPUT):
+            steps.append((node, False))
+        if node.op in COMMUNICATION:
+            in_flight[node] = None
+            if node.op == SEND and node not in needed:
+                sends.append(node)
+                if len(sends) > MAX_SENDS:
+                    wait(sends.popleft())
+    return steps + [(node, True) for node in in_flight]
+
+
+def _instructions(steps: list[tuple[Node, bool]], slots: dict[Node, int]) -> list[Instruction]:
+    instructions = []
+    for position, (node, is_wait) in enumerate(steps):
+        function, inputs = node._kernel, node.inputs
+        if is_wait:
+            function, inputs = Pending.result, (node,)
+        elif node.op in COMMUNICATION:
+            function = _starter(node, async_op=steps[position + 1] != (node, True))
+        elif node.shape == () and not isinstance(node.dtype, tuple):
+            function = _giving_an_array(function)
+        instructions.append(Instruction(function, tuple([slots[value] for value in inputs]), slots[node], [], node))
+    return instructions
+
+
+def _starter(node: Node, async_op: bool) -> Callable[..., Any]:
+    kernel, site = node._kernel or link.kernel_for(node), node.site
+
+    def start(*arrays: Array) -> Any:
+        with attributed_to(site):
+            return kernel(*arrays, async_op=async_op)
+
+    return start
+
+
+def _giving_an_array(kernel: Callable[..., Any]) -> Callable[..., Array]:
+    """numpy gives a scalar where we expect a 0-d array."""
+    return lambda *arrays: np.asarray(kernel(*arrays))
+
+
+def _withdraw_receives(values: list[Any]) -> None:
+    """Left posted, they would take messages that are meant for later calls."""
+    for value in values:
+        for request in value.requests() if isinstance(value, Pending) else ():
+            with suppress(JobError):
+                request.cancel()

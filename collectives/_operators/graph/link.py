@@ -1,0 +1,64 @@
+"""Carries the edges of split graphs between processes."""
+
+from collections import Counter
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ... import Group, MismatchError
+from ..._core.sites import call_site
+from .. import groups
+from ..dtypes import Array
+from ..pairwise import MAX_TAG
+from ..transfer import Pending, token
+from .ir import Label, Node
+
+GREETING = 0  # a tag
+_runs_with: Counter[int] = Counter()
+
+
+@cache
+def _group() -> Group:
+    everyone = groups.world().everyone
+    return everyone.subgroup(range(everyone.size), name="edges")
+
+
+def _tag(peer: int) -> int:
+    """Each run has its own tag, so that what a failed run left behind reaches no later one."""
+    return 1 + _runs_with[peer] % MAX_TAG
+
+
+def greet(peers: dict[int, Label], fingerprint: str) -> None:
+    """Open a run: exchange the graph's hash with each process at the far end of an edge, before any value."""
+    group, site = _group(), call_site()
+    greeting = np.frombuffer(f"{fingerprint} {site}".encode(errors="replace"), np.uint8)
+    _runs_with.update(peers.keys())
+    requests = [group.isend(greeting, peer, GREETING) for peer in peers]
+    replies = [group.irecv(peer, GREETING) for peer in peers]
+    for (peer, label), reply in zip(peers.items(), replies, strict=True):
+        theirs, _, their_site = reply.wait().tobytes().decode().partition(" ")
+        if theirs != fingerprint:
+            raise MismatchError(
+                f"{groups.here()} and {label} run different graphs.\n"
+                f"  {groups.here()}  {site}  graph {fingerprint[:12]}\n"
+                f"  {label}  {their_site}  graph {theirs[:12]}\n"
+                "Every process must trace the same operators, labels, shapes, dtypes and constants.\n"
+                "Compare cell.compile(*inputs).to_dot() on both, and seed any random constants.",
+                [group.rank, peer],
+            )
+    for request in requests:
+        request.wait()
+
+
+def kernel_for(node: Node) -> Any:
+    """The kernel of an edge's Send or Recv. Both ends go through their transfers in the same order."""
+    peer = groups.process_index(node.attrs["peer"])
+
+    def send(array: Array, async_op: bool) -> Pending:
+        return Pending(_group().isend(array, peer, _tag(peer)), token)
+
+    def receive(async_op: bool) -> Pending:
+        return Pending((_group().irecv if async_op else _group().recv)(peer, _tag(peer)))
+
+    return send if node.inputs else receive

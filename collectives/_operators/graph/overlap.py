@@ -1,0 +1,96 @@
+"""Orders nodes so that communication overlaps with computing.
+
+The executor starts a transfer at its node, and awaits it at the first node that needs it. This pass starts each
+transfer as soon as its inputs exist, and puts independent nodes ahead of one that would have to wait.
+
+A node waits only when every node before it in the given order has started. So the new order cannot deadlock unless the
+given one does.
+"""
+
+from collections import Counter, defaultdict
+from heapq import heappop, heappush
+
+from .ir import COMMUNICATION, CONSTANT, INPUT, ITEM, PARAMETER, Graph, Node, has_effect
+
+# Results that are computed ahead of their turn hold memory, so only this many may be alive at once.
+MAX_AHEAD = 4
+
+# These cost nothing, and are put just before their first use.
+_FREE = (INPUT, CONSTANT, PARAMETER, ITEM)
+
+
+def overlap(graph: Graph) -> Graph:
+    """The same nodes in a better order. Communication and Assign keep theirs."""
+    return Graph(_Order([node for node in graph.nodes if node.op not in _FREE]).build())
+
+
+def _sources(node: Node) -> set[Node]:
+    """The nodes whose work `node` needs."""
+    producers = (value.inputs[0] if value.op == ITEM else value for value in node.inputs)
+    return {producer for producer in producers if producer.op not in _FREE}
+
+
+class _Order:
+    def __init__(self, nodes: list[Node]) -> None:
+        self.nodes = nodes
+        self.sources = {node: _sources(node) for node in nodes}
+        self.missing = {node: len(sources) for node, sources in self.sources.items()}
+        self.users: dict[Node, list[int]] = defaultdict(list)
+        for position, node in enumerate(nodes):
+            for source in self.sources[node]:
+                self.users[source].append(position)
+        self.uses_left = Counter({node: len(users) for node, users in self.users.items()})
+        self.effects = [node for node in reversed(nodes) if has_effect(node)]  # the next is the last
+        self.ready = [position for position, node in enumerate(nodes) if not self.missing[node]]
+        self.in_flight: set[Node] = set()
+        self.ahead: set[Node] = set()
+        self.order: dict[Node, None] = {}
+
+    def build(self) -> list[Node]:
+        self._start_effects()
+        for node in self.nodes:
+            while node not in self.order and self.missing[node] and self._run_one_ahead():
+                pass
+            if node not in self.order:
+                for source in self.sources[node] & self.in_flight:
+                    self.in_flight.remove(source)
+                    self._arrived(source)
+                self._emit(node)
+                self._start_effects()
+            self.ahead.discard(node)
+        return list(self.order)
+
+    def _start_effects(self) -> None:
+        while self.effects and not self.missing[self.effects[-1]]:
+            self._emit(self.effects[-1])
+
+    def _run_one_ahead(self) -> bool:
+        while self.ready and len(self.ahead) < MAX_AHEAD:
+            node = self.nodes[heappop(self.ready)]
+            if node not in self.order and not has_effect(node):
+                self._emit(node)
+                if self.uses_left[node]:
+                    self.ahead.add(node)
+                self._start_effects()
+                return True
+        return False
+
+    def _emit(self, node: Node) -> None:
+        self.order.update((value, None) for value in node.inputs if value.op in _FREE)
+        self.order[node] = None
+        for source in self.sources[node]:
+            self.uses_left[source] -= 1
+            if not self.uses_left[source]:
+                self.ahead.discard(source)
+        if has_effect(node):
+            self.effects.pop()
+        if node.op in COMMUNICATION:
+            self.in_flight.add(node)
+        else:
+            self._arrived(node)
+
+    def _arrived(self, node: Node) -> None:
+        for position in self.users[node]:
+            self.missing[self.nodes[position]] -= 1
+            if not self.missing[self.nodes[position]]:
+                heappush(self.ready, position)

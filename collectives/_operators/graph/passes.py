@@ -1,0 +1,42 @@
+"""The simple passes. Like all passes, they give a new graph and leave their input untouched."""
+
+from typing import Any
+
+from ..._core.sites import call_site
+from .. import groups
+from ..errors import MISTAKES, blame
+from .ir import COMMUNICATION, OUTPUT, Graph, Node, has_effect, rewrite
+
+
+def attach_group_ranks(graph: Graph) -> Graph:
+    """Give each communication node `group_rank_ids`, the world ranks of its group. Before `init`, changes nothing."""
+    is_started = groups.is_started()
+
+    def changes(node: Node) -> dict[str, Any]:
+        attrs = dict(node.attrs)
+        if is_started and node.op in COMMUNICATION:
+            attrs["group_rank_ids"] = list(_group_of(node).ranks)
+        return {"attrs": attrs}
+
+    return rewrite(graph, changes)
+
+
+def _group_of(node: Node) -> groups.NamedGroup:
+    name = node.attrs.get("group") or ""
+    try:
+        # Tracing has checked the name, and for another process's node cannot be sure to know it.
+        if node.label and (node.site or name in groups.WORLD_NAMES):
+            return groups.find_on(node.label, name)
+        return groups.find(name)
+    except MISTAKES as error:
+        raise blame(error, node.name, node.site or call_site()) from None
+
+
+def prune(graph: Graph) -> Graph:
+    """Drop what neither an output, nor communication, nor an Assign needs."""
+    needed: set[Node] = set()
+    for node in reversed(graph.nodes):
+        if node in needed or node.op == OUTPUT or has_effect(node):
+            needed.add(node)
+            needed.update(node.inputs)
+    return Graph(node for node in graph.nodes if node in needed)

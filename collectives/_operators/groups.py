@@ -1,0 +1,235 @@
+"""Groups that are named by strings. Here "the world" means all processes of our own role."""
+
+from collections.abc import Iterable
+from hashlib import sha256
+from typing import Any
+
+from .. import Group, MismatchError
+from .. import init as join_job
+from .._core.world import current
+from .errors import RankError, blamed, integer, integers
+from .graph.ir import Label
+
+HCCL_WORLD_COMM_GROUP = "hccl_world_group"
+NCCL_WORLD_COMM_GROUP = "nccl_world_group"
+MCCL_WORLD_COMM_GROUP = "mccl_world_group"
+WORLD_NAMES = (HCCL_WORLD_COMM_GROUP, NCCL_WORLD_COMM_GROUP, MCCL_WORLD_COMM_GROUP, "")
+
+
+class GlobalComm:
+    WORLD_COMM_GROUP = HCCL_WORLD_COMM_GROUP
+
+
+class NamedGroup:
+    """A name and its world ranks. The Groups behind it are made on first use, which sends nothing."""
+
+    def __init__(self, name: str, ranks: tuple[int, ...], seen_from: int | None = None) -> None:
+        self.name, self.ranks, self.size = name, ranks, len(ranks)
+        self._seen_from = seen_from  # the world rank that asks, if it is not ours
+        self._groups: dict[str, Group] = {}
+        self._version = 0  # grows when it is destroyed, so that compiled graphs let go of it
+
+    @property
+    def rank(self) -> int:
+        return self.rank_of(world().rank if self._seen_from is None else self._seen_from)
+
+    def rank_of(self, world_rank: int) -> int:
+        if world_rank not in self.ranks:
+            raise RankError(f"world rank {world_rank} is not a member of {self}")
+        return self.ranks.index(world_rank)
+
+    def checked(self, rank: int, name: str) -> int:
+        """`rank`, if it is a rank within this group."""
+        if not 0 <= integer(rank, name) < self.size:
+            raise RankError(f"{name} {rank} is out of range for {self}, whose group ranks are 0 to {self.size - 1}")
+        return int(rank)
+
+    @property
+    def group(self) -> Group:
+        return world() if self.name in WORLD_NAMES else self.private("operators")
+
+    def private(self, purpose: str) -> Group:
+        """A Group of the same members, whose messages cannot meet those sent for another purpose."""
+        if purpose not in self._groups:
+            self._groups[purpose] = world().subgroup(list(self.ranks), name=f"{purpose}:{self.name}")
+        return self._groups[purpose]
+
+    def mismatch(self, text: str, peers: Iterable[int]) -> MismatchError:
+        first = process_index(Label(world().role, 0))
+        return MismatchError(text, {first + self.ranks[rank] for rank in (self.rank, *peers)})
+
+    def close(self) -> None:
+        self._version += 1
+        while self._groups:
+            self._groups.popitem()[1].close()
+
+    def __str__(self) -> str:
+        return "the world" if self.name in WORLD_NAMES else f"the group {self.name!r} of world ranks {list(self.ranks)}"
+
+
+_registry: dict[str, NamedGroup] = {}
+
+
+def is_started() -> bool:
+    return current() is not None
+
+
+def world() -> Group:
+    group = current()
+    if group is None:
+        raise RuntimeError("communication has not started: call init() first")
+    return group
+
+
+def here() -> Label:
+    return Label(world().role, world().rank)
+
+
+def process_index(label: Label) -> int:
+    """The rank of a process among those of all roles."""
+    roles = world()._roles
+    if label.rank >= len(roles.get(label.role, ())):
+        job = ", ".join(f"{role}={len(ranks)}" for role, ranks in roles.items())
+        raise RankError(
+            f"no process has the label {label}: this job has {job}. "
+            f"Start it with `collectives run --role {label.role}={label.rank + 1} ...`, or change the label."
+        )
+    return int(roles[label.role][label.rank])
+
+
+def checked_name(name: Any) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"a group's name must be a string, not {type(name).__name__}")
+    return name
+
+
+def find(name: str | None) -> NamedGroup:
+    size = world().size
+    name = "" if name is None or checked_name(name) in WORLD_NAMES else name
+    if name not in _registry:
+        if name:
+            raise RuntimeError(f"there is no group named {name!r} on this rank: each member must call create_group")
+        _registry[name] = NamedGroup(name, tuple(range(size)))
+    return _registry[name]
+
+
+def find_on(label: Label, name: str) -> NamedGroup:
+    """The group as the process `label` sees it, as far as we can know."""
+    if label == here():
+        return find(name)
+    process_index(label)  # refuses a label with no process
+    if checked_name(name) in WORLD_NAMES:
+        ranks = tuple(range(len(world()._roles[label.role])))
+    elif name in _registry and label.rank in _registry[name].ranks:
+        ranks = _registry[name].ranks
+    else:
+        ranks = (label.rank,)  # Only members know a group. If it has others, that process will refuse the graph.
+    return NamedGroup(name, ranks, seen_from=label.rank)
+
+
+@blamed
+def init(backend_name: str | None = None) -> None:
+    """Join the job, as `collectives.init()` does."""
+    if not isinstance(backend_name, str | None):
+        raise TypeError(f"backend_name must be a string, not {type(backend_name).__name__}")
+    if backend_name not in (None, "hccl", "nccl", "mccl"):
+        raise ValueError(f"backend_name must be 'hccl', 'nccl' or 'mccl', which all mean us, not {backend_name!r}")
+    join_job()
+
+
+def release() -> None:
+    """Destroy every named group. The world lasts until the process ends."""
+    for name in [name for name in _registry if name]:
+        _registry.pop(name).close()
+
+
+@blamed
+def create_group(group: str, rank_ids: list[int]) -> None:
+    """Name a group of world ranks, in the list's order. Only its members call this."""
+    checked_name(group)
+    if not isinstance(rank_ids, list):
+        raise TypeError(f"rank_ids must be a list, not {type(rank_ids).__name__}")
+    ranks = _checked_ranks(rank_ids, world().size)
+    if group in WORLD_NAMES or group in _registry:
+        if find(group).ranks != ranks:
+            raise ValueError(f"{group!r} already names the ranks {list(find(group).ranks)}, not {rank_ids}")
+        return
+    named = NamedGroup(group, ranks)
+    named.rank_of(world().rank)
+    _registry[group] = named
+
+
+@blamed
+def group_name(ranks: Iterable[int]) -> str:
+    """Make and register a name for these world ranks, in sorted order. It is the same in every process and run."""
+    if not isinstance(ranks, list | tuple | range | set | frozenset):
+        raise TypeError(f"ranks must be a list, not {type(ranks).__name__}")
+    members = tuple(sorted(_checked_ranks(list(ranks), world().size if is_started() else None)))
+    digest = sha256("-".join(map(str, members)).encode()).digest()
+    name = f"{len(members)}-{int.from_bytes(digest[:8])}"
+    if _registry.setdefault(name, NamedGroup(name, members)).ranks != members:
+        raise ValueError(f"{name!r} already names the ranks {list(_registry[name].ranks)}")
+    return name
+
+
+def _checked_ranks(values: list[int], world_size: int | None) -> tuple[int, ...]:
+    ranks = integers(values, "the ranks")
+    if not ranks:
+        raise ValueError("the list of ranks is empty")
+    if len(set(ranks)) < len(ranks):
+        raise ValueError(f"the list {values} has a duplicate rank")
+    for rank in ranks:
+        if rank < 0 or (world_size is not None and rank >= world_size):
+            raise RankError(f"rank {rank} is out of range" + (f" for a world of {world_size}" if world_size else ""))
+    return ranks
+
+
+@blamed
+def destroy_group(group: str) -> None:
+    if checked_name(group) in WORLD_NAMES:
+        raise ValueError("the world group cannot be destroyed")
+    _registry.pop(find(group).name).close()
+
+
+@blamed
+def get_rank(group: str | None = None) -> int:
+    return find(group).rank
+
+
+@blamed
+def get_group_size(group: str | None = None) -> int:
+    return find(group).size
+
+
+@blamed
+def get_local_rank(group: str | None = None) -> int:
+    """Our rank among the group's members on this host."""
+    return _joined(group).local_rank
+
+
+@blamed
+def get_local_rank_size(group: str | None = None) -> int:
+    return _joined(group).local_size
+
+
+def _joined(name: str | None) -> Group:
+    named = find(name)
+    named.rank_of(world().rank)
+    return named.group
+
+
+@blamed
+def get_process_group_ranks(group: str | None = None) -> list[int]:
+    # A name that `group_name` made can be looked up before `init`.
+    return list((_registry[group] if isinstance(group, str) and group in _registry else find(group)).ranks)
+
+
+@blamed
+def get_world_rank_from_group_rank(group: str, group_rank_id: int) -> int:
+    named = find(group)
+    return named.ranks[named.checked(group_rank_id, "group_rank_id")]
+
+
+@blamed
+def get_group_rank_from_world_rank(world_rank_id: int, group: str) -> int:
+    return find(group).rank_of(integer(world_rank_id, "world_rank_id"))

@@ -1,0 +1,147 @@
+"""The primitives that rearrange or convert values.
+
+Their results are C-ordered, like arrays that come from another process. The order decides the last bits of later sums,
+and those must not depend on where a graph is cut.
+"""
+
+import operator
+from collections.abc import Callable
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from .dtypes import PYTHON_NUMBERS, Array, Shape, Spec, as_dtype, kind
+from .errors import axis_of, block_shape, integer, integers
+from .primitive import Primitive, Step, known, operand, operands, spec_of
+from .tensor import Tensor, wrap
+from .trees import leaves
+
+
+class Cast(Primitive):
+    def rule(self, x: Any, dtype: Any) -> Step:
+        dtype = as_dtype(dtype)
+        x = operand(x, dtype)
+        drops_imaginary = kind(x.dtype) == "c" and kind(dtype) in "if"
+        return Step([x], Spec(x.shape, dtype), lambda a: (a.real if drops_imaginary else a).astype(dtype, copy=False))
+
+
+class Reshape(Primitive):
+    """`(x, shape)`, in which one size may be -1."""
+
+    def rule(self, x: Any, shape: Any) -> Step:
+        x, given = operand(x), integers(known(shape), "shape", least=-1)
+        rest = prod(size for size in given if size != -1)
+        shape = tuple(x.size // rest if size == -1 and rest else size for size in given)
+        if given.count(-1) > 1 or -1 in shape or prod(shape) != x.size:
+            raise ValueError(f"cannot reshape {x.shape} into {given}")
+        return Step([x], Spec(shape, x.dtype), lambda a: a.reshape(shape))
+
+
+class Transpose(Primitive):
+    def rule(self, x: Any, perm: Any) -> Step:
+        x, given = operand(x), integers(known(perm), "perm")
+        perm = tuple(axis_of(x.shape, axis) for axis in given)
+        if sorted(perm) != list(range(x.ndim)):
+            raise ValueError(f"perm {given} must name each axis of shape {x.shape} once")
+        result = Spec(tuple(x.shape[axis] for axis in perm), x.dtype)
+        return Step([x], result, lambda a: a.transpose(perm).copy(), {"perm": perm})
+
+
+class Concat(Primitive):
+    def __init__(self, axis: int = 0) -> None:
+        self.attrs = {"axis": integer(axis, "axis")}
+
+    def rule(self, xs: Any) -> Step:
+        xs = operands(xs)
+        if not xs:
+            raise ValueError("needs at least one tensor")
+        first = xs[0]
+        axis = axis_of(first.shape, self.axis)
+        before, after = first.shape[:axis], first.shape[axis + 1 :]
+        for x in xs:
+            if x.dtype != first.dtype:
+                raise TypeError(f"needs one dtype, not {first.dtype} and {x.dtype}")
+            if (x.ndim, x.shape[:axis], x.shape[axis + 1 :]) != (first.ndim, before, after):
+                raise ValueError(f"shapes {first.shape} and {x.shape} may differ only on axis {axis}")
+        result = Spec((*before, sum(x.shape[axis] for x in xs), *after), first.dtype)
+        return Step(xs, result, lambda *arrays: np.concatenate(arrays, axis))
+
+
+class Split(Primitive):
+    """Gives a tuple of `output_num` equal blocks."""
+
+    def __init__(self, axis: int = 0, output_num: int = 1) -> None:
+        self.attrs = {"axis": integer(axis, "axis"), "output_num": integer(output_num, "output_num", least=1)}
+
+    def rule(self, x: Any) -> Step:
+        x, axis, count = operand(x), self.axis, self.output_num
+        block = Spec(block_shape(x.shape, axis, count), x.dtype)
+        return Step([x], [block] * count, lambda a: [part.copy() for part in np.split(a, count, axis)])
+
+
+class Depend(Primitive):
+    """`(value, expr)`: gives `value`, a tensor or a tuple of them, once every tensor in `expr` exists."""
+
+    def rule(self, value: Any, expr: Any) -> Step:
+        awaited = [leaf for leaf in leaves(expr) if isinstance(leaf, Tensor)]
+        if isinstance(value, tuple | list):
+            xs, count = operands(value), len(value)
+            return Step(xs + awaited, [spec_of(x) for x in xs], lambda *arrays: arrays[:count])
+        x = operand(value)
+        return Step([x, *awaited], spec_of(x), lambda a, *_: a)
+
+
+class GetItem(Primitive):
+    """`x[index]`, with numpy's indexing."""
+
+    def rule(self, x: Tensor, index: Any) -> Step:
+        tensors, fill, shape, attrs = _indexing(x, index)
+        return Step(
+            [x, *tensors], Spec(shape, x.dtype), lambda a, *rest: np.array(a[fill(rest)], a.dtype, order="C"), attrs
+        )
+
+
+class SetItem(Primitive):
+    """A copy of `x` with `x[index] = value` done."""
+
+    def rule(self, x: Tensor, index: Any, value: Any) -> Step:
+        tensors, fill, shape, attrs = _indexing(x, index)
+        value = operand(np.array(value) if isinstance(value, list | tuple) else value, x.dtype)
+        if value.ndim > len(shape) or any(
+            n not in (1, m) for n, m in zip(value.shape[::-1], shape[::-1], strict=False)
+        ):
+            raise ValueError(f"a value of shape {value.shape} does not fit a selection of shape {shape}")
+
+        def update(a: Array, new: Array, *rest: Array) -> Array:
+            a = a.copy()
+            a[fill(rest)] = new
+            return a
+
+        return Step([x, value, *tensors], spec_of(x), update, attrs)
+
+
+def _indexing(x: Tensor, index: Any) -> tuple[list[Tensor], Callable[..., Any], Shape, dict[str, Any]]:
+    """The tensors in an index, a function that puts arrays in their places, the selection's shape, and attrs."""
+    parts = [_index_part(part) for part in (index if isinstance(index, tuple) else [index])]
+    tensors = [part for part in parts if isinstance(part, Tensor)]
+    pattern = tuple("tensor" if isinstance(part, Tensor) else part for part in parts)
+
+    def fill(arrays: Any) -> tuple[Any, ...]:
+        arrays = iter(arrays)
+        return tuple(next(arrays) if isinstance(part, str) else part for part in pattern)
+
+    # The values of a mask decide the shape; those of other indices do not.
+    probes = [part._read() if part.dtype.kind == "b" else np.zeros(part.shape, part.dtype) for part in tensors]
+    shape = np.broadcast_to(False, x.shape)[fill(probes)].shape
+    return tensors, fill, shape, {"index": pattern}
+
+
+def _index_part(part: Any) -> Any:
+    if isinstance(part, slice):
+        return slice(*(None if end is None else operator.index(end) for end in (part.start, part.stop, part.step)))
+    if part is None or part is ... or type(part) in PYTHON_NUMBERS:
+        return part
+    if isinstance(part, list | tuple | range):
+        return wrap(np.array(part, None if part else np.intp))
+    return int(part) if isinstance(part, np.integer) else operand(part)

@@ -1,0 +1,126 @@
+"""What all communication primitives share.
+
+Their kernels start a transfer and give a `Pending`. They are told `async_op=False` if it will be awaited at once.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .. import Request
+from .._core.sites import call_site
+from . import groups
+from .dtypes import Array, Spec
+from .errors import MISTAKES, RankError, blame, integer
+from .graph import tracing
+from .graph.ir import COMMUNICATION
+from .groups import GlobalComm, NamedGroup
+from .primitive import Primitive, Step
+from .tensor import Deferred, wrap
+
+TOKEN = Spec((), np.dtype("float32"))  # the result of a call that is made only for its effect
+
+
+class Pending:
+    """A transfer under way: a Request, a finished call's result or a list of those, and what to make of it."""
+
+    def __init__(self, started: Any, finish: Callable[[Any], Any] | None = None) -> None:
+        self._started, self._finish = started, finish
+
+    def result(self) -> Any:
+        started = self._started
+        arrived = [_settled(part) for part in started] if isinstance(started, list) else _settled(started)
+        self._started, self._finish = self._finish(arrived) if self._finish else arrived, None
+        return self._started
+
+    def requests(self) -> list[Request]:
+        parts = self._started if isinstance(self._started, list) else [self._started]
+        return [part for part in parts if isinstance(part, Request)]
+
+
+def _settled(started: Any) -> Any:
+    return started.wait() if isinstance(started, Request) else started
+
+
+class Handle:
+    """What `comm_func` gives for a call that goes on in the background."""
+
+    def __init__(self, pending: Pending) -> None:
+        self._pending = pending
+
+    def wait(self) -> None:
+        self._pending.result()
+
+    def is_completed(self) -> bool:
+        return all(request.done() for request in self._pending.requests())
+
+
+class Communication(Primitive):
+    """A primitive on a named group. Subclasses define `rule_in`, which is given that group first."""
+
+    rule_in: ClassVar[Callable[..., Step]]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        COMMUNICATION.add(cls.name)
+
+    def __init__(self, group: str | None, **attrs: Any) -> None:
+        self.attrs = {**attrs, "group": GlobalComm.WORLD_COMM_GROUP if group is None else groups.checked_name(group)}
+
+    def rule(self, *args: Any, **kwargs: Any) -> Step:
+        trace = tracing.current()
+        members = trace.group_for(self) if trace else groups.find(self.attrs["group"])
+        _ = members.rank  # refuses a non-member
+        return self.rule_in(members, *args, **kwargs)
+
+    def _run(self, step: Step) -> Any:
+        return step.kernel(*[tensor._read() for tensor in step.inputs], async_op=False).result()
+
+    def _start(self, *args: Any) -> tuple[Any, Handle]:
+        """Like a call, but returns at once. Reading the result waits for it."""
+        if tracing.current():
+            return self(*args), Handle(Pending(None))  # in a graph, every transfer is awaited when first needed
+        try:
+            step = self._eager_step(*args)
+            pending = step.kernel(*[tensor._read() for tensor in step.inputs], async_op=True)
+        except MISTAKES as error:
+            raise blame(error, self.name, call_site()) from None
+        if isinstance(step.result, Spec):
+            return wrap(Deferred(*step.result, pending.result)), Handle(pending)
+
+        def item(index: int) -> Callable[[], Array]:
+            return lambda: np.asarray(pending.result()[index])
+
+        return tuple(wrap(Deferred(*spec, item(index))) for index, spec in enumerate(step.result)), Handle(pending)
+
+
+def group_rank(value: Any, name: str) -> int:
+    """The part of a rank's check that needs no group, for constructors."""
+    if integer(value, name) < 0:
+        raise RankError(f"{name} {value} is out of range: ranks count from 0")
+    return int(value)
+
+
+def token(_: Any = None) -> Array:
+    return np.zeros(*TOKEN)
+
+
+def expecting(
+    primitive: Primitive, members: NamedGroup, sources: Sequence[int], specs: Sequence[Spec]
+) -> Callable[[Sequence[Array]], Sequence[Array]]:
+    """A function that passes on the arrays from `sources`, if they are what the user's call declared."""
+    site = call_site()
+
+    def checked(arrays: Sequence[Array]) -> Sequence[Array]:
+        for source, spec, array in zip(sources, specs, arrays, strict=True):
+            if (array.shape, array.dtype) != spec:
+                raise members.mismatch(
+                    f"{primitive.name} at {site}: rank {members.rank} expected {spec} from rank {source} of {members}, "
+                    f"which sent {Spec(array.shape, array.dtype)}.\n"
+                    "The counts, shapes and dtypes that a receiver declares must be those that are sent.",
+                    [source],
+                )
+        return arrays
+
+    return checked

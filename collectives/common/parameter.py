@@ -1,0 +1,5 @@
+"""Parameters."""
+
+from .._operators.parameter import Parameter
+
+__all__ = ["Parameter"]

@@ -1,0 +1,5 @@
+"""Tensors."""
+
+from .._operators.tensor import Tensor
+
+__all__ = ["Tensor"]

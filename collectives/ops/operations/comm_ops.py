@@ -1,0 +1,41 @@
+"""The communication primitives."""
+
+from ..._operators.collective import (
+    AllGather,
+    AllGatherV,
+    AllReduce,
+    AlltoAll,
+    AlltoAllV,
+    AlltoAllVC,
+    Barrier,
+    Broadcast,
+    CollectiveGather,
+    CollectiveScatter,
+    Reduce,
+    ReduceOp,
+    ReduceScatter,
+    ReduceScatterV,
+)
+from ..._operators.pairwise import BatchISendIRecv, NeighborExchange, NeighborExchangeV2, Receive, Send
+
+__all__ = [
+    "AllGather",
+    "AllGatherV",
+    "AllReduce",
+    "AlltoAll",
+    "AlltoAllV",
+    "AlltoAllVC",
+    "Barrier",
+    "BatchISendIRecv",
+    "Broadcast",
+    "CollectiveGather",
+    "CollectiveScatter",
+    "NeighborExchange",
+    "NeighborExchangeV2",
+    "Receive",
+    "Reduce",
+    "ReduceOp",
+    "ReduceScatter",
+    "ReduceScatterV",
+    "Send",
+]

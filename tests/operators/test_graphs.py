@@ -1,0 +1,185 @@
+import copy
+import subprocess
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from collectives import Parameter, Tensor, float64, jit, nn, ops
+from collectives._operators.graph.compiler import MAX_SIGNATURES
+from collectives._operators.graph.overlap import MAX_AHEAD, overlap
+from collectives.graph import Graph, Label, incoming_edges, placeholder
+from tests.operators.cells import Calls, assert_same, line_of, ops_of, refused
+
+MATRIX = {"shape": (3, 3), "dtype": np.float64}
+WEIGHT = Parameter(1.0)
+
+
+def test_the_splitters_reference_case():
+    graph = Graph()
+    first = graph.add("MatMul", **MATRIX, label=Label("MS_SERVER", 1))
+    second = graph.add("MatMul", **MATRIX, label=Label("MS_PSERVER", 2))
+    add = graph.add("Add", first, second, shape=[3, 3], dtype=float64, label=Label("MS_WORKER", 0))
+
+    assert graph.nodes == [first, second, add]
+    assert [str(edge) for edge in incoming_edges(add)] == [
+        f"{first.name}_1_MS_SERVER->{add.name}_0_MS_WORKER",
+        f"{second.name}_2_MS_PSERVER->{add.name}_0_MS_WORKER",
+    ]
+    assert (placeholder(first).shape, placeholder(first).dtype) == ((3, 3), float64)
+    assert placeholder(first, fake_shape=True).shape == (1,)
+    with refused(RuntimeError, "MS_SERVER rank 1", __file__):
+        placeholder(first) + 1
+
+
+def test_an_edge_is_a_pair_with_different_labels():
+    graph = Graph()
+    unlabelled, remote = graph.add("Add", **MATRIX), graph.add("Add", **MATRIX, label=Label("MS_WORKER", 1))
+    node = graph.add("Concat", unlabelled, remote, remote, **MATRIX, label=Label("MS_WORKER", 0))
+    assert [edge.producer for edge in incoming_edges(node)] == [remote]
+    with refused(ValueError, "another graph"):
+        Graph().add("ReLU", node, **MATRIX)
+
+
+def test_graphviz_draws_any_name_as_text():
+    graph = Graph()
+    weight = graph.add("Parameter", **MATRIX, attrs={"name": 'w"]; \\N &lt; <b>'})
+    graph.add("Add", graph.add("ReLU", weight, **MATRIX, label=Label("MS_SERVER", 0)), weight, **MATRIX)
+    svg = subprocess.run(["dot", "-Tsvg"], input=graph.to_dot(), text=True, capture_output=True, check=True).stdout
+    assert svg.count('class="cluster"') == 2
+    assert svg.count("w&quot;]; \\N &amp;lt; &lt;b&gt;") == 2  # once in each process that uses it
+
+
+def test_a_graph_is_typed_pruned_and_readable():
+    def model(x):
+        np.exp(x)
+        return ops.ReduceSum()(x / 2, 0)
+
+    assert str(Calls(model).compile(Tensor([[1, 2]]))).splitlines() == [
+        "Input_0: int64[1, 2] = Input(index=0)",
+        "Constant_2: float32[] = Constant()",
+        "Div_3: float32[1, 2] = Div(Input_0, Constant_2)",
+        "ReduceSum_4: float32[2] = ReduceSum(Div_3, keep_dims=False, axis=(0,))",
+        "Output_5: float32[2] = Output(ReduceSum_4, index=0)",
+    ]
+
+
+def test_one_trace_for_each_signature_in_a_bounded_cache():
+    traces = []
+    scale = jit(lambda x, by=1: (traces.append(x.shape), x * by)[1])
+    for _ in range(2):
+        assert_same(scale(np.ones(1)), [1.0])
+        assert_same(scale(np.ones(1, int), by=2), [2])
+        assert_same(scale(np.ones(1, int), by=2.0), np.float32([2]))
+    assert len(traces) == 3
+    for size in [*range(2, 2 + MAX_SIGNATURES), 1]:
+        scale(np.ones(size))
+    assert len(traces) == 3 + MAX_SIGNATURES + 1
+
+
+def test_nested_arguments_and_results():
+    function = jit(lambda pair, named: {"sum": pair[0] + pair[1], "rest": [named["x"], None, "text"]})
+    result = function((Tensor(1), Tensor(2)), {"x": Tensor(5)})
+    assert (result["sum"].item(), result["rest"][0].item(), result["rest"][1:]) == (3, 5, [None, "text"])
+
+
+def test_a_parameter_as_an_argument_can_be_assigned():
+    double, weights = jit(lambda weight: ops.Assign()(weight, weight * 2)), [Parameter(1), Parameter(5)]
+    for weight in weights * 2:
+        double(weight)
+    assert [weight.item() for weight in weights] == [4, 20]
+
+
+class Scaled(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.scale, self.offset = 2, Tensor([0])
+
+    def construct(self, x):
+        return x * self.scale + self.offset
+
+
+def test_a_change_to_a_cell_or_a_constant_shows_in_the_next_call(mode):
+    inner = Scaled()
+    outer, x = Calls(inner), Tensor([1])
+    assert outer(x).item() == inner(x).item() == 2
+    twin = copy.copy(inner)
+    inner.scale = 3
+    assert (outer(x).item(), inner(x).item(), twin(x).item()) == (3, 3, 2)
+    inner.offset[0] = 10
+    assert outer(x).item() == 13
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x if x > 0 else -x,
+        lambda x: x if np.any(x > 0) else -x,
+        lambda x: float(x),
+        lambda x: x.asnumpy(),
+        lambda x: x[x > 0],
+        lambda x: x if WEIGHT else -x,
+    ],
+)
+def test_a_branch_on_a_traced_value_names_the_line(function):
+    with refused(TypeError, line_of(function), "traced value"):
+        jit(function)(Tensor([1.0]))
+    assert_same(Tensor(1) + 1, 2)  # the failed trace is over
+
+
+def test_a_branch_on_constants_is_allowed():
+    assert_same(jit(lambda x: x if Tensor(1) + 1 > 3 else -x)(Tensor(1)), -1)
+
+
+def test_state_that_a_graph_cannot_keep_is_refused():
+    class Accumulates(Scaled):
+        @jit
+        def construct(self, x):
+            self.offset = self.offset + x
+
+    escaped, x = [], Tensor([1])
+    with refused(TypeError, "offset", "Parameter", __file__):
+        Accumulates()(x)
+    with refused(TypeError, "outside", __file__):
+        jit(lambda x: x.__setitem__(0, 2))(x)
+    jit(lambda x: escaped.append(x + 1))(x)
+    with refused(RuntimeError, "no value outside", __file__):
+        escaped[0] * 2
+
+
+def test_eager_mode_refuses_a_label():
+    with refused(RuntimeError, "Add", "(0, MS_SERVER)", "graph mode", __file__):
+        ops.Add().place("MS_SERVER", 0)(1, 2)
+    with refused(RuntimeError, "Scaled", "(0, MS_WORKER)", "graph mode"):
+        Calls(Scaled().place("MS_WORKER", 0))(1)
+
+
+def chain(x, length):
+    for _ in range(length):
+        x = x + x.dtype.type(1)
+    return x
+
+
+def test_a_chain_of_100_large_nodes_holds_only_a_few():
+    x, function = Tensor(np.zeros(250_000)), jit(chain)
+    tracemalloc.start()
+    result = function(x, 100)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3 * 2_000_000 and result[0] == 100
+
+
+def test_a_deep_graph_meets_no_recursion_limit():
+    cell = Calls(chain)
+    graph = cell.compile(Tensor(0), 5000)
+    assert ops_of(graph).count("Add") == 5000 and graph.to_dot() and str(graph)
+    assert_same(jit(chain)(Tensor(0), 5000), 5000)
+
+
+def test_only_a_few_results_are_computed_ahead_of_a_transfer():
+    graph = Graph()
+    total = graph.add("AllReduce", **MATRIX)
+    for _ in range(100):
+        total = graph.add("Add", total, graph.add("Mul", **MATRIX), **MATRIX)
+    order = ops_of(overlap(graph))
+    assert order[: order.index("Add")] == ["AllReduce"] + ["Mul"] * (1 + MAX_AHEAD)

@@ -1,0 +1,116 @@
+"""Runs the tests in `ranks/`, the examples, and programs that must fail, as real jobs."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.jobs import ROOT, launch, succeed
+
+RANKS = Path(__file__).parent / "ranks"
+EXAMPLES = ROOT / "docs" / "examples"
+PYTEST = ("-m", "pytest", "-xq", "-p", "no:cacheprovider")
+NO_PLUGINS = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+
+
+def test_reference_cases(transport):
+    job = succeed("-n", 4, "--transport", transport, *PYTEST, RANKS / "reference_cases.py", env=NO_PLUGINS)
+    assert job.stdout.count("15 passed") == 4
+
+
+def test_reference_cases_under_the_name_mindspore(program):
+    path = program((RANKS / "reference_cases.py").read_text().replace("collectives", "mindspore"))
+    job = succeed("-n", 4, "--as", "mindspore", *PYTEST, path, env=NO_PLUGINS, cwd=path.parent)
+    assert job.stdout.count("15 passed") == 4
+
+
+def test_primitives_groups_and_transfers():
+    files = [RANKS / name for name in ("primitives.py", "groups.py", "transfers.py")]
+    assert succeed("-n", 4, *PYTEST, *files, env=NO_PLUGINS).stdout.count(" passed") == 4
+
+
+def test_placement():
+    roles = ["--role", "MS_WORKER=2", "--role", "MS_SERVER=2", "--role", "MS_PSERVER=1"]
+    assert succeed(*roles, *PYTEST, RANKS / "placement.py", env=NO_PLUGINS).stdout.count(" passed") == 5
+
+
+@pytest.mark.parametrize(
+    ("example", "options", "words"),
+    [
+        ("gather.py", "-n 4", "[4. 4. 4.]]"),
+        ("stencil.py", "-n 4", "equal those of one process"),
+        ("parameter_servers.py", "--role MS_WORKER=1 --role MS_SERVER=2", "equal those of one process"),
+    ],
+)
+def test_examples(example, options, words):
+    assert words in succeed(*options.split(), EXAMPLES / example).stdout
+
+
+@pytest.mark.parametrize("mode", ["PYNATIVE_MODE", "GRAPH_MODE"])
+def test_a_mismatch_between_ranks_names_the_users_line(program, mode):
+    path = program(f"""\
+        import numpy as np
+        import collectives as ms
+        class Net(ms.nn.Cell):
+            def construct(self, x):
+                total = ms.ops.AllReduce()(x)
+                return total + x * 2
+        ms.set_context(mode=ms.{mode})
+        Net()(ms.Tensor(np.ones(3 + ms.init().rank)))
+    """)
+    job = launch("-n", 2, path)
+    report = job.stderr[job.stderr.rindex("MismatchError") :]
+    assert job.returncode != 0
+    assert "program.py:5" in report and "_operators" not in report
+
+
+def test_before_init(program):
+    succeed(
+        "-n",
+        1,
+        program("""
+        import pytest
+        from collectives import Tensor, communication, float32, jit, ops
+        from collectives.graph import Graph, attach_group_ranks
+
+        graph = Graph()
+        graph.add("AllReduce", shape=(1,), dtype=float32, attrs={"group": "unheard of"})
+        assert attach_group_ranks(graph).nodes[0].attrs == {"group": "unheard of"}
+        for early in (communication.get_rank, ops.Barrier(), jit(lambda: ops.Add().place("MS_WORKER", 0)(1, 2))):
+            with pytest.raises(RuntimeError, match=r"call init"):
+                early()
+        """),
+    )
+
+
+def test_init_loads_no_operators(program):
+    source = "import sys, collectives; collectives.init(); assert 'collectives._operators' not in sys.modules"
+    succeed("-n", 1, program(source))
+
+
+def test_the_alias_hides_a_real_mindspore_and_says_what_it_lacks(program):
+    program("raise SystemExit('the real one was loaded')", "mindspore.py")
+    program("VALUE = 7", "beside.py")
+    path = program("""
+        import sys
+        import pytest
+        import mindspore.ops.operations._inner_ops as inner
+        import mindspore as ms
+        from mindspore.common import dtype as mstype
+        import collectives.ops.operations._inner_ops
+        import beside
+
+        assert (__name__, sys.argv[1:], beside.VALUE) == ("__main__", ["-m", "x"], 7)
+        assert ms is collectives and inner is collectives.ops.operations._inner_ops
+        assert mstype.float32 is ms.float32 and not hasattr(ms, "Model")
+        for kind, name, source in [
+            (ImportError, "mindspore.dataset", "import mindspore.dataset.vision"),
+            (ImportError, "mindspore.Model", "from mindspore import Model"),
+            (ImportError, "mindspore.nn.Dense", "from mindspore.nn import Cell, Dense"),
+            (ImportError, "mindspore.ops.functional", "from mindspore.ops import functional"),
+            (AttributeError, "mindspore.ops.Conv2D", "ms.ops.Conv2D"),
+            (AttributeError, "mindspore.grad", "ms.grad"),
+        ]:
+            with pytest.raises(kind, match=f"{name} is not available.*does not implement"):
+                exec(source)
+    """)
+    succeed("-n", 1, "--as", "mindspore", path, "-m", "x")
