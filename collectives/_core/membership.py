@@ -29,7 +29,7 @@ class Membership:
         self.closed = False
         self._error: JobError | None = None
         self._explaining = threading.RLock()
-        self._background: list[Request] = []
+        self._background: dict[Request, None] = {}  # in the order in which they started
         self._prune_at = 0
 
     def require_open(self) -> None:
@@ -50,10 +50,14 @@ class Membership:
             return
         with self._explaining:
             if len(self._background) >= self._prune_at:
-                self._background = self._unfinished()
+                self._background = dict.fromkeys(self._unfinished())
                 self._prune_at = 2 * len(self._background)
-            self._background.append(request)
+            self._background[request] = None
         self.runtime.engine.keep_going()
+
+    def release(self, request: Request) -> None:
+        """The user has the result, and its memory must go when they drop it."""
+        self._background.pop(request, None)
 
     def abandon(self, request: Request, interruption: BaseException) -> None:
         """A blocking call ends with an exception, perhaps before its operation has."""
@@ -114,7 +118,7 @@ class Membership:
             request.cancel()
         for request in self._unfinished():
             self.runtime.waiter.wait([request], None)
-        self._background = []
+        self._background = {}
 
     def stop_waiting(self) -> None:
         """Let unfinished requests go, so that an exception on its way out is not held up by them."""
@@ -129,7 +133,7 @@ class Membership:
         self.runtime.forget(ledger)
 
     def _unfinished(self) -> list[Request]:
-        return [request for request in self._background if not request._operation.done]
+        return [request for request in list(self._background) if not request._operation.done]
 
     def _explain(self, fault: int, peer: int, number: int, text: str, site: str, detail: str = "") -> JobError:
         if fault in _CAUSES:

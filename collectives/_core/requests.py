@@ -95,6 +95,7 @@ class Request:
             except Exception as error:
                 self._error = error
             self._finish, self._unfit = None, str
+            self._membership.release(self)
 
 
 def wait_all(requests: Iterable[Request], timeout: float | None = None) -> list[Any]:

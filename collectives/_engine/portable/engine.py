@@ -60,7 +60,7 @@ class Engine:
             return any(operation.done for operation in operations)
 
         with self.lock:
-            self._settle()
+            self.settle()
             return self.lock.wait_for(any_done, seconds)
 
     def keep_going(self) -> None:
@@ -68,7 +68,7 @@ class Engine:
 
     def snapshot(self) -> tuple[int, list[int], list[list[int]], list[list[int]]]:
         with self.lock:
-            self._settle()
+            self.settle()
             needs = {rank for port in self.busy if port.collectives for rank in port.collectives[0].awaited}
             return self._moves, sorted(needs), [list(self._sent)], [list(self._taken)]
 
@@ -106,7 +106,8 @@ class Engine:
         self._moves += 1
         return True
 
-    def _settle(self) -> None:
+    def settle(self) -> None:
+        """Under the lock: wait until the thread has acted on every change."""
         self.lock.wait_for(lambda: not self._changed or self._stopping)
 
     def _port(self, group: int) -> Port:

@@ -89,9 +89,10 @@ class Receiving(Operation):
         return [rank for rank in sources if not self.port.fault_of(rank)]
 
     def cancel(self) -> bool:
-        with self.port.engine.changing():
+        with self.port.engine.lock:
+            self.port.engine.settle()
             unmatched = not self.done
-            self.end((Fault.GIVEN_UP, -1, 0))
+            self.abandon()
         return unmatched
 
     def advance(self) -> None:
