@@ -9,7 +9,7 @@ from typing import Any
 
 from .arguments import ANY
 from .collective_calls import CollectiveCalls
-from .descriptions import describe, parse
+from .descriptions import ARRAY, describe, parse
 from .membership import Membership
 from .messages import MessageCalls
 from .sites import PACKAGE, call_site
@@ -27,6 +27,6 @@ def quickest_calls(membership: Membership, collectives: CollectiveCalls, message
     from .._engine._native import Shortcuts
 
     # In the order of `enum helper` in shortcuts.c.
-    helpers = (collectives.prepare, collectives.resume, messages.resume, describe, parse, call_site, PACKAGE, ANY)
-    shortcuts = Shortcuts(membership.port, plain_calls(collectives, messages) + helpers)
+    functions = (collectives.prepare, collectives.resume, messages.resume, describe, parse, call_site)
+    shortcuts = Shortcuts(membership.port, (*plain_calls(collectives, messages), *functions, PACKAGE, ANY, ARRAY))
     return shortcuts.run, shortcuts.send, shortcuts.recv, shortcuts.sendrecv

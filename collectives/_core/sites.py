@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from types import CodeType
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_NOT_THE_USERS = frozenset({"collectives", "torch", "contextlib", "typing_extensions", "warnings"})
+_NOT_THE_USERS = frozenset({"collectives", "numpy", "torch", "contextlib", "typing_extensions", "warnings"})
 _attributed: ContextVar[str] = ContextVar("site", default="")
 
 

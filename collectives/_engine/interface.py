@@ -86,8 +86,8 @@ class Port(Protocol):
 
     def probe(self, source: int, tag: int) -> Operation: ...
 
-    def departures(self) -> list[tuple[int, int]]:
-        """The members from which no more messages will come, each as a fault and a rank."""
+    def departure(self, rank: int) -> int:
+        """The fault that keeps any more messages from coming from `rank`, or 0."""
 
     def history(self) -> tuple[int, int, list[tuple[int, int, Any, Any, int]]]:
         """How many collectives were started, a running hash of their checks, and the latest as `Run`s."""

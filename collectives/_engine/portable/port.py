@@ -55,8 +55,8 @@ class Port:
     def probe(self, source: int, tag: int) -> Operation:
         return self._post(Receiving(self, None, b"", source, tag, consumes=False), self._transfers)
 
-    def departures(self) -> list[tuple[int, int]]:
-        return [(fault, rank) for rank in self.members if (fault := self.fault_of(rank))]
+    def departure(self, rank: int) -> int:
+        return self.fault_of(rank) or 0
 
     def history(self) -> tuple[int, int, list[tuple[int, int, Any, Any, int]]]:
         with self.engine.lock:

@@ -1,0 +1,173 @@
+/* The life of an engine, and what all kinds of operation share. */
+#include "engine.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "copy.h"
+
+static void init_locks(struct engine *engine)
+{
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&engine->turn, &monotonic);
+    pthread_cond_init(&engine->work, &monotonic);
+    pthread_condattr_destroy(&monotonic);
+    pthread_mutex_init(&engine->lock, NULL);
+}
+
+struct engine *engine_new(int rank, int size, const int *descriptors, size_t frame_bytes, bool crowded)
+{
+    struct engine *engine = calloc(1, sizeof *engine);
+    if (!engine)
+        return NULL;
+    engine->rank = rank;
+    engine->frame_bytes = frame_bytes;
+    engine->crowded = crowded;
+    TAILQ_INIT(&engine->busy);
+    init_locks(engine);
+    engine->kick = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    engine->peers = calloc(size, sizeof *engine->peers);
+    engine->sources = calloc(size + 1, sizeof *engine->sources);
+    engine->polled = calloc(size * STREAMS + 1, sizeof *engine->polled);
+    bool ready = engine->kick >= 0 && engine->peers && engine->sources && engine->polled;
+    engine->size = ready ? size : 0;
+
+    for (int peer = 0; ready && peer < size; peer++) {
+        TAILQ_INIT(&engine->peers[peer].sends);
+        engine->peers[peer].mourned = peer == rank;
+        for (int stream = 0; ready && stream < STREAMS; stream++, descriptors += 2) {
+            struct channel *channel = channel_to(engine, peer, stream);
+            if (peer == rank)
+                channel_break(channel);
+            else
+                ready = channel_open(channel, descriptors[0], descriptors[1], rank < peer, frame_bytes);
+        }
+    }
+    if (ready)
+        return engine;
+    int reason = errno;
+    engine_free(engine);
+    errno = reason;
+    return NULL;
+}
+
+void engine_free(struct engine *engine)
+{
+    engine_lock(engine);
+    engine_stop(engine);
+    engine_unlock(engine);
+    for (int bucket = 0; bucket < GROUP_BUCKETS; bucket++)
+        while (!LIST_EMPTY(&engine->groups[bucket]))
+            group_free(engine, LIST_FIRST(&engine->groups[bucket]));
+    if (engine->kick >= 0)
+        close(engine->kick);
+    free(engine->peers);
+    free(engine->sources);
+    free(engine->polled);
+    free(engine);
+}
+
+void engine_post(struct engine *engine, struct op *op)
+{
+    engine->moves++;
+    engine->unfinished++;
+    engine->transfers += op->kind != OP_COLLECTIVE;
+    if (op->group->failure.fault)
+        op_finish(engine, op, op->group->failure);
+    else if (op->kind == OP_COLLECTIVE)
+        collective_post(engine, op);
+    else if (op->kind == OP_SEND)
+        send_post(engine, op);
+    else
+        receive_post(engine, op);
+}
+
+void engine_abandon(struct engine *engine, struct op *op)
+{
+    if (op->done)
+        return;
+    if (op->kind == OP_COLLECTIVE)
+        group_fail(engine, op->group, GIVEN_UP);
+    else if (op->kind == OP_SEND)
+        send_abandon(engine, op);
+    else
+        receive_abandon(engine, op);
+}
+
+void engine_lose(struct engine *engine, int peer)
+{
+    for (int stream = 0; stream < STREAMS; stream++)
+        channel_hang_up(channel_to(engine, peer, stream));
+    engine->moves++;
+}
+
+void engine_leave(struct engine *engine)
+{
+    engine->leaving = true;
+    for (int bucket = 0; bucket < GROUP_BUCKETS; bucket++) {
+        struct group *group;
+        LIST_FOREACH (group, &engine->groups[bucket], in_bucket)
+            group_fail(engine, group, GIVEN_UP);
+    }
+}
+
+void op_finish(struct engine *engine, struct op *op, struct failure failure)
+{
+    engine->moves++;
+    engine->unfinished--;
+    engine->transfers -= op->kind != OP_COLLECTIVE;
+    if (op->kind == OP_COLLECTIVE)
+        buffer_free(&op->buffers[0]);
+    op->failure = failure;
+    if (op->orphan)
+        free(op);
+    else
+        atomic_store_explicit(&op->done, true, memory_order_release);
+}
+
+void op_needs(struct engine *engine, struct op *op, bool *needed)
+{
+    if (op->done)
+        return;
+    struct group *group = op->group;
+    if (op->kind == OP_COLLECTIVE)
+        collective_needs(engine, TAILQ_FIRST(&group->collectives), needed);
+    else if (op->peer != WILDCARD)
+        needed[op->peer] = true;
+    else
+        for (int i = 0; i < group->size; i++)
+            needed[group->ranks[i]] |= !group_cannot_receive(engine, group, group->ranks[i], MESSAGES);
+}
+
+enum fault buffer_describe(struct buffer *buffer, const char *description, size_t described)
+{
+    size_t expected = buffer->described;
+    bool fits = expected <= described && (!expected || !memcmp(buffer->description, description, expected));
+    if (fits && expected == described)
+        return NO_FAULT;
+    char *copy = malloc(described + 1);
+    if (!copy)
+        return FAULT_NO_MEMORY;
+    copy_bytes(copy, description, described);
+    if (buffer->owns_description)
+        free((char *)buffer->description);
+    buffer->description = copy;
+    buffer->described = described;
+    buffer->owns_description = true;
+    return fits ? NO_FAULT : FAULT_UNFIT;
+}
+
+void buffer_free(struct buffer *buffer)
+{
+    if (buffer->owns_data)
+        free(buffer->data);
+    if (buffer->owns_description)
+        free((char *)buffer->description);
+    *buffer = (struct buffer){0};
+}

@@ -1,0 +1,262 @@
+/* The state of the native engine, which knows nothing of Python. All of it is guarded by the engine's one lock.
+ *
+ *   groups.c      groups, their failure, and the frames that are set aside for them
+ *   collective.c  runs a plan
+ *   messages.c    sends, receives and their matching
+ *   progress.c    drives all of those: spinning, sleeping, and the background thread
+ */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+#include "channel.h"
+#include "kernels.h"
+
+enum { WILDCARD = -1, LOCAL = -1, WHOLE = -1, GROUP_BUCKETS = 256 };
+enum stream { COLLECTIVES, MESSAGES, STREAMS };
+
+/* As `Fault` in interface.py. */
+enum fault { NO_FAULT, FAULT_MISMATCH, FAULT_UNFIT, FAULT_LOST, FAULT_ABANDONED, FAULT_NO_MEMORY, FAULT_GIVEN_UP };
+
+struct failure {
+    enum fault fault;
+    int peer;
+    uint64_t number;
+};
+
+#define GIVEN_UP ((struct failure){FAULT_GIVEN_UP, -1, 0})
+
+/* A plan, as _schedules/plans.py describes it. */
+
+enum instruction_kind { SEND, RECV, COPY, FOLD };
+
+struct operand {
+    int peer, buffer;
+    uint64_t offset, stride, width;
+};
+
+struct instruction {
+    enum instruction_kind kind;
+    int64_t delay, length;
+    unsigned contributors;
+    size_t operand_count;
+    struct operand *operands;
+};
+
+struct plan {
+    uint64_t check, chunk, scratch;
+    size_t instruction_count, buffer_count;
+    struct instruction *instructions;
+    struct kernel kernel;
+    bool *hears; /* for each rank, whether anything comes from it */
+};
+
+/* An operation: one collective, send, receive or probe. */
+
+struct buffer {
+    char *data; /* NULL until the engine allocates it */
+    uint64_t size;
+    const char *description; /* to send, or that an arrival must start with; afterwards that of the arrival */
+    size_t described;
+    bool owns_data, owns_description;
+};
+
+enum op_kind { OP_COLLECTIVE, OP_SEND, OP_RECV, OP_PROBE };
+
+struct op {
+    TAILQ_ENTRY(op) link;
+    enum op_kind kind;
+    atomic_bool done; /* once it is set, the engine touches the operation no more */
+    struct failure failure;
+    struct group *group;
+    struct buffer *buffers; /* a collective's first is its scratch space */
+    size_t buffer_count;
+
+    /* A collective */
+    const struct plan *plan;
+    uint64_t number;
+    int64_t tick;
+    size_t next;     /* the instruction that it has come to */
+    bool more;       /* a later tick has work */
+    bool backlogged; /* a frame of its own may be in a backlog */
+
+    /* The others */
+    int peer;
+    int64_t tag;
+    uint64_t sent;
+    bool begun;
+    bool orphan;             /* a send that the engine finishes, and frees, after its caller has left */
+    struct message *message; /* that a receive has matched */
+};
+
+TAILQ_HEAD(op_queue, op);
+
+/* A message that has begun to arrive, and has not been received whole. */
+struct message {
+    TAILQ_ENTRY(message) link;
+    struct group *group;
+    struct op *receiver;
+    int source;
+    int64_t tag;
+    uint64_t total, arrived;
+    char *data; /* the receiver's buffer, or our own; NULL if there was no memory for it */
+    bool owns_data;
+    size_t described;
+    char description[];
+};
+
+/* A collective's frame that stood before something we needed. */
+struct set_aside {
+    struct set_aside *next;
+    struct frame frame;
+    char body[]; /* the data, then the description */
+};
+
+struct member {
+    struct set_aside *first, *last;
+    unsigned set_aside;
+    bool aborted[STREAMS];
+};
+
+/* A group exists from its first frame, which may come before we open it, until no frame of it can come any more. */
+struct group {
+    LIST_ENTRY(group) in_bucket;
+    TAILQ_ENTRY(group) in_busy;
+    uint64_t id;
+    int size, *ranks;
+    bool busy, closed;
+    atomic_bool failed;
+    struct failure failure;
+    uint64_t started;
+    struct op_queue collectives; /* only the first one runs */
+    struct op_queue receives;    /* and probes, unmatched, in posting order */
+    TAILQ_HEAD(, message) messages;
+    struct member members[]; /* by rank in the job */
+};
+
+struct peer {
+    struct channel channels[STREAMS];
+    struct op_queue sends;
+    struct message *incoming;
+    unsigned receivers; /* posted receives that it could satisfy */
+    bool mourned;       /* those that named it have failed */
+};
+
+struct engine {
+    int rank, size;
+    size_t frame_bytes;
+    bool crowded; /* this host has more ranks than cores */
+    struct peer *peers;
+    LIST_HEAD(, group) groups[GROUP_BUCKETS];
+    TAILQ_HEAD(, group) busy; /* the groups that may have collectives to run */
+    struct source *sources;   /* room for those of one fold */
+
+    unsigned unfinished, transfers; /* all operations, and those that are no collectives */
+    bool backlogs;                  /* some channel may have one */
+    bool leaving, stopped;
+    uint64_t moves; /* grows with every change that could end a wait */
+    int64_t quota;  /* the bytes that one operation or channel may still move before the others get a turn */
+
+    pthread_mutex_t lock;
+    atomic_uint contenders;
+    pthread_cond_t turn, work;
+    struct pollfd *polled;
+    int kick;           /* an eventfd that wakes the thread in poll() */
+    bool polling;       /* one thread at a time does; other sleepers wait for their `turn` */
+    uint64_t polled_at; /* `moves`, when it began */
+    unsigned drivers;   /* callers within engine_wait */
+    uint64_t visits;    /* how often callers have driven the engine */
+    int64_t next_look;  /* when even a rank that never waits looks at all its channels */
+    pthread_t thread;
+    bool has_thread, thread_parked;
+};
+
+static inline struct channel *channel_to(struct engine *engine, int peer, enum stream stream)
+{
+    return &engine->peers[peer].channels[stream];
+}
+
+static inline void renew_quota(struct engine *engine)
+{
+    engine->quota = 1 << 20;
+}
+
+static inline void count_move(struct engine *engine, size_t bytes)
+{
+    engine->moves++;
+    engine->quota -= (int64_t)bytes + 256;
+}
+
+/* engine.c */
+
+/* `descriptors` has a socket and shared memory for each rank and stream. NULL, with errno, on failure. */
+struct engine *engine_new(int rank, int size, const int *descriptors, size_t frame_bytes, bool crowded);
+void engine_free(struct engine *engine);
+void engine_post(struct engine *engine, struct op *op);
+void engine_abandon(struct engine *engine, struct op *op);
+void engine_lose(struct engine *engine, int peer);
+/* Give up all groups without telling anyone, and drop whatever comes. */
+void engine_leave(struct engine *engine);
+void op_finish(struct engine *engine, struct op *op, struct failure failure);
+/* Sets `needed[rank]` for each rank that could let the operation move. */
+void op_needs(struct engine *engine, struct op *op, bool *needed);
+/* Checks an arriving description against the expected one, and keeps it. */
+enum fault buffer_describe(struct buffer *buffer, const char *description, size_t described);
+void buffer_free(struct buffer *buffer);
+
+/* groups.c */
+
+/* Finds or makes it. NULL if there is no memory. */
+struct group *group_get(struct engine *engine, uint64_t id);
+/* Takes over `ranks`. */
+void group_open(struct engine *engine, struct group *group, int *ranks, int size);
+void group_fail(struct engine *engine, struct group *group, struct failure failure);
+void group_close(struct engine *engine, struct group *group);
+void group_free(struct engine *engine, struct group *group);
+/* Takes the abort that is next on a channel. False if not all of it is here. */
+bool group_take_abort(struct engine *engine, struct group *group, int peer, enum stream stream);
+/* Why nothing more can be sent to the peer on this group, and why nothing more will come from it. */
+enum fault group_cannot_send(struct engine *engine, struct group *group, int peer, enum stream stream);
+enum fault group_cannot_receive(struct engine *engine, struct group *group, int peer, enum stream stream);
+/* Gets the next frame of a peer's collectives out of the way. False if that cannot be done yet. */
+bool set_frame_aside(struct engine *engine, int peer);
+void drop_set_aside(struct member *member);
+
+/* collective.c */
+
+void collective_post(struct engine *engine, struct op *op);
+void collectives_advance(struct engine *engine);
+void collective_needs(struct engine *engine, struct op *op, bool *needed);
+/* Checks the frame that is next from a peer, and if we may `dig`, takes in what could stand before one we need. */
+void collectives_sweep(struct engine *engine, int peer, bool dig);
+
+/* messages.c */
+
+void send_post(struct engine *engine, struct op *op);
+void send_abandon(struct engine *engine, struct op *op);
+void receive_post(struct engine *engine, struct op *op);
+void receive_abandon(struct engine *engine, struct op *op);
+void messages_advance(struct engine *engine);
+/* Takes in the peer's messages, wanted or not. */
+void messages_sweep(struct engine *engine, int peer);
+/* Nothing more will come from the peer on this group. */
+void messages_end_from(struct engine *engine, struct group *group, int peer, enum fault fault);
+void messages_fail_group(struct engine *engine, struct group *group);
+
+/* progress.c */
+
+bool engine_try_lock(struct engine *engine);
+void engine_lock(struct engine *engine);
+void engine_unlock(struct engine *engine);
+/* Moves what can be moved at once. */
+void engine_advance(struct engine *engine);
+/* The same on every channel, whether or not an operation asks for it. */
+void engine_look_everywhere(struct engine *engine);
+/* Drives the engine until one of the operations is done, or `seconds` pass, or a signal comes. Says whether one is. */
+bool engine_wait(struct engine *engine, struct op *const *ops, size_t count, double seconds, bool fresh);
+/* Lets the background thread finish what is unfinished. False, with errno, if it cannot be started. */
+bool engine_keep_going(struct engine *engine);
+bool engine_drain(struct engine *engine, double seconds);
+void engine_stop(struct engine *engine);

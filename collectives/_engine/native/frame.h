@@ -1,0 +1,38 @@
+/* The unit that travels between two ranks: this header, a description, and at most one chunk of data. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { LONGEST_DESCRIPTION = 8192 };
+#define LARGEST_TOTAL ((uint64_t)1 << 47)
+
+enum frame_kind {
+    FRAME_COLLECTIVE = 1,
+    FRAME_MESSAGE, /* the start of a message */
+    FRAME_MORE,    /* its next chunk */
+    FRAME_ABORT,   /* the sender has given the group up, and this is its last frame of it on this channel */
+};
+
+struct frame {
+    uint64_t group;
+    uint64_t number; /* of a collective on its group */
+    uint64_t check;  /* the hash of a collective's arguments, or a message's tag */
+    uint64_t total;  /* bytes in the whole span or message */
+    uint32_t length; /* bytes of data in this frame */
+    uint16_t described;
+    uint16_t kind;
+};
+
+/* No length from a peer is used before it has passed this. */
+static inline bool frame_is_sound(const struct frame *frame, size_t frame_bytes)
+{
+    return frame->kind >= FRAME_COLLECTIVE && frame->kind <= FRAME_ABORT && frame->length <= frame_bytes &&
+           frame->length <= frame->total && frame->total <= LARGEST_TOTAL && frame->described <= LONGEST_DESCRIPTION;
+}
+
+static inline uint64_t smaller(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}

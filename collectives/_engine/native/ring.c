@@ -1,0 +1,136 @@
+#include "ring.h"
+
+#include <stdalign.h>
+#include <stdatomic.h>
+
+#include "copy.h"
+
+enum { LINE = 64, LINE_PAIR = 128, PAGE = 4096, INLINE_BYTES = 80, FRAMES_IN_AREA = 5 };
+
+struct slot {
+    alignas(LINE_PAIR) _Atomic uint64_t stamp;
+    struct frame frame;
+    char body[INLINE_BYTES];
+};
+
+/* Processors fetch cache lines in pairs, so words with different writers stand that far apart. */
+struct ring_header {
+    alignas(LINE_PAIR) _Atomic uint64_t slots_read;
+    _Atomic uint64_t bytes_read;
+    alignas(LINE_PAIR) atomic_bool asleep[2];
+};
+
+static uint64_t round_up(uint64_t value, uint64_t unit)
+{
+    return (value + unit - 1) / unit * unit;
+}
+
+static uint64_t slot_count(size_t frame_bytes)
+{
+    return frame_bytes / 256;
+}
+
+static uint64_t data_offset(size_t frame_bytes)
+{
+    return round_up(sizeof(struct ring_header) + slot_count(frame_bytes) * sizeof(struct slot), PAGE);
+}
+
+size_t ring_bytes(size_t frame_bytes)
+{
+    return data_offset(frame_bytes) + FRAMES_IN_AREA * frame_bytes + 2 * LONGEST_DESCRIPTION;
+}
+
+void ring_attach(struct ring *ring, char *memory, size_t frame_bytes)
+{
+    *ring = (struct ring){
+        .header = (struct ring_header *)memory,
+        .slots = (struct slot *)(memory + sizeof(struct ring_header)),
+        .data = memory + data_offset(frame_bytes),
+        .slot_count = slot_count(frame_bytes),
+        .data_bytes = ring_bytes(frame_bytes) - data_offset(frame_bytes),
+        .frame_bytes = frame_bytes,
+    };
+}
+
+/* Where a frame's body lies in the data area, and how many bytes that uses up. A body is never cut by the area's end.
+ */
+struct place {
+    uint64_t start, bytes, used;
+};
+
+static struct place place_of(const struct ring *ring, const struct frame *frame)
+{
+    uint64_t body = (uint64_t)frame->length + frame->described;
+    uint64_t bytes = body <= INLINE_BYTES ? 0 : round_up(body, LINE), left = ring->data_bytes - ring->position;
+    return bytes <= left ? (struct place){ring->position, bytes, bytes} : (struct place){0, bytes, left + bytes};
+}
+
+static struct slot *next_slot(const struct ring *ring)
+{
+    return &ring->slots[ring->slots_passed & (ring->slot_count - 1)];
+}
+
+static void pass(struct ring *ring, struct place place)
+{
+    ring->slots_passed++;
+    ring->bytes_passed += place.used;
+    ring->position = place.start + place.bytes;
+}
+
+static bool has_room(const struct ring *ring, struct place place)
+{
+    return ring->slots_passed - ring->slots_freed < ring->slot_count &&
+           ring->bytes_passed + place.used - ring->bytes_freed <= ring->data_bytes;
+}
+
+/* The stores that publish, and the loads that see them, are sequentially consistent rather than only release and
+ * acquire: else a store could pass the look at the sleeper's flag that follows it, and a wake-up be missed. */
+
+bool ring_write(struct ring *ring, const struct frame *frame, const char *description, const char *data)
+{
+    struct place place = place_of(ring, frame);
+    if (!has_room(ring, place)) {
+        ring->slots_freed = atomic_load(&ring->header->slots_read);
+        ring->bytes_freed = atomic_load_explicit(&ring->header->bytes_read, memory_order_acquire);
+        if (!has_room(ring, place))
+            return false;
+    }
+    struct slot *slot = next_slot(ring);
+    char *body = place.bytes ? ring->data + place.start : slot->body;
+    copy_bytes(body, data, frame->length);
+    copy_bytes(body + frame->length, description, frame->described);
+    slot->frame = *frame;
+    pass(ring, place);
+    atomic_store(&slot->stamp, ring->slots_passed);
+    return true;
+}
+
+enum ring_state ring_peek(struct ring *ring, struct frame *frame, const char **body)
+{
+    struct slot *slot = next_slot(ring);
+    if (atomic_load(&slot->stamp) != ring->slots_passed + 1)
+        return RING_EMPTY;
+    *frame = slot->frame; /* only our own copy is checked and used */
+    if (!frame_is_sound(frame, ring->frame_bytes))
+        return RING_CORRUPT;
+    struct place place = place_of(ring, frame);
+    *body = place.bytes ? ring->data + place.start : slot->body;
+    return RING_READY;
+}
+
+void ring_release(struct ring *ring, const struct frame *frame)
+{
+    pass(ring, place_of(ring, frame));
+    atomic_store_explicit(&ring->header->bytes_read, ring->bytes_passed, memory_order_release);
+    atomic_store(&ring->header->slots_read, ring->slots_passed);
+}
+
+void ring_set_asleep(struct ring *ring, enum ring_side side, bool asleep)
+{
+    atomic_store(&ring->header->asleep[side], asleep);
+}
+
+bool ring_must_wake(struct ring *ring, enum ring_side side)
+{
+    return atomic_load(&ring->header->asleep[side]) && atomic_exchange(&ring->header->asleep[side], false);
+}

@@ -1,0 +1,36 @@
+/* A one-way queue of frames in shared memory, with one writer and one reader.
+ *
+ * Each frame takes a slot, whose stamp tells the reader that it is complete. A small frame lies within its slot, so
+ * that one cache line carries both the news and the data. A larger one lies in the data area, where both sides work
+ * out the same place for it. Every word has a single writer, apart from the flags that ask for a wake-up.
+ */
+#pragma once
+
+#include "frame.h"
+
+/* One side's view of a ring. */
+struct ring {
+    struct ring_header *header;
+    struct slot *slots;
+    char *data;
+    uint64_t slot_count, data_bytes, frame_bytes;
+    uint64_t slots_passed, bytes_passed; /* written or read so far, counting the bytes skipped at the end of the area */
+    uint64_t position;                   /* bytes_passed, within the area */
+    uint64_t slots_freed, bytes_freed;   /* for the writer: the reader's counts when it last looked */
+};
+
+enum ring_state { RING_EMPTY, RING_READY, RING_CORRUPT };
+
+size_t ring_bytes(size_t frame_bytes);
+void ring_attach(struct ring *ring, char *memory, size_t frame_bytes);
+
+/* False if there is no room. */
+bool ring_write(struct ring *ring, const struct frame *frame, const char *description, const char *data);
+/* The description follows the data at `*body`. Both stay valid until ring_release. */
+enum ring_state ring_peek(struct ring *ring, struct frame *frame, const char **body);
+void ring_release(struct ring *ring, const struct frame *frame);
+
+/* A side sets its flag, looks at the ring once more, and sleeps. The other takes the flag down and wakes it. */
+enum ring_side { RING_READER, RING_WRITER };
+void ring_set_asleep(struct ring *ring, enum ring_side side, bool asleep);
+bool ring_must_wake(struct ring *ring, enum ring_side side);
