@@ -75,7 +75,7 @@ def _parse_line(line: str) -> Iterator[tuple[str, int]]:
     for host in [address] if address else _expand(pattern):
         if host.startswith("-") or "@-" in host:
             raise ValueError("a host's name cannot start with '-', as ssh would take it for an option")
-        if not address and not re.fullmatch(r"(?:[\w.-]+@)?\w[\w.-]*", host, re.ASCII):
+        if not address and not re.fullmatch(r"(?:\w[\w.-]*@)?\w[\w.-]*", host, re.ASCII):
             raise ValueError(f"{host[:60]!r} is no host's name: {_FORMS}")
         yield host, slots
 
