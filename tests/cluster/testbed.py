@@ -3,6 +3,7 @@
 `h1` and `h2` share a switch, and `h0` has only loopback. They share files and process ids, but not hostnames.
 """
 
+import json
 import os
 import secrets
 import signal
@@ -90,6 +91,27 @@ class Hosts:
     def ip(self, host, arguments):
         return _check("ip", "-n", self._prefix + host, *arguments.split())
 
+    def add_interface(self, host, name, address):
+        """One that is up, and leads nowhere."""
+        self.ip(host, f"link add {name} up type veth peer name {name}-end")
+        self.ip(host, f"link set {name}-end up")
+        self.ip(host, f"address add {address} dev {name}")
+
+    def add_link(self, name, addresses):
+        """A second network, straight from h1 to h2."""
+        self.ip("h1", f"link add {name} type veth peer name {name} netns {self._prefix}h2")
+        for host, address in addresses.items():
+            self.ip(host, f"address add {address} dev {name}")
+            self.ip(host, f"link set {name} up")
+
+    def sent_bytes(self, host, interface="eth0"):
+        return json.loads(self.ip(host, f"-json -stats link show {interface}"))[0]["stats64"]["tx"]["bytes"]
+
+    def firewall(self, host, *rules):
+        """Apply nftables' `rules` to the packets that reach `host` from others."""
+        chain = ["type filter hook input priority 0", "iif lo accept", *rules]
+        self.succeed(host, "nft", f"table inet test {{ chain input {{ {'; '.join(chain)}; }}; }}")
+
     def set_names(self, host, addresses):
         """Write the /etc/hosts of `host`."""
         lines = ["127.0.0.1 localhost h0", *(f"{address} {name}" for name, address in addresses.items())]
@@ -106,6 +128,9 @@ class Hosts:
 
     def processes(self, host):
         return {int(pid) for pid in _check("ip", "netns", "pids", self._prefix + host).split()}
+
+    def all_processes(self):
+        return set().union(*map(self.processes, HOSTS))
 
     def kill_all(self, host):
         """Only what we started can be in our namespace."""

@@ -1,0 +1,140 @@
+"""One script under every launcher."""
+
+import sys
+
+import pytest
+
+from tests.benchmarks.peers import NAMES, peer
+from tests.cluster.launchers import FOREIGN, OURS, PROGRAMS
+from tests.cluster.testbed import eventually
+from tests.jobs import ROOT, succeed
+
+pytestmark = pytest.mark.cluster
+
+IN_BLOCKS = ["0 h1 0/2", "1 h1 1/2", "2 h2 0/2", "3 h2 1/2"]
+IN_TURN = ["0 h1 0/2", "1 h2 0/2", "2 h1 1/2", "3 h2 1/2"]
+WITHOUT_TORCHRUN = FOREIGN[:-1]  # each of its processes takes seconds to load torch
+
+
+@pytest.fixture(scope="module")
+def bits_on_one_host():
+    lines = succeed("-n", 4, PROGRAMS / "same_bits.py").stdout.splitlines()
+    return sorted(line.removeprefix("bits ") for line in lines if line.startswith("bits "))
+
+
+@pytest.mark.parametrize("way", [*OURS, *FOREIGN])
+def test_two_hosts_give_the_bits_of_one(launchers, hosts, way, bits_on_one_host):
+    job = launchers.run(way, "same_bits.py")
+    assert job.lines("bits") == bits_on_one_host
+    assert job.lines("place") == [f"{place} auto" for place in IN_BLOCKS]
+    assert not list(hosts.folder.glob("shared/*"))
+
+
+@pytest.mark.parametrize("way", ["srun", "mpich", "openmpi"])
+def test_ranks_dealt_in_turn(launchers, way, bits_on_one_host):
+    job = launchers.run(way, "same_bits.py", in_turn=True)
+    assert job.lines("bits") == bits_on_one_host
+    assert job.lines("place") == [f"{place} auto" for place in IN_TURN]
+
+
+@pytest.mark.parametrize(("way", "transport"), [("flags", "tcp"), ("ssh", "zmq"), ("srun", "zmq")])
+def test_other_transports_on_uneven_hosts(launchers, way, transport, bits_on_one_host):
+    job = launchers.run(way, "same_bits.py", counts=(3, 1), env={"COLLECTIVES_TRANSPORT": transport})
+    assert job.lines("bits") == bits_on_one_host
+    assert job.lines("place") == [f"{place} {transport}" for place in ("0 h1 0/3", "1 h1 1/3", "2 h1 2/3", "3 h2 0/1")]
+
+
+DIAGNOSES = [
+    ("shape", 3, "MismatchError", "all_reduce(float32[3], sum)"),
+    ("cycle", 0, "DeadlockError", "mistake.py:"),
+    ("two roots", 0, "MismatchError", "broadcast("),
+    ("exit", 0, "PeerLostError", "rank 0"),
+    ("exit", 3, "PeerLostError", "rank 3"),
+]
+
+
+@pytest.mark.parametrize("way", [*OURS, *FOREIGN])
+def test_mistakes_are_explained_once(launchers, way):
+    for mistake, culprit, error, detail in DIAGNOSES[: 1 if way == "torchrun" else None]:
+        with launchers.start(way, "mistake.py", mistake, culprit) as job:
+            assert any(job.wait()), mistake
+            eventually(lambda: not job.processes())
+        assert 1 <= job.stderr.count(f"{error}:") <= len(job.launchers), job.stderr
+        assert detail in job.stderr
+
+
+@pytest.mark.parametrize("way", WITHOUT_TORCHRUN)
+@pytest.mark.parametrize("culprit", [0, 3])
+def test_a_killed_rank_ends_the_job_and_its_coordinator(launchers, way, culprit):
+    with launchers.start(way, "mistake.py", "kill", culprit) as job:
+        assert any(job.wait(20))
+        eventually(lambda: not job.processes())
+    if way.startswith("srun"):  # it leaves the others running, where mpiexec stops them and says why itself
+        assert f"PeerLostError: rank {culprit}" in job.stderr
+
+
+@pytest.mark.parametrize("way", WITHOUT_TORCHRUN)
+def test_a_child_does_not_take_the_place_of_its_parent(launchers, way):
+    assert launchers.run(way, "parent.py", counts=(1, 1)).lines("met") == ["2"] * 2
+
+
+@pytest.mark.parametrize("way", ["srun", "srun-pmi2"])
+def test_a_rank_that_never_calls_init(launchers, program, way):
+    script = program("""
+        import os, collectives
+        if os.environ["SLURM_PROCID"] != "2":
+            collectives.init()
+    """)
+    with launchers.start(way, script, env={"COLLECTIVES_RENDEZVOUS_TIMEOUT": 1.5}) as job:
+        assert any(job.wait(20))
+    who = "rank 2 did not call" if way == "srun" else "not all of the 4 ranks called"
+    assert f"JobTimeoutError: {who} collectives.init() within 1.5 s" in job.stderr
+
+
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_torchrun_restarts(launchers, tmp_path, moment):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2", "--max-restarts=1"]
+    with launchers.start_commands(
+        [("h0", [*torchrun, PROGRAMS / "second_try.py", moment, tmp_path / "failed"])]
+    ) as job:
+        assert job.succeed().lines("met") == ["2"] * 2
+        eventually(lambda: not job.processes())
+
+
+def test_the_variables_of_torchrun_alone(launchers):
+    variables = ["WORLD_SIZE=2", "MASTER_ADDR=h1", "MASTER_PORT=29500"]
+    commands = [
+        (host, ["env", f"RANK={rank}", *variables, sys.executable, PROGRAMS / "meet.py"])
+        for rank, host in enumerate(["h1", "h2"])
+    ]
+    with launchers.start_commands(commands) as job:
+        assert job.succeed().lines("met") == ["2"] * 2
+
+
+def test_a_batch_script_is_alone_and_mpiexec_within_a_step_is_not(launchers, hosts, slurm, tmp_path):
+    meet = f"{sys.executable} {PROGRAMS / 'meet.py'}"
+    script = f"{meet}; srun {meet}; srun -N1 -n1 {peer('mpich').mpiexec} -launcher fork -hosts localhost -n 3 {meet}"
+    variables = {**slurm, "COLLECTIVES_SHARED_FOLDER": tmp_path}
+    output = tmp_path / "output"
+    hosts.succeed("h1", "sbatch", "-N2", "-n2", "-o", output, "--wrap", f"{script}; echo end", env=variables)
+    eventually(lambda: output.exists() and "end" in output.read_text(), 40)
+    assert [line for line in output.read_text().splitlines() if "met" in line] == ["met 1"] + ["met 2"] * 2 + [
+        "met 3"
+    ] * 3
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_program_that_uses_mpi4py_too(launchers, program, name):
+    """With no shared folder. MPI's Python borrows our packages."""
+    script = program(f"""
+        import os, site
+        from mpi4py import MPI
+        site.addsitedir({pytest.__path__[0] + "/.."!r})
+        import collectives
+        os.write(1, f"met {{collectives.init().all_reduce(1)}} {{MPI.COMM_WORLD.allreduce(1)}}\\n".encode())
+    """)
+    mpiexec, python = peer(name)
+    command = [mpiexec, *["--allow-run-as-root", "--oversubscribe"] * (name == "openmpi"), "-n", 2, python, script]
+    variables = {"COLLECTIVES_SHARED_FOLDER": "/dev/null/none", "PYTHONPATH": ROOT}
+    with launchers.start_commands([("h1", command)], variables) as job:
+        assert job.succeed().lines("met") == ["2 2"] * 2
