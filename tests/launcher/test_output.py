@@ -48,10 +48,11 @@ def test_a_line_shows_at_once_without_pythonunbuffered():
         assert job.stdout.readline() == "early\n"
 
 
-@pytest.mark.parametrize("data", [b"\xff\xfe bad\n", "€".encode()[:2], b"10%\r20%\r", b"name? "], ids=repr)
-def test_odd_bytes_and_unfinished_lines_are_passed_on_promptly(data):
-    with started("-n", 1, *python(f"os.write(1, {data!r}); time.sleep(100)"), text=False) as job:
-        assert job.stdout.read(len(data)) == data
+def test_odd_bytes_and_unfinished_lines_are_passed_on_promptly():
+    with started("-n", 1, "cat", stdin=subprocess.PIPE, text=False, bufsize=0) as job:
+        for data in b"\xff\xfe bad\n", "€".encode()[:2], b"10%\r20%\r", b"name? ":
+            job.stdin.write(data)
+            assert job.stdout.read(100) == data
 
 
 def test_tags_mark_each_line_on_its_own_stream():

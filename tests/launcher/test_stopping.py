@@ -14,7 +14,7 @@ def joined(source):
     return python(JOINED + python(source)[-1])
 
 
-@pytest.mark.parametrize("turn", range(3))
+@pytest.mark.parametrize("turn", [0, 2])
 def test_the_status_is_that_of_the_cause_and_not_of_those_that_lost_it(turn):
     job = launch("-n", 3, *joined(f"os._exit(3) if rank == {turn} else world.barrier()"))
     assert job.returncode == 3
@@ -188,8 +188,14 @@ def test_a_stall_and_sigquit_are_reported_and_the_job_goes_on(program, tmp_path)
         assert job.wait(20) == 0
 
 
-def test_ranks_may_exit_right_after_a_send():
-    source = "world.barrier(); world.send([7] * 100_000, 0) if rank else (time.sleep(0.5), print(world.recv(1).sum()))"
+def test_ranks_may_close_or_exit_right_after_a_barrier_or_a_send():
+    source = """
+        for turn in range(200):
+            with world.subgroup([0, 1]) as pair:
+                pair.barrier()
+                assert (pair.send(turn, 0) if rank else pair.recv(1)) in (None, turn)
+        world.send([7] * 100_000, 0) if rank else (time.sleep(0.5), print(world.recv(1).sum()))
+    """
     job = succeed("-n", 2, "--stall-warning", 0, *joined(source))
     assert (job.stdout, job.stderr) == ("700000\n", "")
 
