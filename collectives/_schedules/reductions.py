@@ -142,6 +142,6 @@ def _climb_and_fold(layout: Layout, count: int) -> Schedule:
         elif rank % held == 0:
             rounds[-2].append(Send(rank - rank % wider, stretch(rank, held)))
         held = wider
-    if rank == 0:
-        rounds[-1].append(Fold(Span(OUTPUT, 0, count), [stretch(peer, 1) for peer in range(size)], size))
-    return rounds
+    # A round of its own: the fold's first chunk needs later chunks of the stretches.
+    fold = Fold(Span(OUTPUT, 0, count), [stretch(peer, 1) for peer in range(size)], size)
+    return [*rounds, [] if rank else [fold]]
