@@ -1,0 +1,151 @@
+"""Runs every rank's compiled plan on symbols, with no process and no numpy.
+
+An element of an input is the pair (rank, index). A fold gives a `Folded`, which lists its terms in order. The plans run
+as `plans.py` tells an engine to run them, but with a tiny chunk, so that a few elements make a deep pipeline.
+"""
+
+from collections import Counter, defaultdict, deque
+from typing import NamedTuple
+
+from collectives._schedules.plans import COPY, FOLD, LOCAL, RECV, SCRATCH, SEND, Element, compile_plan
+from collectives._schedules.steps import INPUT, OUTPUT, WHOLE, Layout
+
+CHUNK = 2
+HALF = Element("float16", "sum", width=2, partial_width=4)  # partial folds are wider, so no width can pass for another
+
+
+class Broken(AssertionError):
+    pass
+
+
+class Folded(NamedTuple):
+    terms: tuple[tuple[int, int], ...]
+    contributors: int  # what a mean is divided by; 0 while the fold is unfinished
+
+
+def folded(ranks, index):
+    return Folded(tuple((rank, index) for rank in range(ranks)), ranks)
+
+
+class Outcome(NamedTuple):
+    outputs: list[list]
+    sent: Counter  # bytes, by sender and receiver
+    latency: int  # the frames in the longest chain, each of which waited for the one before
+
+
+def run(algorithm, hosts, count, element=HALF, *, in_place=False, slots=4, chunk=CHUNK):
+    """Run `algorithm(layout)` on inputs of `count` elements, with channels that hold `slots` frames.
+
+    `in_place` tells whether the output is the very memory of the input.
+    """
+    size = len(hosts)
+    channels = defaultdict(deque)
+    ranks = []
+    for rank in range(size):
+        plan = compile_plan(algorithm(Layout(rank, hosts)), range(size), chunk * element.partial_width, element)
+        ranks.append(_Rank(rank, plan, count, element, channels, slots, in_place))
+
+    running, blocked = deque((rank.number, rank.run()) for rank in ranks), {}
+    while running:
+        number, steps = running.popleft()
+        for peer, moved in steps:
+            if not moved:
+                blocked[number] = peer, steps
+                break
+            if blocked.get(peer, (None,))[0] == number:
+                running.append((peer, blocked.pop(peer)[1]))
+    if blocked:
+        raise Broken(f"these ranks wait for ever: { ({rank: peer for rank, (peer, _) in blocked.items()}) }")
+    if unreceived := [pair for pair, frames in channels.items() if frames]:
+        raise Broken(f"sends without a receive: {unreceived}")
+    sent = Counter({(rank.number, peer): nbytes for rank in ranks for peer, nbytes in rank.sent.items()})
+    return Outcome([rank.output() for rank in ranks], sent, max(rank.latency for rank in ranks))
+
+
+class _Rank:
+    def __init__(self, number, plan, count, element, channels, slots, in_place):
+        self.number, self._plan, self._channels, self._slots = number, plan, channels, slots
+        self.sent, self.latency = Counter(), 0
+        self._count, self._width = count, element.width
+        # A buffer maps an offset in bytes to the width and the symbol of the element there.
+        mine = {index * element.width: (element.width, (number, index)) for index in range(count)}
+        self._buffers = {SCRATCH: {}, INPUT + 1: mine, OUTPUT + 1: mine if in_place else {}}
+
+    def output(self):
+        cells = sorted(self._buffers[OUTPUT + 1].items())
+        if [(at, width) for at, (width, _) in cells] != [(i * self._width, self._width) for i in range(len(cells))]:
+            raise Broken(f"the output of rank {self.number} has holes")
+        return [symbol for _, (_, symbol) in cells]
+
+    def run(self):
+        """Yields a peer and whether a frame moved, after each try."""
+        chunk, work = self._plan.chunk, []
+        for order, instruction in enumerate(self._plan.instructions):
+            length = self._count if instruction.length == WHOLE else instruction.length
+            for index, start in enumerate(range(0, max(length, 1), chunk)):
+                work.append((instruction.delay + index, order, instruction, index, min(chunk, length - start)))
+        for _, _, instruction, index, length in sorted(work):
+            first, *sources = instruction.operands
+            if instruction.kind == SEND:
+                yield from self._send(first, self._read(first, index, length))
+            elif instruction.kind == RECV:
+                self._write(first, index, (yield from self._receive(first, length)))
+            elif instruction.kind == COPY:
+                self._write(first, index, self._read(sources[0], index, length))
+            elif instruction.kind == FOLD:
+                rows = []
+                for source in sources:
+                    local = source.peer == LOCAL
+                    rows.append(
+                        self._read(source, index, length) if local else (yield from self._receive(source, length))
+                    )
+                self._write(
+                    first, index, [_fold(column, instruction.contributors) for column in zip(*rows, strict=True)]
+                )
+
+    def _send(self, operand, symbols):
+        channel = self._channels[self.number, operand.peer]
+        while len(channel) >= self._slots:
+            yield operand.peer, False
+        channel.append((operand.width, symbols, self.latency + 1))
+        self.sent[operand.peer] += operand.width * len(symbols)
+        yield operand.peer, True
+
+    def _receive(self, operand, length):
+        channel = self._channels[operand.peer, self.number]
+        while not channel:
+            yield operand.peer, False
+        width, symbols, latency = channel.popleft()
+        if (width, len(symbols)) != (operand.width, length):
+            raise Broken(f"rank {self.number} expects {length} elements of {operand.width} bytes, and gets {symbols}")
+        self.latency = max(self.latency, latency)
+        yield operand.peer, True
+        return symbols
+
+    def _offsets(self, operand, index, length):
+        start = operand.offset + index * operand.stride
+        end = start + length * operand.width
+        if operand.buffer == SCRATCH and length and end > self._plan.scratch:
+            raise Broken(f"rank {self.number} goes past its scratch space")
+        return range(start, end, operand.width)
+
+    def _read(self, operand, index, length):
+        cells = [self._buffers[operand.buffer].get(at, (0, None)) for at in self._offsets(operand, index, length)]
+        if any(width != operand.width for width, _ in cells):
+            raise Broken(f"rank {self.number} reads what was never written")
+        return [symbol for _, symbol in cells]
+
+    def _write(self, operand, index, symbols):
+        if operand.buffer == INPUT + 1 and symbols:
+            raise Broken(f"rank {self.number} writes to its input")
+        for at, symbol in zip(self._offsets(operand, index, len(symbols)), symbols, strict=True):
+            self._buffers[operand.buffer][at] = operand.width, symbol
+
+
+def _fold(column, contributors):
+    first, *rest = column
+    if any(isinstance(symbol, Folded) for symbol in rest):
+        raise Broken("a partial result is folded in from the right, which changes the bits")
+    if isinstance(first, Folded) and first.contributors:
+        raise Broken("a fold goes on after it was rounded")
+    return Folded((*(first.terms if isinstance(first, Folded) else [first]), *rest), contributors)
