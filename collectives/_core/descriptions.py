@@ -1,7 +1,8 @@
 """The bytes that tell a receiver an array's dtype and shape.
 
-A description is a letter, the number of axes and the length of the dtype's text, then the axes, then that text. As it
-states its own length, none starts with another. The text is numpy's code for a plain dtype, and otherwise deflated JSON.
+A description is a letter, the number of axes and the length of the dtype's text, then the axes, then that text.
+As it states its own length, none starts with another. The text is numpy's code for a plain dtype, and otherwise
+deflated JSON.
 """
 
 import json
@@ -70,7 +71,7 @@ def _spell(dtype: Dtype) -> Any:
     if dtype.subdtype:
         return [_spell(dtype.subdtype[0]), dtype.subdtype[1]]
     if dtype.names is not None:
-        fields = [dtype.fields[name] for name in dtype.names]  # type: ignore[index]
+        fields: list[Any] = [(dtype.fields or {})[name] for name in dtype.names]
         return {
             "names": dtype.names,
             "formats": [_spell(field[0]) for field in fields],
@@ -82,12 +83,11 @@ def _spell(dtype: Dtype) -> Any:
     return dtype.name if dtype.isbuiltin == 2 else dtype.str
 
 
-def _read(spelling: Any) -> Dtype:
+def _read(spelling: Any) -> Any:
     if isinstance(spelling, list):
         return np.dtype((_read(spelling[0]), tuple(spelling[1])))
     if isinstance(spelling, dict):
-        dtype: Dtype = np.dtype({**spelling, "formats": [_read(field) for field in spelling["formats"]]})  # type: ignore[call-overload]
-        return dtype
+        return np.dtype({**spelling, "formats": [_read(field) for field in spelling["formats"]]})
     if _PLAIN.fullmatch(spelling):
         return np.dtype(spelling)
     try:

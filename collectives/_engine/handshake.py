@@ -112,7 +112,8 @@ class Handshakes:
             data, descriptors, _, _ = socket.recv_fds(connection, GREETING_BYTES - len(heard), 1)
         except OSError as error:
             raise self._unreachable(peer, error.strerror) from None
-        self._links.memory.update({(peer, stream): descriptor for descriptor in descriptors})
+        if descriptors:
+            self._links.memory[peer, stream] = descriptors[0]
         heard += data
         if data and len(heard) < GREETING_BYTES:
             return

@@ -29,7 +29,7 @@ class Listeners:
         if unix:
             # An abstract name: there is no file to leave behind, and no path to be too long.
             self.name = f"collectives-{os.urandom(12).hex()}"
-            self.sockets.append(socket.create_server("\0" + self.name, family=socket.AF_UNIX, backlog=_BACKLOG))  # type: ignore[arg-type]
+            self.sockets.append(socket.create_server("\0" + self.name, family=socket.AF_UNIX, backlog=_BACKLOG))
 
     def __enter__(self) -> Self:
         return self

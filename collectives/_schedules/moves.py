@@ -53,7 +53,7 @@ def scatter(layout: Layout, root: int, sources: Sequence[Span], mine: Span) -> S
 
 
 def exchange(layout: Layout, sources: Sequence[Span], targets: Sequence[Span]) -> Schedule:
-    """`sources[i]` goes straight to rank i: all_to_all, and all_gather if the sources are all one. No byte moves twice."""
+    """`sources[i]` goes straight to rank i, so no byte moves twice. With one source for all, that is all_gather."""
     others = layout.others()
     outgoing: Round = [Send(peer, sources[peer]) for peer in others]
     outgoing.append(Copy(targets[layout.rank], sources[layout.rank]))

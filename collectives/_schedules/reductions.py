@@ -83,7 +83,7 @@ def all_reduce_chain(layout: Layout, count: int) -> Schedule:
         rounds[link].append(Send(leader, mine))
     else:
         earlier = [Arrival(runs[link - 1][0], partial=True)] if link else []
-        sources = [*earlier, mine, *map(Arrival, followers)]
+        sources: list[Span | Arrival] = [*earlier, mine, *map(Arrival, followers)]
         if link == len(runs) - 1:
             rounds[link + 1].append(Fold(result, sources, layout.size))
         else:

@@ -42,8 +42,8 @@ enum { TILE_BYTES = 2048 };
 
 #define FLOAT_OPS(X, T) LOGICAL_OPS(X, T) \
     X(T, sum, a + b) X(T, prod, a * b) \
-    X(T, min, (a < b) | (a != a) ? a : b) \
-    X(T, max, (a > b) | (a != a) ? a : b)
+    X(T, min, ((a < b) | (a != a)) ? a : b) \
+    X(T, max, ((a > b) | (a != a)) ? a : b)
 
 /* Complex numbers are ordered by their real parts first, as numpy orders them. */
 #define HAS_NAN(z) (z.re != z.re || z.im != z.im)

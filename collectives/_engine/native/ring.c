@@ -17,7 +17,7 @@ struct slot {
 struct ring_header {
     alignas(LINE_PAIR) _Atomic uint64_t slots_read;
     _Atomic uint64_t bytes_read;
-    alignas(LINE_PAIR) atomic_bool asleep[2];
+    alignas(LINE_PAIR) atomic_uint asleep[2];
 };
 
 static uint64_t round_up(uint64_t value, uint64_t unit)

@@ -65,7 +65,7 @@ class Wire:
 
     def send(self, peer: int, frame: Frame) -> bool:
         """Queue a copy of the frame. False if the connection is gone, or not made yet."""
-        pieces = [part[at : at + PART_BYTES] for part in frame.parts for at in range(0, len(part), PART_BYTES)]
+        pieces: list[Any] = [part[at : at + PART_BYTES] for part in frame.parts for at in range(0, len(part), PART_BYTES)]
         try:
             self.outgoing[peer].send_multipart([_HEADER.pack(*frame[:6]) + frame.description, *pieces], zmq.DONTWAIT)
         except zmq.Again:

@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCES := pyproject.toml $(wildcard collectives/_engine/native/*)
+
+.PHONY: demo test test-cluster lint soak bench clean
+
+demo: .venv/installed
+	$(BIN)/collectives run -n 4 docs/examples/gather.py
+	$(BIN)/collectives run -n 4 docs/examples/digits.py
+
+test: .venv/installed
+	$(BIN)/pytest -q -n 2 --dist worksteal
+
+# Needs root, and the Debian packages that .ci/run installs.
+test-cluster: .venv/heavy
+	$(BIN)/pytest -q -n 2 --dist worksteal -m cluster
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+soak: .venv/installed
+	$(BIN)/python -m tests.soak --calls 1000000 --faults 1000
+
+# Needs root for gloo and the shaped link, which run on test hosts. Leave the machine idle meanwhile.
+bench: .venv/heavy
+	$(BIN)/python -m tests.benchmarks.mpi
+	$(BIN)/python -m tests.benchmarks.costs
+	$(BIN)/python -m tests.benchmarks.many
+	$(BIN)/python -m tests.benchmarks.graphs
+	$(BIN)/python -m tests.benchmarks.gloo
+	$(BIN)/python -m tests.benchmarks.shaped_link
+
+clean:
+	rm -rf .venv .peers build *.egg-info collectives/_engine/*.so
+
+.venv/installed: $(SOURCES)
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e '.[test,lint]'
+	$(BIN)/python -m compileall -q collectives launcher
+	touch $@
+
+.venv/heavy: .venv/installed
+	$(BIN)/pip install -q torch==2.13.0 ray
+	touch $@
