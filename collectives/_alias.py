@@ -81,7 +81,7 @@ def main() -> None:
     else:
         sys.argv = [program, *arguments]
         sys.path.insert(0, os.path.dirname(os.path.realpath(program)))
-        runpy.run_path(program, run_name="__main__")
+        runpy.run_path(os.path.abspath(program), run_name="__main__")
 
 
 if __name__ == "__main__":

@@ -54,9 +54,9 @@ class Cell:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         args, kwargs = map_leaves(_array_to_tensor, (args, kwargs))
         if tracing.current():
-            return self._traced(self.construct, *args, **kwargs)
+            return _traced(self, self.construct, *args, **kwargs)
         if settings["mode"] == GRAPH_MODE or hasattr(self.construct, "_is_jitted"):
-            program, inputs = self._program("construct", self.construct, (args, kwargs))
+            program, inputs = _program(self, "construct", self.construct, (args, kwargs))
             return program.run(inputs)
         if self._cell_state.label:
             raise blame(needs_graph_mode(self._cell_state.label), type(self).__name__, call_site())
@@ -64,7 +64,7 @@ class Cell:
 
     def compile(self, *args: Any, **kwargs: Any) -> Graph:
         """The graph that this process would run for these inputs. Works in either mode, and sends nothing."""
-        return self._program("construct", self.construct, map_leaves(_array_to_tensor, (args, kwargs)))[0].graph
+        return _program(self, "construct", self.construct, map_leaves(_array_to_tensor, (args, kwargs)))[0].graph
 
     def place(self, role: str, rank: int) -> Self:
         """Make this cell's nodes run on one process, except those that are placed themselves. Needs graph mode."""
@@ -74,13 +74,13 @@ class Cell:
 
     def set_train(self, mode: bool = True) -> Self:
         """Set `training` on this cell and on all within it."""
-        for cell in self._within():
+        for cell in _within(self):
             if isinstance(cell, Cell):
                 cell.training = flag(mode, "mode")
         return self
 
     def get_parameters(self) -> list[Parameter]:
-        return [member for member in self._within() if isinstance(member, Parameter)]
+        return [member for member in _within(self) if isinstance(member, Parameter)]
 
     def trainable_params(self) -> list[Parameter]:
         return [parameter for parameter in self.get_parameters() if parameter.requires_grad]
@@ -103,26 +103,30 @@ class Cell:
             )
         super().__setattr__(name, value)
 
-    def _within(self) -> Iterator["Cell | Parameter"]:
-        """This cell, and each cell and parameter that it holds, once."""
-        seen: set[int] = set()
-        todo: list[Any] = [self]
-        while todo:
-            if isinstance(member := todo.pop(), Cell | Parameter) and id(member) not in seen:
-                seen.add(id(member))
-                yield member
-                if isinstance(member, Cell):
-                    todo += reversed(leaves(vars(member)))
 
-    def _program(self, key: Any, method: Callable[..., Any], arguments: Any) -> tuple[Program, list[Tensor]]:
-        return self._cell_state.cache.find(key, partial(self._traced, method), arguments)
+def _within(cell: Cell) -> Iterator[Cell | Parameter]:
+    """The cell, and each cell and parameter that it holds, once."""
+    seen: set[int] = set()
+    todo: list[Any] = [cell]
+    while todo:
+        if isinstance(member := todo.pop(), Cell | Parameter) and id(member) not in seen:
+            seen.add(id(member))
+            yield member
+            if isinstance(member, Cell):
+                todo += reversed(leaves(vars(member)))
 
-    def _traced(self, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        trace = tracing.current()
-        assert trace
-        trace.watch(self._cell_state)
-        with trace.placed(self._cell_state.label):
-            return map_leaves(_snapshot, method(*args, **kwargs))
+
+def _program(cell: Cell, key: Any, method: Callable[..., Any], arguments: Any) -> tuple[Program, list[Tensor]]:
+    return cell._cell_state.cache.find(key, partial(_traced, cell, method), arguments)
+
+
+def _traced(cell: Cell, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls one of the cell's methods within the trace under way."""
+    trace = tracing.current()
+    assert trace
+    trace.watch(cell._cell_state)
+    with trace.placed(cell._cell_state.label):
+        return map_leaves(_snapshot, method(*args, **kwargs))
 
 
 def jit(function: Callable[..., Any] | None = None) -> Any:
@@ -136,11 +140,11 @@ def jit(function: Callable[..., Any] | None = None) -> Any:
         args, kwargs = map_leaves(_array_to_tensor, (args, kwargs))
         cell = args[0] if args and isinstance(args[0], Cell) else None
         if tracing.current():
-            return function(*args, **kwargs) if cell is None else cell._traced(function, *args, **kwargs)
+            return function(*args, **kwargs) if cell is None else _traced(cell, function, *args, **kwargs)
         if cell is None:
             program, inputs = cache.find(None, function, (args, kwargs))
         else:
-            program, inputs = cell._program(function, partial(function, cell), (args[1:], kwargs))
+            program, inputs = _program(cell, function, partial(function, cell), (args[1:], kwargs))
         return program.run(inputs)
 
     vars(jitted)["_is_jitted"] = True

@@ -16,7 +16,7 @@ MISTAKES = (TypeError, ValueError, IndexError, OverflowError, RuntimeError)
 
 
 class RankError(ValueError, RuntimeError):
-    """A rank that does not exist. `Group` calls that a ValueError and MindSpore a RuntimeError, so it is both."""
+    """A primitive's rank is out of range: a ValueError as in `Group`, and a RuntimeError as for named groups."""
 
 
 def blame(error: Exception, operator: str, site: str) -> Exception:

@@ -35,7 +35,7 @@ class NamedGroup:
 
     def rank_of(self, world_rank: int) -> int:
         if world_rank not in self.ranks:
-            raise RankError(f"world rank {world_rank} is not a member of {self}")
+            raise RuntimeError(f"world rank {world_rank} is not a member of {self}")
         return self.ranks.index(world_rank)
 
     def checked(self, rank: int, name: str) -> int:
@@ -90,9 +90,9 @@ def process_index(label: Label) -> int:
     roles = world()._roles
     if label.rank >= len(roles.get(label.role, ())):
         job = ", ".join(f"{role}={len(ranks)}" for role, ranks in roles.items())
-        raise RankError(
+        raise ValueError(
             f"no process has the label {label}: this job has {job}. "
-            f"Start it with `collectives run --role {label.role}={label.rank + 1} ...`, or change the label."
+            f"Give `collectives run` the option `--role {label.role}={label.rank + 1}`, or change the label."
         )
     return int(roles[label.role][label.rank])
 
@@ -180,7 +180,8 @@ def _checked_ranks(values: list[int], world_size: int | None) -> tuple[int, ...]
         raise ValueError(f"the list {values} has a duplicate rank")
     for rank in ranks:
         if rank < 0 or (world_size is not None and rank >= world_size):
-            raise RankError(f"rank {rank} is out of range" + (f" for a world of {world_size}" if world_size else ""))
+            limit = f" for a world of {world_size}" if world_size else ""
+            raise RuntimeError(f"rank {rank} is out of range{limit}")
     return ranks
 
 
@@ -227,7 +228,9 @@ def get_process_group_ranks(group: str | None = None) -> list[int]:
 @blamed
 def get_world_rank_from_group_rank(group: str, group_rank_id: int) -> int:
     named = find(group)
-    return named.ranks[named.checked(group_rank_id, "group_rank_id")]
+    if not 0 <= integer(group_rank_id, "group_rank_id") < named.size:
+        raise RuntimeError(f"group_rank_id {group_rank_id} is out of range for {named}, which has {named.size} members")
+    return named.ranks[group_rank_id]
 
 
 @blamed

@@ -15,7 +15,7 @@ import collectives
 from collectives import Parameter, Tensor, float32, jit, nn, ops
 from collectives.common.initializer import initializer
 
-RATE, STEPS = 1.0, 200
+RATE, STEPS = 1.0, 100
 
 
 class Layer(nn.Cell):
@@ -63,6 +63,6 @@ if (world.role, world.rank) == ("MS_WORKER", 0):
     if sys.argv[1:]:
         Path(sys.argv[1]).write_text(step.compile(x, target).to_dot())
     alone = TrainingStep()  # without labels, it runs whole on this process
-    assert np.allclose(losses, [alone(x, target) for _ in range(STEPS)], rtol=1e-3)
+    assert np.array_equal(losses, [alone(x, target) for _ in range(STEPS)])
     assert losses[-1] < losses[0] / 20
     print(f"The loss fell from {losses[0]:.4f} to {losses[-1]:.4f}. All {STEPS} losses equal those of one process.")

@@ -176,10 +176,11 @@ def test_a_deep_graph_meets_no_recursion_limit():
     assert_same(jit(chain)(Tensor(0), 5000), 5000)
 
 
-def test_only_a_few_results_are_computed_ahead_of_a_transfer():
-    graph = Graph()
-    total = graph.add("AllReduce", **MATRIX)
+@pytest.mark.parametrize(("elements", "ahead"), [(10**7, MAX_AHEAD), (10, 99)])
+def test_only_a_few_large_results_are_computed_ahead_of_a_transfer(elements, ahead):
+    graph, spec = Graph(), {"shape": (elements,), "dtype": float64}
+    total = graph.add("AllReduce", **spec)
     for _ in range(100):
-        total = graph.add("Add", total, graph.add("Mul", **MATRIX), **MATRIX)
+        total = graph.add("Add", total, graph.add("Mul", **spec), **spec)
     order = ops_of(overlap(graph))
-    assert order[: order.index("Add")] == ["AllReduce"] + ["Mul"] * (1 + MAX_AHEAD)
+    assert order[: order.index("Add")] == ["AllReduce"] + ["Mul"] * (1 + ahead)

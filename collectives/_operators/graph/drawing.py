@@ -28,7 +28,7 @@ def draw(graph: Graph) -> str:
 
     lines = [
         "digraph {",
-        '  fontname="Helvetica";',
+        '  fontname="Helvetica"; newrank=true; ranksep=0.3;',
         '  node [fontname="Helvetica", shape=box, style="rounded,filled"];',
     ]
     for label in sorted(boxes, key=lambda label: (ROLES.index(label.role), label.rank)):

@@ -7,8 +7,9 @@
 Nodes are emitted in program order as far as their inputs allow. A fusable node waits in a bucket until all its kin have
 joined it, or until nothing else can be emitted; so the members of a bucket never depend on each other.
 
-All other communication, and Assign, keeps its order. Nothing is fused across a point-to-point call, through which one
-AllReduce may depend on another by way of a peer, where this graph cannot see it.
+All other communication, and Assign, keeps its order. An AllReduce may move ahead of another collective but never behind
+one, so the order is the same on ranks that feed that collective differently. Nothing is fused across a point-to-point
+call, through which one AllReduce may depend on another by way of a peer, where this graph cannot see it.
 """
 
 from collections import Counter, defaultdict
@@ -24,7 +25,7 @@ from .. import groups
 from ..collective import GROUP_OPS, cutter
 from ..dtypes import Array
 from ..transfer import Pending
-from .ir import ITEM, PAIRWISE, Graph, Node, has_effect, item, rewired
+from .ir import COMMUNICATION, ITEM, PAIRWISE, Graph, Node, has_effect, item, rewired
 
 
 def fuse_all_reduces(graph: Graph) -> Graph:
@@ -89,18 +90,20 @@ def _dependencies(graph: Graph, fusable: dict[Node, Hashable]) -> tuple[dict[Nod
     followers: dict[Node, list[int]] = defaultdict(list)
     last_effect: list[Node] = []
     last_fence: list[Node] = []
-    since_fence: list[Node] = []
+    recent: list[Node] = []  # the fusable nodes since the last other communication
     for position, node in enumerate(graph.nodes):
         leaders = set(node.inputs)
         if node in fusable:
             leaders.update(last_fence)
-            since_fence.append(node)
+            recent.append(node)
         elif has_effect(node):
             leaders.update(last_effect)
             last_effect = [node]
+            if node.op in COMMUNICATION:
+                leaders.update(recent)
+                recent = []
             if node.op in PAIRWISE:
-                leaders.update(since_fence)
-                last_fence, since_fence = [node], []
+                last_fence = [node]
         unmet[node] = len(leaders)
         for leader in leaders:
             followers[leader].append(position)

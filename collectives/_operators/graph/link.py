@@ -39,16 +39,20 @@ def greet(peers: dict[int, Label], fingerprint: str) -> None:
     for (peer, label), reply in zip(peers.items(), replies, strict=True):
         theirs, _, their_site = reply.wait().tobytes().decode().partition(" ")
         if theirs != fingerprint:
-            raise MismatchError(
-                f"{groups.here()} and {label} run different graphs.\n"
-                f"  {groups.here()}  {site}  graph {fingerprint[:12]}\n"
-                f"  {label}  {their_site}  graph {theirs[:12]}\n"
-                "Every process must trace the same operators, labels, shapes, dtypes and constants.\n"
-                "Compare cell.compile(*inputs).to_dot() on both, and seed any random constants.",
-                [group.rank, peer],
-            )
+            raise _mismatch({group.rank: (groups.here(), site, fingerprint), peer: (label, their_site, theirs)})
     for request in requests:
         request.wait()
+
+
+def _mismatch(runs: dict[int, tuple[Label, str, str]]) -> MismatchError:
+    """Reads the same on both processes, so that the launcher prints it once."""
+    rows = "".join(f"  {label}  {site}  graph {digest[:12]}\n" for _, (label, site, digest) in sorted(runs.items()))
+    return MismatchError(
+        f"two processes run different graphs.\n{rows}"
+        "Every process must trace the same operators, labels, shapes, dtypes and constants.\n"
+        "Compare cell.compile(*inputs).to_dot() on both, and seed any random constants.",
+        runs,
+    )
 
 
 def kernel_for(node: Node) -> Any:

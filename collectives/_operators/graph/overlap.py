@@ -9,11 +9,12 @@ given one does.
 
 from collections import Counter, defaultdict
 from heapq import heappop, heappush
+from math import prod
 
-from .ir import COMMUNICATION, CONSTANT, INPUT, ITEM, PARAMETER, Graph, Node, has_effect
+from .ir import COMMUNICATION, CONSTANT, INPUT, ITEM, OUTPUT, PARAMETER, Graph, Node, has_effect
 
-# Results that are computed ahead of their turn hold memory, so only this many may be alive at once.
-MAX_AHEAD = 4
+# Results that are computed ahead of their turn hold memory, so we stop once both limits are reached.
+MAX_AHEAD, MAX_BYTES_AHEAD = 4, 16 << 20
 
 # These cost nothing, and are put just before their first use.
 _FREE = (INPUT, CONSTANT, PARAMETER, ITEM)
@@ -30,7 +31,14 @@ def _sources(node: Node) -> set[Node]:
     return {producer for producer in producers if producer.op not in _FREE}
 
 
+def _bytes(node: Node) -> int:
+    parts = zip(node.shape, node.dtype, strict=True) if isinstance(node.dtype, tuple) else [(node.shape, node.dtype)]
+    return sum(prod(shape) * dtype.itemsize for shape, dtype in parts)
+
+
 class _Order:
+    """Goes through the nodes in turn. `missing` counts a node's sources that have not run, or are still in flight."""
+
     def __init__(self, nodes: list[Node]) -> None:
         self.nodes = nodes
         self.sources = {node: _sources(node) for node in nodes}
@@ -42,8 +50,10 @@ class _Order:
         self.uses_left = Counter({node: len(users) for node, users in self.users.items()})
         self.effects = [node for node in reversed(nodes) if has_effect(node)]  # the next is the last
         self.ready = [position for position, node in enumerate(nodes) if not self.missing[node]]
+        self.outputs = {node.inputs[0] for node in nodes if node.op == OUTPUT}  # these are kept in any case
         self.in_flight: set[Node] = set()
         self.ahead: set[Node] = set()
+        self.bytes_ahead = 0
         self.order: dict[Node, None] = {}
 
     def build(self) -> list[Node]:
@@ -57,7 +67,7 @@ class _Order:
                     self._arrived(source)
                 self._emit(node)
                 self._start_effects()
-            self.ahead.discard(node)
+            self._not_ahead(node)
         return list(self.order)
 
     def _start_effects(self) -> None:
@@ -65,15 +75,21 @@ class _Order:
             self._emit(self.effects[-1])
 
     def _run_one_ahead(self) -> bool:
-        while self.ready and len(self.ahead) < MAX_AHEAD:
+        while self.ready and (len(self.ahead) < MAX_AHEAD or self.bytes_ahead < MAX_BYTES_AHEAD):
             node = self.nodes[heappop(self.ready)]
             if node not in self.order and not has_effect(node):
                 self._emit(node)
-                if self.uses_left[node]:
+                if self.uses_left[node] and node not in self.outputs:
                     self.ahead.add(node)
+                    self.bytes_ahead += _bytes(node)
                 self._start_effects()
                 return True
         return False
+
+    def _not_ahead(self, node: Node) -> None:
+        if node in self.ahead:
+            self.ahead.remove(node)
+            self.bytes_ahead -= _bytes(node)
 
     def _emit(self, node: Node) -> None:
         self.order.update((value, None) for value in node.inputs if value.op in _FREE)
@@ -81,7 +97,7 @@ class _Order:
         for source in self.sources[node]:
             self.uses_left[source] -= 1
             if not self.uses_left[source]:
-                self.ahead.discard(source)
+                self._not_ahead(source)
         if has_effect(node):
             self.effects.pop()
         if node.op in COMMUNICATION:

@@ -11,7 +11,6 @@ import numpy as np
 from ..._core.sites import call_site
 from .. import groups
 from ..dtypes import Array, Spec
-from ..errors import RankError
 from ..tensor import Absent, Tensor, wrap
 from ..trees import map_leaves
 from .ir import CONSTANT, HOME, INPUT, ITEM, OUTPUT, PARAMETER, Label, Node, has_effect, item
@@ -117,7 +116,7 @@ class Trace:
         if label:
             self.is_split = True
             if not groups.is_started():
-                raise RankError(f"no process has the label {label}, as communication has not started: call init()")
+                raise RuntimeError(f"no process has the label {label}, as communication has not started: call init()")
             groups.process_index(label)
         step = primitive.rule(*args, **kwargs)
         self.watch(primitive)

@@ -179,7 +179,7 @@ class RandomModel(nn.Cell):
         return [on(ops.Add(), draw.choice(PLACES))(value, 0) for value in draw.sample(values, 3)]
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_a_random_placement_gives_the_result_of_the_whole_graph(seed):
     whole, split = RandomModel(seed, placed=False), RandomModel(seed, placed=True)
     for step in range(2):

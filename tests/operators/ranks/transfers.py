@@ -1,5 +1,7 @@
 """Fusion and overlap in graphs without labels, on 4 ranks."""
 
+import random
+
 import numpy as np
 import pytest
 
@@ -55,6 +57,38 @@ def test_updates_between_all_reduces_do_not_keep_them_apart():
     jit(step)(x)
     for weight in weights:
         assert_same(weight, -world.all_reduce(x))
+
+
+def test_ranks_may_feed_a_collective_between_fused_ones_differently():
+    def function(x):
+        first = all_reduce(x)
+        return *ops.Broadcast(0)((first if rank == 0 else x,)), all_reduce(-x)
+
+    assert transfers(function, x) == 1
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_random_mix_of_transfers_gives_eager_modes_results(seed):
+    def function(x, weight):
+        draw, values = random.Random(seed), [x, weight]
+        for _ in range(30):
+            a, b = draw.choice(values), draw.choice(values)
+            match draw.randrange(10):
+                case 0:
+                    values.append(ops.AllGather()(a)[2:4])
+                case 1:
+                    ops.Send(0, (rank + 1) % 4)(a)
+                    values.append(ops.Receive(0, (rank - 1) % 4, a.shape, float32)())
+                case 2:
+                    ops.Assign()(weight, a)
+                case 3 | 4:
+                    values.append(np.tanh(a - b) if rank else a + b)
+                case _:
+                    values.append(all_reduce(a, fusion=draw.randrange(3), op="avg"))
+        return values
+
+    for compiled, eager in zip(jit(function)(x, Parameter(x)), function(x, Parameter(x)), strict=True):
+        assert_same(compiled, eager.asnumpy())
 
 
 def test_nothing_is_fused_across_a_message():
