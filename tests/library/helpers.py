@@ -1,0 +1,46 @@
+"""Small things that tests on real ranks share."""
+
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+
+LARGE = 6 * 2**20  # bytes: more than any ring or socket buffer holds
+
+
+def large(seed, nbytes=LARGE):
+    return np.arange(seed, seed + nbytes // 4, dtype=np.int32)
+
+
+def is_large(x, seed, nbytes=LARGE):
+    return np.array_equal(x, large(seed, nbytes))
+
+
+def neighbours(group):
+    return (group.rank - 1) % group.size, (group.rank + 1) % group.size
+
+
+def until(condition, seconds=20):
+    """Wait outside the library."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.002)
+
+
+def in_threads(function, items):
+    with ThreadPoolExecutor(len(items)) as pool:
+        return list(pool.map(function, items))
+
+
+@contextmanager
+def alarm(handler, after, every=0):
+    before = signal.signal(signal.SIGALRM, handler)
+    signal.setitimer(signal.ITIMER_REAL, after, every)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
