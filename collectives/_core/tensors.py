@@ -45,7 +45,8 @@ def to_array(tensor: Any, name: str) -> Array:
         import ml_dtypes
     except ImportError:
         raise TypeError(f"{name} is a {kind} tensor, which needs the package ml_dtypes") from None
-    return array.view(getattr(ml_dtypes, kind))
+    array = array.view(getattr(ml_dtypes, kind))
+    return array
 
 
 def from_array(array: Array) -> Any:
