@@ -1,0 +1,103 @@
+"""torch's tensors and options as a Group takes them. What we cannot serve is refused here, before anything is sent."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.distributed import ReduceOp
+
+from ..._core.descriptions import show
+from ..._core.tensors import to_array
+
+Array = NDArray[Any]
+
+_OPS = {
+    ReduceOp.SUM: "sum",
+    ReduceOp.AVG: "mean",
+    ReduceOp.PRODUCT: "prod",
+    ReduceOp.MIN: "min",
+    ReduceOp.MAX: "max",
+    ReduceOp.BAND: "band",
+    ReduceOp.BOR: "bor",
+    ReduceOp.BXOR: "bxor",
+}
+
+
+def only(items: Any) -> Any:
+    """torch passes lists with an item for each device."""
+    if isinstance(items, torch.Tensor):
+        return items
+    if len(items) != 1:
+        raise ValueError(f"the collectives backend takes one tensor for each call, not a list of {len(items)}")
+    return items[0]
+
+
+def readable(tensor: Any) -> Array:
+    return to_array(tensor, "the input")
+
+
+def writable(tensor: Any, name: str = "the output") -> Array:
+    """A view of the tensor's own memory."""
+    if tensor.is_conj() or tensor.is_neg():
+        raise ValueError(f"{name} is a conjugated or negated view, which cannot be written through")
+    array = to_array(tensor, name)
+    if not array.flags.c_contiguous and any(n > 1 and not s for n, s in zip(array.shape, array.strides, strict=True)):
+        raise ValueError(f"{name} is an expanded view, whose elements share memory")
+    return array
+
+
+def op_of(options: Any) -> str:
+    """ProcessGroup's own methods also take a bare op, or nothing, in place of options."""
+    op = ReduceOp.SUM if options is None else getattr(options, "reduceOp", options)
+    kind = getattr(op, "op", op)
+    if kind not in _OPS:
+        served = ", ".join(known.name for known in _OPS)
+        raise ValueError(f"the collectives backend does not support ReduceOp.{kind.name}, only {served}")
+    return _OPS[kind]
+
+
+def root_of(options: Any) -> int:
+    return 0 if options is None else getattr(options, "rootRank", options)
+
+
+def one_each(tensors: Sequence[Any], name: str, size: int) -> Sequence[Any]:
+    if len(tensors) != size:
+        raise ValueError(f"{name} has {len(tensors)} tensors, but the group has {size} ranks")
+    return tensors
+
+
+def require_like(model: Array, arrays: Sequence[Array], name: str) -> None:
+    for array in arrays:
+        if array.dtype != model.dtype or array.shape != model.shape:
+            raise ValueError(f"{name} holds {form(array)} where this call needs {form(model)}")
+
+
+def require_joined(whole: Array, part: Array, size: int, names: tuple[str, str]) -> None:
+    """The parts may be joined on axis 0 or stacked, which comes to the same elements in the same order."""
+    if whole.dtype != part.dtype or whole.size != part.size * size:
+        raise ValueError(
+            f"{names[0]} is {form(whole)}, but it must have the dtype and {size} times the elements of {names[1]}, "
+            f"which is {form(part)}"
+        )
+
+
+def joined_shape(part: Array, size: int) -> tuple[int, ...]:
+    return (size * part.shape[0], *part.shape[1:]) if part.ndim else (size,)
+
+
+def split(array: Array, lengths: Sequence[int], name: str, size: int) -> list[Array]:
+    """Views of the blocks of axis 0. With no `lengths` they are equal."""
+    rows = len(array) if array.ndim else -1
+    if not len(lengths) and (rows < 0 or rows % size):
+        raise ValueError(f"with no {name}, axis 0 of {form(array)} must divide into {size} equal blocks")
+    lengths = [int(length) for length in lengths] or [rows // size] * size
+    if len(lengths) != size or min(lengths) < 0 or sum(lengths) != rows:
+        raise ValueError(f"{name} is {lengths}, but it must cut axis 0 of {form(array)} into {size} blocks")
+    return np.split(array, list(accumulate(lengths[:-1])))
+
+
+def form(array: Array) -> str:
+    return show(array.dtype, array.shape)

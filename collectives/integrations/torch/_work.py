@@ -1,0 +1,206 @@
+"""torch's handle on a call, and the threads that complete its future while nobody waits."""
+
+import atexit
+import sys
+import threading
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
+from time import monotonic
+from typing import Any
+
+import torch
+import torch.distributed
+
+from ..._core.requests import Request, wait_all
+
+_EXIT_SECONDS = 1.0  # for callbacks that still run when the program ends
+_exiting = threading.Event()
+_CALLING_BACK = "torch future callbacks"
+
+
+class WorkTimeoutError(TimeoutError, RuntimeError):
+    """`Work.wait(timeout)` expired, and the call goes on. torch's users expect a RuntimeError."""
+
+
+class Work(torch.distributed.Work):  # type: ignore[misc]
+    """A call that fills `tensors`. With no requests, it is done already."""
+
+    def __init__(
+        self,
+        tensors: Sequence[Any],
+        requests: Sequence[Request] = (),
+        backlog: "Backlog | None" = None,
+        limit: float | None = None,
+    ) -> None:
+        """`limit` is the call's own time limit, beside the group's."""
+        super().__init__()
+        self._tensors, self._requests, self._backlog, self._limit = list(tensors), requests, backlog, limit
+        self._settled = not requests
+        self._error: Exception | None = None
+        self._future: Any = None
+        self._promises: list[Any] = []  # at most one, for whichever thread pops it
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        if not self._settled:
+            if timeout and timeout.total_seconds() > 0 and not self._done_within(timeout.total_seconds()):
+                late = self._requests[-1]
+                raise WorkTimeoutError(f"{late._text} at {late._site} is not done after {timeout.total_seconds():g} s")
+            self._settle()
+        if self._backlog:
+            self._backlog.settle()
+        if self._future is not None:
+            self._keep_promise()
+        if self._error:
+            raise self._error
+        if self._future is not None:
+            self._future.wait()  # another thread may be just about to complete it
+        return True
+
+    def is_completed(self) -> bool:
+        if not self._settled and all(request._operation.done for request in self._requests):
+            self._settle()
+        return self._settled
+
+    def is_success(self) -> bool:
+        return self.exception() is None
+
+    def exception(self) -> Exception | None:
+        return self._error if self.is_completed() else None
+
+    def result(self) -> list[Any]:
+        self.wait()
+        return self._tensors
+
+    def _source_rank(self) -> int:
+        self.wait()
+        source: int = self._requests[0].wait()[1].source
+        return source
+
+    source_rank = _source_rank
+
+    def get_future(self) -> Any:
+        if self._future is None:
+            promise = torch.futures.Future()
+            # `set_exception` only stores a value, which C++ would take for a result. An error in `then` is a real one.
+            self._future = promise.then(torch.futures.Future.value)
+            self._promises.append(promise)
+            if self.is_completed():
+                self._keep_promise()
+            else:
+                (self._backlog or Backlog(self)).watch(self)
+            if _asked_by_torch_in_backward():
+                # DDP would wait for the future in C++, where Ctrl-C does not reach, no deadlock can be proved, and an
+                # error loses its type. It does so when the backward pass ends, so we wait there first.
+                torch.autograd.Variable._execution_engine.queue_callback(self.wait)
+        return self._future
+
+    def _done_within(self, seconds: float) -> bool:
+        with suppress(Exception):  # `_settle` finds an error again
+            wait_all(self._requests, seconds)
+        return all(request._operation.done for request in self._requests)
+
+    def _settle(self) -> None:
+        """Block until the tensors are filled or the call has failed."""
+        try:
+            if self._limit is not None and not self._done_within(self._limit):
+                group = self._requests[0]._membership
+                group.timeout = self._limit
+                group.time_out(self._requests[0])
+            for request in self._requests:
+                request.wait()
+                if request._operation.failure:  # a receive that was withdrawn gives no error of its own
+                    raise ValueError(f"the group was closed before {request._text} was done")
+        except Exception as error:
+            if not all(request._operation.done for request in self._requests) and not _in_our_thread():
+                raise  # from a signal's handler; the call goes on
+            self._error = self._error or error
+        self._settled = True
+
+    def _keep_promise(self) -> None:
+        """Complete the future, and so run its callbacks, unless another thread has."""
+        try:
+            promise = self._promises.pop()
+        except IndexError:
+            return
+        if self._error:
+            promise.set_exception(self._error)
+        else:
+            promise.set_result(self._tensors)
+
+
+class Backlog:
+    """Works that finish in order, as the collectives of one group do.
+
+    While one of them has an open future, one thread waits for the oldest. It starts a successor before it runs any
+    callback, so that a callback may wait for another future.
+    """
+
+    def __init__(self, *works: Work) -> None:
+        self._works = deque(works)
+        self._watched: list[Work] = []
+        self._lock = threading.RLock()
+
+    def add(self, work: Work) -> None:
+        with self._lock:
+            self.settle()
+            self._works.append(work)
+
+    def settle(self) -> None:
+        """Let finished calls deliver into their tensors, even if nobody waits for them."""
+        with self._lock:
+            while self._works and self._works[0].is_completed():
+                self._works.popleft()
+
+    def watch(self, work: Work) -> None:
+        with self._lock:
+            self._watched.append(work)
+            if len(self._watched) == 1:
+                self._start_thread()
+
+    def _start_thread(self) -> None:
+        threading.Thread(target=self._complete_one, name="collectives-futures", daemon=True).start()
+
+    def _complete_one(self) -> None:
+        while True:
+            _stop_at_exit()
+            with self._lock:
+                self.settle()
+                if done := next((work for work in self._watched if work._settled), None):
+                    self._watched.remove(done)
+                    if self._watched:
+                        self._start_thread()
+                    break
+                oldest = self._works[0]
+            oldest._settle()
+        # Callbacks are the program's code and may send, so no deadlock may be proved while they run.
+        threading.current_thread().name = _CALLING_BACK
+        _stop_at_exit()
+        done._keep_promise()
+
+
+def _in_our_thread() -> bool:
+    return threading.current_thread().name.startswith("collectives-")
+
+
+def _asked_by_torch_in_backward() -> bool:
+    caller = sys._getframe(1).f_back
+    in_backward = torch._C._current_graph_task_id() != -1
+    return in_backward and caller is not None and caller.f_globals.get("__name__", "").startswith("torch.")
+
+
+def _stop_at_exit() -> None:
+    """Python aborts if it has to end a thread that is inside torch, so none may enter it now."""
+    if _exiting.is_set():
+        threading.current_thread().name = "collectives-stopped"
+        threading.Event().wait()
+
+
+@atexit.register
+def _let_callbacks_finish() -> None:
+    _exiting.set()
+    deadline = monotonic() + _EXIT_SECONDS
+    for thread in threading.enumerate():
+        if thread.name == _CALLING_BACK:
+            thread.join(max(0.0, deadline - monotonic()))
