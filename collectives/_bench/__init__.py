@@ -1,0 +1,1 @@
+"""What the ranks of `collectives bench` run. The comparisons with other libraries time their calls with it too."""
