@@ -39,7 +39,7 @@ class Coordinator:
         self, size: int, host: str, stall_warning: float = 60.0, supervised: bool = True, min_ranks: int = 1
     ) -> None:
         self.roster = Roster(size)
-        self.inquiries = Inquiries(self.roster, min_ranks)
+        self.inquiries = Inquiries(self.roster, min_ranks, supervised)
         self._rendezvous = Rendezvous(self.roster, stall_warning)
         self._stalls = Stalls(self.roster, self.inquiries, stall_warning)
         self._host, self._supervised = host, supervised
@@ -49,7 +49,7 @@ class Coordinator:
         self._blame_due: float | None = None
         self._goodbyes: dict[int, int] = {}  # unanswered tickets by rank
         self._announced: set[int] = set()
-        self._printed: set[int] = set()  # cases
+        self._printed: set[tuple[str, int]] = set()
         self._notices: set[str] = set()
         self._audited = False
 
@@ -210,10 +210,13 @@ class Coordinator:
             self.roster.say(text)
 
     def _take_report(self, member: Member) -> str:
-        if member.dying is None or member.dying.case in self._printed:
+        if member.dying is None:
             return ""
-        self._printed.add(member.dying.case)
-        return member.dying.text
+        # One lost rank may break many groups, and that is one piece of news.
+        subjects = {("case", member.dying.case), *([("rank", member.culprit)] if member.culprit >= 0 else [])}
+        known = subjects & self._printed
+        self._printed |= subjects
+        return "" if known else member.dying.text
 
     def _went(self, member: Member, now: float, announce: bool) -> None:
         if announce and member.rank not in self._announced:

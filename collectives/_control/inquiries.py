@@ -15,9 +15,9 @@ _MAX_UNUSED_BOOKS = 4096
 
 
 class Inquiries:
-    def __init__(self, roster: Roster, min_ranks: int) -> None:
+    def __init__(self, roster: Roster, min_ranks: int, supervised: bool) -> None:
         self.books: dict[int, Book] = {}
-        self._roster, self._min_ranks = roster, min_ranks
+        self._roster, self._min_ranks, self._supervised = roster, min_ranks, supervised
         self._due: dict[int, Book] = {}  # with news, or with an inquiry that is going on
         self._unused: dict[int, None] = {}  # groups that some members closed without a call, and others may never make
         self._shrink_limits: dict[tuple[int, Shrink], float] = {}  # deadlines by rank and call
@@ -144,8 +144,10 @@ class Inquiries:
             return True
         _, origin = book.origin(rank, failure)
         if origin.cause in (Cause.LOST, Cause.ABANDONED) and origin.peer >= 0:
-            gave_up = origin.peer in book.closed or origin.peer in book.shrinking
-            return self._roster[origin.peer].gone or (gave_up and origin.cause is Cause.ABANDONED)
+            peer = self._roster[origin.peer]
+            if peer.gone:  # a goodbye does not say whether it succeeded, but its exit status soon will
+                return peer.failed or peer.returncode is not None or not self._supervised
+            return origin.cause is Cause.ABANDONED and (peer.rank in book.closed or peer.rank in book.shrinking)
         return origin.cause is not Cause.MISMATCH
 
     def _report(self, book: Book, rank: int, failure: Failure) -> Report:

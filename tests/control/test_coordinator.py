@@ -92,6 +92,24 @@ def test_a_loss_is_explained_when_the_fate_is_known_and_names_the_first_to_go():
         assert job.error(rank).ranks == (2,)
 
 
+def test_after_a_goodbye_the_report_waits_for_the_exit_status():
+    job = Simulation(2)
+    job.leave(1, status=None)
+    job.fail(0, Cause.LOST, peer=1)
+    job.exit(1, 3)
+    assert job.error(0).text.startswith("rank 1 exited with status 3")
+
+
+def test_a_loss_that_breaks_several_groups_is_reported_once():
+    job = Simulation(3)
+    job.exit(2, -9)
+    for rank in (0, 1):
+        job.fail(rank, Cause.LOST, peer=2)
+        job.send(rank, m.Dying(2, case=10 + rank, text="PeerLostError: ..."))
+        job.leave(rank, status=1)
+    assert [job.coordinator.blame(rank, job.now) for rank in (0, 1)] == [(2, "PeerLostError: ..."), (2, "")]
+
+
 def test_a_lost_host_is_named():
     job = Simulation(4)
     job.coordinator.host_lost("h2", [2, 3], job.now)
