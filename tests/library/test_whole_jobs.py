@@ -42,7 +42,7 @@ def test_with_no_launcher_the_world_is_one_rank(transport):
     source = """
 assert (rank, world.size, world.local_rank, world.local_size, world.ranks) == (0, 1, 0, 1, (0,))
 world.send([2], 0)
-print(world.transport, world.all_reduce(world.recv(), "land"), world.all_gather_object("a"), world.scan(1, exclusive=True))
+print(world.transport, world.all_reduce(world.recv(), "land"), world.all_gather_object("a"), world.barrier())
 """
     printed = subprocess.check_output(python(START + source), env=environment(COLLECTIVES_TRANSPORT=transport))
     assert printed.decode() == f"{transport} [1] ['a'] None\n"
