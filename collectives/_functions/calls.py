@@ -10,6 +10,7 @@ import cloudpickle
 
 from .._control.job import MAX_RANKS
 from .._core.arguments import check_integer
+from .pickling import dump_for_ranks, load_from_caller
 
 _unpacking = False
 
@@ -36,7 +37,7 @@ def pack_call(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, A
     if by_value:
         cloudpickle.register_pickle_by_value(home)
     try:
-        return bytes(cloudpickle.dumps((cells, fn, args, kwargs)))
+        return dump_for_ranks((cells, fn, args, kwargs))
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise TypeError(f"fn, with all that it uses and its arguments, cannot be pickled: {error}") from error
     finally:
@@ -48,7 +49,7 @@ def unpack_call(packed: bytes) -> tuple[Callable[..., Any], tuple[Any, ...], dic
     global _unpacking
     _unpacking = True
     try:
-        cells, fn, args, kwargs = pickle.loads(packed)
+        cells, fn, args, kwargs = load_from_caller(packed)
     finally:
         _unpacking = False
     linecache.cache.update(cells)

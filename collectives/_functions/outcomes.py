@@ -7,11 +7,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-import cloudpickle
-
 from .._control.errors import JobError, PeerLostError
 from .._core import world
 from .calls import unpack_call
+from .pickling import dump_for_caller
 
 
 class RankTraceback(Exception):
@@ -50,7 +49,7 @@ def perform(packed: bytes, rank: int) -> Result | Failure:
         fn, args, kwargs = unpack_call(packed)
         result = fn(world.init(), *args, **kwargs)
         try:
-            return Result(cloudpickle.dumps(result))
+            return Result(dump_for_caller(result))
         except (pickle.PicklingError, AttributeError, TypeError) as error:
             raise TypeError(f"what fn returned on rank {rank} cannot be pickled: {error}") from None
     except SystemExit:
@@ -91,11 +90,11 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
 def _pickle_error(error: BaseException) -> bytes | None:
     """Pickle calls a class with the exception's `args`, which goes wrong for many with an `__init__` of their own."""
     with suppress(Exception):
-        pickled: bytes = cloudpickle.dumps(error)
+        pickled = dump_for_caller(error)
         if type(twin := pickle.loads(pickled)) is type(error) and str(twin) == str(error):
             return pickled
     with suppress(Exception):
-        return bytes(cloudpickle.dumps(_WithoutInit(error)))
+        return dump_for_caller(_WithoutInit(error))
     return None
 
 
@@ -112,7 +111,7 @@ class _WithoutInit:
 
 def _picklable(value: Any) -> Any:
     try:
-        pickle.loads(cloudpickle.dumps(value))
+        pickle.loads(dump_for_caller(value))
     except Exception:
         return repr(value)
     return value

@@ -1,0 +1,136 @@
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.jobs import COMMAND, environment
+
+# Other plugins only make each rank slower to start.
+QUICK = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1, "PYTEST_PLUGINS": "collectives.integrations.pytest"}
+
+CONFTEST = """
+import pytest
+
+def pytest_addoption(parser):
+    parser.addoption("--word")
+
+@pytest.fixture
+def word(request, tmp_path):
+    with open(request.config.rootpath / "setups", "a") as setups:
+        print(request.node.name, file=setups)
+    yield request.config.getoption("--word")
+"""
+
+SUITE = """
+import os, signal, threading
+import pytest
+
+@pytest.mark.ranks(1, 3)
+@pytest.mark.parametrize("x", [5, 6])
+def test_sizes(world, x, word, tmp_path, monkeypatch, capsys):
+    assert world.all_reduce(x) == x * world.size and word == "hello"
+    assert len(set(world.all_gather_object(tmp_path))) == world.size
+    print("mine")
+    assert capsys.readouterr().out == "mine\\n"
+
+@pytest.mark.ranks(2)
+class TestPairs:
+    def test_assertion(self, world):
+        print("I am", world.rank)
+        assert [world.rank] == [0]
+        world.barrier()
+
+    def test_deadlock(self, world):
+        world.recv(1 - world.rank)
+
+    def test_crash(self, world):
+        if world.rank:
+            print("last words")
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def test_one_rank_skips(self, world):
+        if world.rank:
+            pytest.skip("not today")
+        world.barrier()
+
+    @pytest.mark.skip(reason="never")
+    def test_skip_mark(self, world):
+        assert False
+
+    @pytest.mark.xfail(raises=KeyError, strict=True)
+    def test_expected_failure(self, world):
+        {0: 0}[world.rank]
+        world.barrier()
+
+@pytest.mark.ranks(0)
+def test_bad_mark(world):
+    assert world.size == 0
+
+def test_unmarked(world):
+    assert world.size == 1
+"""
+
+
+def run_pytest(folder, *arguments, through=(sys.executable,), env=QUICK):
+    command = [*through, "-m", "pytest", "-q", "--strict-markers", *arguments]
+    return subprocess.run(command, cwd=folder, env=environment(**env), capture_output=True, text=True, timeout=100)
+
+
+def test_each_outcome_is_that_of_one_ordinary_test(program, tmp_path):
+    program(CONFTEST, "conftest.py")
+    program(SUITE, "test_suite.py")
+    done = run_pytest(tmp_path, "--word=hello", "-k", "not 6", "--junitxml=report.xml", "-o", "junit_logging=all")
+    assert "3 failed, 3 passed, 2 skipped, 2 deselected, 1 xfailed, 1 error" in done.stdout, done.stdout
+    assert sorted((tmp_path / "setups").read_text().split()) == ["test_sizes[1ranks-5]"] + ["test_sizes[3ranks-5]"] * 3
+
+    cases = {case.get("name"): "".join(case.itertext()) for case in ElementTree.parse(tmp_path / "report.xml").iter()}
+    for name, phrases in {
+        "test_assertion": ["assert [1] == [0]", "At index 0 diff", "failed on rank 1 of 2", "[1] I am 1"],
+        "test_deadlock": ["DeadlockError", "test_suite.py:21"],
+        "test_crash": ["rank 1 was killed by SIGKILL", "[1] last words"],
+        "test_one_rank_skips": ["not today"],
+        "test_bad_mark": ["ranks(3) or ranks(2, 4)"],
+    }.items():
+        assert all(phrase in cases[name] for phrase in phrases), cases[name]
+    assert "PeerLostError" not in cases["test_assertion"]
+
+
+def test_it_is_active_on_install_and_stops_at_the_first_failure(program, tmp_path):
+    program(
+        """
+        import sys, pytest
+
+        def test_costs_nothing():
+            loaded = {name for name in sys.modules if name.startswith(("collectives.", "zmq", "cloudpickle"))}
+            assert loaded == {"collectives.integrations", "collectives.integrations.pytest"}
+
+        @pytest.mark.ranks(1, 2)
+        def test_fails(world):
+            assert world.size > 1
+        """,
+        "test_suite.py",
+    )
+    assert "1 failed, 1 passed in" in run_pytest(tmp_path, "-x", env={}).stdout
+
+
+def test_within_a_job_its_own_size_runs_in_place_and_others_apart(program, tmp_path):
+    program(
+        """
+        import os, pytest
+
+        PROCESS = int(os.environ.setdefault("FIRST_PROCESS", str(os.getpid())))
+
+        @pytest.mark.ranks(2, 1)
+        def test_place(world):
+            assert (os.getpid() == PROCESS) == (world.size == 2)
+        """,
+        "test_suite.py",
+    )
+    done = run_pytest(tmp_path, through=[*COMMAND, "run", "-n", "2"])
+    assert done.returncode == 0 and "2 passed" in done.stdout and "1 passed, 1 skipped" in done.stdout, done.stdout
+
+
+@pytest.mark.ranks(2)
+def test_it_works_in_this_suite(world):
+    assert world.all_gather(world.rank).tolist() == [0, 1]
