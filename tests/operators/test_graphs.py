@@ -1,4 +1,5 @@
 import copy
+import shutil
 import subprocess
 import tracemalloc
 
@@ -41,6 +42,7 @@ def test_an_edge_is_a_pair_with_different_labels():
         Graph().add("ReLU", node, **MATRIX)
 
 
+@pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
 def test_graphviz_draws_any_name_as_text():
     graph = Graph()
     weight = graph.add("Parameter", **MATRIX, attrs={"name": 'w"]; \\N &lt; <b>'})

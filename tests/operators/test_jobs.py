@@ -64,22 +64,20 @@ def test_a_mismatch_between_ranks_names_the_users_line(program, mode):
 
 
 def test_before_init(program):
-    succeed(
-        "-n",
-        1,
-        program("""
-        import pytest
-        from collectives import Tensor, communication, float32, jit, ops
+    path = program("""
+        from collectives import communication, float32, jit, ops
         from collectives.graph import Graph, attach_group_ranks
 
         graph = Graph()
         graph.add("AllReduce", shape=(1,), dtype=float32, attrs={"group": "unheard of"})
         assert attach_group_ranks(graph).nodes[0].attrs == {"group": "unheard of"}
         for early in (communication.get_rank, ops.Barrier(), jit(lambda: ops.Add().place("MS_WORKER", 0)(1, 2))):
-            with pytest.raises(RuntimeError, match=r"call init"):
+            try:
                 early()
-        """),
-    )
+            except RuntimeError as error:
+                print(error)
+    """)
+    assert succeed("-n", 1, path).stdout.count("call init()") == 3
 
 
 def test_init_loads_no_operators(program):

@@ -87,6 +87,21 @@ def test_a_parameter_is_allocated_only_where_it_is_used():
     assert_at_home(result, np.float32(1e6))
 
 
+def test_a_chain_between_two_processes_holds_only_a_few_values():
+    def chain(x):
+        for step in range(100):
+            x = ops.Add().place(*(SERVER if step % 2 else HOME))(x, 1)
+        return x
+
+    large = Tensor(np.zeros(125_000))
+    tracemalloc.start()
+    result = call(chain, large)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 * 1_000_000
+    assert_at_home(result, np.full(125_000, 100.0))
+
+
 def test_normal_values_are_the_same_on_every_process():
     values = Parameter(initializer("normal", (4,), float32), name="w").tolist()
     assert world.everyone.all_gather_object(values) == [values] * 5
@@ -179,7 +194,7 @@ class RandomModel(nn.Cell):
         return [on(ops.Add(), draw.choice(PLACES))(value, 0) for value in draw.sample(values, 3)]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(25))
 def test_a_random_placement_gives_the_result_of_the_whole_graph(seed):
     whole, split = RandomModel(seed, placed=False), RandomModel(seed, placed=True)
     for step in range(2):

@@ -160,6 +160,18 @@ def test_halo_exchange(g, periodic):
     assert_same(result, whole.take(ys, 2, mode="wrap").take(xs, 3, mode="wrap"))
 
 
+def test_a_halo_needs_only_the_lengths_of_its_own_sides():
+    ids, lengths = [
+        ([-1, -1, 1, 3, 2, -1, -1, -1], [0, 1, 0, 1]),
+        ([-1, -1, -1, -1, 3, 2, 0, -1], [0, 1, 1, 0]),
+        ([0, 1, 3, -1, -1, -1, -1, -1], [1, 0, 0, 1]),
+        ([1, -1, -1, -1, -1, -1, 2, 0], [1, 0, 1, 0]),
+    ][get_rank()]
+    whole, (r, c) = np.arange(16).reshape(1, 1, 4, 4), divmod(get_rank(), 2)
+    halo = ops.NeighborExchangeV2(ids, lengths, ids, lengths, "NCHW")
+    assert_same(call(halo, whole[..., 2 * r : 2 * r + 2, 2 * c : 2 * c + 2]), whole[..., r : r + 3, c : c + 3])
+
+
 def test_functions_take_world_ranks(g):
     xs, f, last = g.values(g.size, 2), comm_func, g.size - 1
     total, root, zero = fold("sum", xs), g.ranks[last], np.zeros(1, np.float32)

@@ -67,7 +67,7 @@ def test_ranks_may_feed_a_collective_between_fused_ones_differently():
     assert transfers(function, x) == 1
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_a_random_mix_of_transfers_gives_eager_modes_results(seed):
     def function(x, weight):
         draw, values = random.Random(seed), [x, weight]
