@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from .._control.errors import DeadlockError, JobError
 from .._control.records import Calls, Cause, Failure, Ledger
-from .._engine.interface import Fault
+from .._engine.interface import WILDCARD, Fault
 from .requests import Request
 from .sites import call_site, site_of
 
@@ -93,7 +93,7 @@ class Membership:
     def strand(self, request: Request, bounded: bool) -> None:
         """Nobody is left who could send what the request waits for."""
         departures = [(self.port.departure(rank), rank) for rank in self.members if rank != self.runtime.rank]
-        if departures and all(fault for fault, _ in departures):
+        if request._operation.envelope[0] == WILDCARD and departures and all(fault for fault, _ in departures):
             fault, peer = min(departures)
             self._explain(fault, peer, 0, request._text, request._site)
         elif not bounded and not self.runtime.client:

@@ -55,7 +55,7 @@ class Operation(Protocol):
 
     @property
     def envelope(self) -> tuple[int, int]:
-        """The source and tag of the message that a receive or probe matched."""
+        """The source and tag of the message that a receive or probe matched, and until then those it asks for."""
 
     def arrival(self, index: int) -> tuple[bytes, Array | None]:
         """The description that came for buffer `index`, and the bytes if the engine allocated them. Ask once."""

@@ -82,7 +82,8 @@ class Sending(Operation):
 class Receiving(Operation):
     def __init__(self, port: "Port", out: Array | None, expected: bytes, source: int, tag: int, consumes: bool) -> None:
         super().__init__(port, [out], [expected])
-        self.source, self.tag, self._consumes = source, tag, consumes
+        self.source, self.tag = self.envelope = source, tag
+        self._consumes = consumes
 
     def needs(self) -> list[int]:
         sources = self.port.members if self.source == WILDCARD else [self.source]
