@@ -21,6 +21,7 @@ class _Call(NamedTuple):
     site: Site
     group: str
     nbytes: int
+    request: str  # what a wait is for
 
 
 class Timeline:
@@ -68,13 +69,16 @@ class Timeline:
             self._describe("process_name", rank, rank, name=f"rank {rank} on {host}")
             self._describe("process_sort_index", rank, rank, sort_index=rank)
 
-    def _on_begin(self, rank: int, thread: int, now: int, name: str, group: str, site: str, nbytes: int) -> None:
-        self._calls[rank, thread] = _Call(now, Site(site, name), group, nbytes)
+    def _on_begin(
+        self, rank: int, thread: int, now: int, name: str, group: str, site: str, nbytes: int, request: str
+    ) -> None:
+        self._calls[rank, thread] = _Call(now, Site(site, name), group, nbytes, request)
 
     def _on_end(self, rank: int, thread: int, now: int, nbytes: int, failure: str) -> None:
         call = self._calls.pop((rank, thread))
         self._summary.count(call.site, now - call.began)
         details = {"bytes": nbytes, "group": call.group, "site": call.site.line}
+        details |= {name: text for name, text in [("request", call.request), ("error", failure)] if text}
         self._unwritten.append(
             {
                 "name": call.site.name,
@@ -83,7 +87,7 @@ class Timeline:
                 "dur": (now - call.began) / 1000,
                 "pid": rank,
                 "tid": self._track(rank, thread),
-                "args": details | {"error": failure} if failure else details,
+                "args": details,
             }
         )
 

@@ -2,7 +2,7 @@
 
 `start` wraps the library's methods, so a job that is not traced carries no trace of this. Events go to the launcher
 at once, through a pipe: a rank that is killed loses none, and one that outruns the launcher waits for it. Each is a
-line of JSON, for the method of `launcher._timeline.Timeline` that its first item names.
+JSON list, for the method of `launcher._timeline.Timeline` that its first item names.
 """
 
 import json
@@ -11,7 +11,7 @@ import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import wraps
+from functools import partial, wraps
 from time import monotonic_ns
 from typing import Any
 
@@ -29,8 +29,10 @@ _SILENT = ("subgroup", "close")  # these exchange nothing
 _NO_DATA = ("barrier", "split", "shrink", "grid", "probe", "wait")
 _RECEIVES = ("recv", "irecv")
 _PINGS = 8
+_LONGEST_TEXT = 200
 _SHORTEST_WAIT_NS = 50_000  # less than this is the time that a message takes, and nobody's fault
 _SHOWN_MEMBERS = 16
+_EVENTS_IN_A_LINE = 16  # only a short write to a pipe is safe from those of other threads
 
 
 def start(everyone: Group, world: Group, pipe: str) -> None:
@@ -109,7 +111,8 @@ class _Recorder:
             if timeout == 0:
                 return wait(waiter, requests, timeout)
             if not self._span.site:
-                return self._record("wait", requests[0]._membership, 0, lambda: traced(waiter, requests, timeout))
+                call = partial(traced, waiter, requests, timeout)
+                return self._record("wait", requests[0]._membership, 0, call, requests[0]._text[:_LONGEST_TEXT])
             needs, began = [request._operation.needs() for request in requests], self._now()
             if (done := wait(waiter, requests, timeout)) and self._now() - began >= _SHORTEST_WAIT_NS:
                 self._note_wait(requests, needs, began)
@@ -117,11 +120,13 @@ class _Recorder:
 
         return traced
 
-    def _record(self, name: str, membership: Membership, nbytes: int, call: Callable[[], Any]) -> Any:
+    def _record(
+        self, name: str, membership: Membership, nbytes: int, call: Callable[[], Any], request: str = ""
+    ) -> Any:
         span, thread, failure = self._span, threading.get_ident(), ""
         try:
             span.site, span.began, span.pickled_bytes, span.events = call_site(), self._now(), 0, []
-            self._emit(("begin", thread, span.began, name, _name_group(membership), span.site, nbytes))
+            self._emit(("begin", thread, span.began, name, _name_group(membership), span.site, nbytes, request))
             result = call()
             if name.endswith("_object"):
                 nbytes = span.pickled_bytes
@@ -156,10 +161,9 @@ class _Recorder:
         return monotonic_ns() + self._offset
 
     def _emit(self, *events: tuple[Any, ...]) -> None:
-        # One write for each line or few, since only short writes to a pipe are safe from those of other threads.
         with suppress(OSError):
-            for first in range(0, len(events), 16):
-                os.write(self._descriptor, json.dumps(events[first : first + 16]).encode() + b"\n")
+            for first in range(0, len(events), _EVENTS_IN_A_LINE):
+                os.write(self._descriptor, json.dumps(events[first : first + _EVENTS_IN_A_LINE]).encode() + b"\n")
 
 
 def _run_after(owner: type, name: str, action: Callable[[Any], None]) -> None:

@@ -31,7 +31,7 @@ def run(fn: Callable[..., _Value], n: int, *args: Any, **kwargs: Any) -> list[_V
 
 def run_packed(call: bytes, size: int, options: Sequence[str] = ()) -> list[Any]:
     """`options` are the launcher's."""
-    with tempfile.TemporaryDirectory(prefix="collectives-") as name:
+    with tempfile.TemporaryDirectory(prefix="collectives-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         (folder / "call").write_bytes(pickle.dumps((sys.path, sys.argv, call)))
         status = _launch(folder, ["-n", str(size), *options])

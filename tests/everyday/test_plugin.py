@@ -99,11 +99,16 @@ def test_each_outcome_is_that_of_one_ordinary_test(program, tmp_path):
 def test_it_is_active_on_install_and_stops_at_the_first_failure(program, tmp_path):
     program(
         """
-        import sys, pytest
+        import sys, unittest, pytest
 
         def test_costs_nothing():
             loaded = {name for name in sys.modules if name.startswith(("collectives.", "zmq", "cloudpickle"))}
             assert loaded == {"collectives.integrations", "collectives.integrations.pytest"}
+
+        @pytest.mark.ranks(1)
+        class TestInOldStyle(unittest.TestCase):
+            def test_is_a_rank(self):
+                self.assertIn("collectives._functions.outcomes", sys.modules)
 
         @pytest.mark.ranks(1, 2)
         def test_fails(world):
@@ -111,7 +116,7 @@ def test_it_is_active_on_install_and_stops_at_the_first_failure(program, tmp_pat
         """,
         "test_suite.py",
     )
-    assert "1 failed, 1 passed in" in run_pytest(tmp_path, "-x", env={}).stdout
+    assert "1 failed, 2 passed in" in run_pytest(tmp_path, "-x", env={}).stdout
 
 
 def test_within_a_job_its_own_size_runs_in_place_and_others_apart(program, tmp_path):

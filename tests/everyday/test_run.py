@@ -85,7 +85,10 @@ def test_the_causing_exception_arrives_with_its_type_and_traceback(capsys):
 
 
 FAILURES = {
-    r"rank 1 disagrees.*\n.*test_run.py:": (collectives.MismatchError, lambda world: world.all_reduce(np.ones(world.rank))),
+    r"rank 1 disagrees.*\n.*test_run.py:": (
+        collectives.MismatchError,
+        lambda world: world.all_reduce(np.ones(world.rank)),
+    ),
     "disagree": (collectives.MismatchError, lambda world: world.gather(1, root=1 - world.rank)),
     "rank 1 was killed by SIGKILL": (
         collectives.PeerLostError,

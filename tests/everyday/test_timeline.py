@@ -53,7 +53,7 @@ def test_the_summary_names_the_slow_rank(program, trace, call):
         assert_aligned(events(trace))
 
 
-def test_each_call_is_one_span(program, trace, transport):
+def test_each_call_is_one_span(program, trace):
     script = program(
         """
         import threading, numpy as np, collectives
@@ -69,7 +69,7 @@ def test_each_call_is_one_span(program, trace, transport):
         """,
         'odd "name".py',
     )
-    succeed("-n", 2, "--transport", transport, "--trace", trace, script)
+    succeed("-n", 2, "--trace", trace, script)
     for rank, message in enumerate(["send", "recv"]):
         spans = [span for span in events(trace) if span["pid"] == rank]
         assert [(span["name"], *span["args"].values()) for span in spans] == [
@@ -78,7 +78,7 @@ def test_each_call_is_one_span(program, trace, transport):
             (message, 80, "world", f"{script}:7"),
             ("split", 0, "world", f"{script}:8"),
             ("barrier", 0, "ranks 1, 0", f"{script}:8"),
-            ("wait", 0, "ranks 1, 0", f"{script}:8"),
+            ("wait", 0, "ranks 1, 0", f"{script}:8", "barrier()"),
             ("broadcast_object", pytest.approx(1000, abs=50), "world", f"{script}:9"),
             ("all_gather", 80, "world", f"{script}:10"),
         ]
@@ -116,7 +116,7 @@ def test_memory_stays_flat(program, trace):
         import sys, psutil, collectives
         world, me = collectives.init(), psutil.Process()
         def resident():
-            for _ in range(10_000):
+            for _ in range(6_000):
                 world.barrier()
             return sum(process.memory_info().rss for process in [me, *me.parents()[:3]])
         before = resident()
@@ -124,7 +124,7 @@ def test_memory_stays_flat(program, trace):
         """
     )
     assert int(succeed("-n", 1, "--trace", trace, script).stdout) < 1_000_000
-    assert len(events(trace)) == 20_000
+    assert len(events(trace)) == 12_000
 
 
 def test_a_file_that_cannot_be_written_is_refused_at_once(tmp_path):

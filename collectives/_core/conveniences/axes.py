@@ -32,6 +32,8 @@ def gather(calls: CollectiveCalls, name: str, x: Any, root: Any, axis: Any, unev
 
     source = np.atleast_1d(source)
     label.terms["shape"] = str(_with_length(source.shape, axis, 0))
+    if target:  # all but its length can be checked now
+        target.require(source.dtype, _with_length(source.shape, axis, sum(target.buffer.shape[axis : axis + 1])))
 
     def join(pieces: list[Array]) -> Any:
         shape = _with_length(source.shape, axis, sum(piece.shape[axis] for piece in pieces))

@@ -10,7 +10,7 @@ from ..arrays import as_input, as_output, is_plain
 from ..descriptions import Dtype, Shape, show
 
 Keys = tuple[Any, ...] | None  # None for a list or a tuple
-Form = tuple[Dtype, Shape]
+Forms = tuple[tuple[Dtype, Shape], ...]
 
 
 def unpack(container: Any, name: str) -> tuple[Keys, Sequence[Any]]:
@@ -35,6 +35,10 @@ def as_inputs(keys: Keys, items: Sequence[Any]) -> list[Array]:
     return [x if is_plain(x) else as_input(x, _name("xs", keys, index)) for index, x in enumerate(items)]
 
 
+def forms_of(arrays: Sequence[Array]) -> Forms:
+    return tuple([(array.dtype, array.shape) for array in arrays])
+
+
 def like_each(items: Sequence[Any], arrays: list[Array]) -> list[Any]:
     if not tensors.loaded():
         return arrays
@@ -43,7 +47,7 @@ def like_each(items: Sequence[Any], arrays: list[Array]) -> list[Any]:
     ]
 
 
-def show_all(names: Sequence[object] | None, forms: Sequence[Form], at_most: int = 8) -> str:
+def show_all(names: Sequence[object] | None, forms: Forms, at_most: int = 8) -> str:
     """As in {'w': float32[2, 3], 'b': float32[3]}."""
     shown = [f"{f'{names[index]}: ' if names else ''}{show(*form)}" for index, form in enumerate(forms[:at_most])]
     text = ", ".join(shown + [f"and {len(forms) - at_most} more"] * (len(forms) > at_most))
@@ -58,15 +62,17 @@ class Outs:
         self._keys, items = unpack(out, "out")
         self._arrays = list(map(as_output, items))
 
-    def misfit(self, keys: Keys, forms: Sequence[Form]) -> str:
+    def misfit(self, keys: Keys, forms: Forms) -> str:
         """Why these results cannot go into it, or nothing if they can."""
-        if len(forms) != len(self._arrays) or (keys is None) != (self._keys is None):
-            own = [(array.dtype, array.shape) for array in self._arrays]
+        own = forms_of(self._arrays)
+        if (self._keys, own) == (keys, forms):
+            return ""
+        if len(forms) != len(own) or (keys is None) != (self._keys is None):
             return f"out is {show_all(self._keys, own)}, but the result is {show_all(keys, forms)}"
         if keys != self._keys and (missing := [key for key in keys or () if key not in self._given]):
             return f"out lacks the key {missing[0]!r}"
         for index, (array, (dtype, shape)) in enumerate(zip(self._in_order(keys), forms, strict=True)):
-            if array.shape != shape or (array.dtype != dtype and array.dtype.newbyteorder("=") != dtype):
+            if array.shape != shape or dtype not in (array.dtype, array.dtype.newbyteorder("=")):
                 given = show(array.dtype, array.shape)
                 return f"{_name('out', keys, index)} is {given}, but the result is {show(dtype, shape)}"
         return ""

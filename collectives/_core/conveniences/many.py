@@ -20,7 +20,7 @@ from ..collective_calls import CollectiveCalls
 from ..descriptions import Dtype, Shape, describe, parse, show
 from ..planning import Label, hash64, name_of_op
 from ..requests import Request
-from .containers import Form, Keys, Outs, as_inputs, like_each, repack, show_all, unpack
+from .containers import Forms, Keys, Outs, as_inputs, forms_of, like_each, repack, show_all, unpack
 
 _ALONE_BYTES = 1 << 20  # from here on, packing an array costs more than a transfer of its own
 _CACHED_LAYOUTS = 32
@@ -39,7 +39,7 @@ class _Bucket(NamedTuple):
 def all_reduce_many(calls: CollectiveCalls, xs: Any, op: Any, out: Any) -> Request:
     keys, items = unpack(xs, "xs")
     arrays = as_inputs(keys, items)
-    forms = tuple([(array.dtype, array.shape) for array in arrays])
+    forms = forms_of(arrays)
     label, buckets = _plan_reduction(_spell(keys), forms, name_of_op(op), callable(op))
     for dtype in [bucket.dtype for bucket in buckets] or [np.dtype(float if op == "mean" else int)]:
         check_op(op, dtype)
@@ -65,9 +65,7 @@ def all_reduce_many(calls: CollectiveCalls, xs: Any, op: Any, out: Any) -> Reque
 
 
 @lru_cache(_CACHED_LAYOUTS)
-def _plan_reduction(
-    names: tuple[str, ...] | None, forms: tuple[Form, ...], op: str, apart: bool
-) -> tuple[Label, list[_Bucket]]:
+def _plan_reduction(names: tuple[str, ...] | None, forms: Forms, op: str, apart: bool) -> tuple[Label, list[_Bucket]]:
     """`names` spell a dict's keys. Arrays meet by key, so the order in which a rank filled its dict does not count."""
     order = sorted(range(len(forms)), key=names.__getitem__) if names else range(len(forms))
     buckets: dict[object, _Bucket] = {}
@@ -90,7 +88,7 @@ def broadcast_many(calls: CollectiveCalls, xs: Any, root: Any, out: Any) -> Requ
     if calls.rank == root:
         keys, items = unpack(xs, "xs")
         arrays = as_inputs(keys, items)
-        forms = tuple([(array.dtype, array.shape) for array in arrays])
+        forms = forms_of(arrays)
         targets = _checked_outs(out, keys, forms)
         kind = next((name for name, kind in _KINDS.items() if isinstance(xs, kind)), "dict")
         parcel = _wrap(_write_contents(kind, _spell(keys), forms), arrays)
@@ -113,12 +111,12 @@ def broadcast_many(calls: CollectiveCalls, xs: Any, root: Any, out: Any) -> Requ
 class _Contents(NamedTuple):
     kind: type
     keys: Keys
-    forms: list[Form]
+    forms: Forms
     offsets: list[int]  # where each array starts, and last where the parcel ends
 
 
 @lru_cache(_CACHED_LAYOUTS)
-def _write_contents(kind: str, names: tuple[str, ...] | None, forms: tuple[Form, ...]) -> bytes:
+def _write_contents(kind: str, names: tuple[str, ...] | None, forms: Forms) -> bytes:
     text = json.dumps([kind, names, [describe(*form).hex() for form in forms]]).encode()
     return len(text).to_bytes(_LENGTH_BYTES, "little") + text
 
@@ -131,7 +129,7 @@ def _read_contents(table: bytes) -> _Contents:
         dtype, shape, nbytes = parse(bytes.fromhex(description))
         forms.append((dtype, shape))
         offsets.append(offsets[-1] + _aligned(nbytes))
-    return _Contents(_KINDS[kind], None if names is None else tuple(map(_read_key, names)), forms, offsets)
+    return _Contents(_KINDS[kind], None if names is None else tuple(map(_read_key, names)), tuple(forms), offsets)
 
 
 def _wrap(table: bytes, arrays: Sequence[Array]) -> Array:
@@ -159,7 +157,7 @@ def _in_own_form(xs: Any, contents: _Contents, results: list[Array]) -> Any:
     return repack(contents.kind(), keys, results)
 
 
-def _checked_outs(out: Any, keys: Keys, forms: Sequence[Form]) -> Outs | None:
+def _checked_outs(out: Any, keys: Keys, forms: Forms) -> Outs | None:
     targets = None if out is None else Outs(out)
     if targets and (misfit := targets.misfit(keys, forms)):
         raise ValueError(misfit)

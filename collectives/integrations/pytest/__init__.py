@@ -53,7 +53,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         if everyone.rank:
             pytest.skip(f"it needs {size} ranks, not {everyone.size}, so rank 0 runs it as a job of its own")
     # The ranks set up the fixtures, each for itself.
-    vars(item).update(setup=lambda: None, runtest=partial(run_on_ranks, item, size))
+    vars(item).update(setup=lambda: None, teardown=lambda: None, runtest=partial(run_on_ranks, item, size))
 
 
 @pytest.hookimpl(wrapper=True)

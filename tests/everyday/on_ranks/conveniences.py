@@ -226,6 +226,7 @@ BAD_ARGUMENTS = {
     "concat_axis is -3": lambda g: g.all_to_all(X, concat_axis=-3),
     "x has 0 axes": lambda g: g.reduce_scatter(1.0, uneven=True),
     "out is float64.2, 1.": lambda g: g.all_gather(X, axis=1, out=np.empty((2, 1))),
+    "out is int64.2, 1.": lambda g: g.all_gather(X, axis=1, uneven=True, out=np.empty((2, 1), int)),
     "xs must be a list, tuple or dict": lambda g: g.all_reduce_many(X),
     r"xs\['b'\] is None": lambda g: g.all_reduce_many({"a": X, "b": None}),
     "'mean' is not defined": lambda g: g.all_reduce_many([X, [1]], "mean"),
