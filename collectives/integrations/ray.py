@@ -1,6 +1,7 @@
 """A job whose ranks are Ray actors."""
 
 import os
+import threading
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -58,6 +59,9 @@ class _Rank:
     def call(self, rank: int, invitation: str, call: bytes) -> Result | Failure:
         job = handover.accept(rank, invitation)
         os.environ.update(job.to_variables(), RANK=str(rank), WORLD_SIZE=str(job.size))
+        # No deadlock can be proved beside a thread that might still send. Ray's will not, so they count as ours.
+        for thread in set(threading.enumerate()) - {threading.current_thread()}:
+            thread.name = f"collectives-{thread.name.removeprefix('collectives-')}"
         return perform(call, rank)
 
     def leave(self) -> None:

@@ -48,11 +48,10 @@ print("all as expected")
 
 
 @pytest.mark.cluster
-@pytest.mark.timeout(300)
 def test_functions_run_in_actors(hosts, program):
     # Ray looks for a cloud and for its own public address, unless it finds this file and these variables.
     (hosts.folder / "ray_bootstrap_config.yaml").write_text("{}")
     variables = {"RAY_USAGE_STATS_ENABLED": 0, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": 0}
     variables |= {"HOME": hosts.folder, "RAY_TMPDIR": hosts.folder}
-    done = hosts.succeed("h0", sys.executable, program(PROGRAM), env=variables, timeout=280)
+    done = hosts.succeed("h0", sys.executable, program(PROGRAM), env=variables, timeout=110)
     assert "all as expected" in done.stdout
