@@ -7,6 +7,7 @@ answers with one invitation, which holds the secret. An `Exchange` carries these
 import json
 import os
 import secrets
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -101,11 +102,20 @@ def _convene(ranks: list[dict[str, Any]]) -> dict[str, Any]:
         peers = [peer for candidates in others.values() for peer in candidates if peer not in ours]
         address = addresses.reachable_address(peers, interface)
     job = Job(0, len(ranks), "", secrets.token_hex(32), address=address, **settings)
+    if job.ports:
+        _check_ports(*job.ports, [identity, *(rank["identity"] for rank in ranks)])
     endpoint = start_coordinator(job.size, job.secret, address, job.ports, job.host_timeout, stall_warning)
     fields = job._replace(coordinator=endpoint)._asdict()
     del fields["rank"], fields["roles"]
     # An interface that was given by its address belongs to this host alone.
     return {**fields, "host": identity, "interface": None if interface == address else interface}
+
+
+def _check_ports(first: int, last: int, listeners: list[str]) -> None:
+    """A rank that finds no port fails before the coordinator knows it, and would leave the others waiting."""
+    needed = max(Counter(listeners).values())
+    if needed > last - first + 1:
+        raise ValueError(f"COLLECTIVES_PORT_RANGE is {first}-{last}, but one of the hosts needs {needed} ports")
 
 
 def _settings(variables: Mapping[str, str]) -> dict[str, Any]:
