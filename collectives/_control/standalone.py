@@ -26,8 +26,9 @@ def start_coordinator(
     stall_warning: float = 60.0,
 ) -> str:
     """Give the endpoint of a new coordinator, which prints to our stderr and ends with the job."""
-    home = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), home]))
+    # The program may have found these packages through a path that it added itself.
+    homes = [os.path.dirname(sys.modules[package].__path__[0]) for package in ("collectives", "zmq")]
+    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *homes]))
     with listen(address, ports) as listener:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
