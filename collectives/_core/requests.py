@@ -11,6 +11,8 @@ from .arguments import check_timeout
 if TYPE_CHECKING:
     from .membership import Membership
 
+_BRISK_SECONDS = 0.002
+
 
 class Request:
     """A call that goes on in the background. Leave its arrays alone until it is done."""
@@ -102,6 +104,9 @@ def wait_all(requests: Iterable[Request], timeout: float | None = None) -> list[
     """The results, in order. Raises the first error that shows, or TimeoutError after `timeout` seconds."""
     listed, limit, start = _checked(requests), check_timeout(timeout), monotonic()
     for index, request in enumerate(listed):
+        # While they finish briskly, a look at all the others after each would take quadratic time.
+        if request._finish and (limit is None or monotonic() - start < limit):
+            request._membership.runtime.waiter.wait([request], _BRISK_SECONDS)
         while request._finish and not request._operation.done:
             # Watch the later ones too, for a failure must not hide behind a request that it keeps from finishing.
             for later in listed[index:]:

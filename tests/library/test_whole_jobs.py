@@ -84,7 +84,7 @@ listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(2)]
 endpoints = [f"tcp://127.0.0.1:{listener.getsockname()[1]}" for listener in listeners]
 ours, theirs = (Wire(rank, listener, endpoints, "a secret") for rank, listener in enumerate(listeners))
 ours.outgoing[1].poll()
-assert ours.send(1, Frame(Kind.MESSAGE, 0, parts=[np.zeros(2**26, np.uint8)]))
+assert ours.send(1, Frame(Kind.MESSAGE, 0, data=np.zeros(2**26, np.uint8)))
 theirs.close({0: 0})
 ours.close({1: -1})
 """

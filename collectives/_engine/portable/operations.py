@@ -9,12 +9,10 @@ from ..._schedules.plans import COPY, FOLD, LOCAL, SEND, Instruction, Operand, P
 from ..._schedules.steps import WHOLE
 from ..interface import WILDCARD, Array, Fault
 from .folds import fold
-from .wire import Frame, Kind
+from .wire import NO_BYTES, Frame, Kind
 
 if TYPE_CHECKING:
     from .port import Port
-
-_NO_BYTES = np.empty(0, np.uint8)
 
 
 class Failed(Exception):
@@ -101,7 +99,7 @@ class Receiving(Operation):
             if self.source in (WILDCARD, frame.source) and self.tag in (WILDCARD, frame.check):
                 self.envelope = frame.source, frame.check
                 if self._consumes:
-                    _join(frame.parts, self.accept(0, frame.description, frame.total, frame.source))
+                    self.accept(0, frame.description, frame.total, frame.source)[...] = _data_of(frame)
                     del self.port.messages[index]
                 self.descriptions[0] = frame.description
                 self.end()
@@ -170,7 +168,7 @@ class Collective(Operation):
             frame = port.take_frame(first.peer)
             if chunk == 0 and instruction.length == WHOLE:
                 self.accept(first.buffer - 1, frame.description, frame.total, first.peer)
-            _join(frame.parts, self._chunk(instruction, first, chunk))
+            self._chunk(instruction, first, chunk)[...] = _data_of(frame)
 
     def _unallocated(self, operand: Operand) -> bool:
         return operand.buffer > 0 and self.buffers[operand.buffer - 1] is None
@@ -178,11 +176,11 @@ class Collective(Operation):
     def _take(self, instruction: Instruction, source: Operand, chunk: int) -> Array:
         if source.peer == LOCAL:
             return self._chunk(instruction, source, chunk)
-        return next(iter(self.port.take_frame(source.peer).parts), _NO_BYTES)
+        return _data_of(self.port.take_frame(source.peer))
 
     def _buffer(self, operand: Operand) -> Array:
         buffer = self.buffers[operand.buffer - 1] if operand.buffer else self._scratch
-        return _NO_BYTES if buffer is None else buffer
+        return NO_BYTES if buffer is None else buffer
 
     def _description(self, operand: Operand) -> bytes:
         return self.descriptions[operand.buffer - 1] if operand.buffer else b""
@@ -204,8 +202,10 @@ class Collective(Operation):
 
 
 def _bytes_of(array: Array) -> Array:
-    return array.reshape(-1).view(np.uint8) if array.nbytes else _NO_BYTES
+    return array.reshape(-1).view(np.uint8) if array.nbytes else NO_BYTES
 
 
-def _join(parts: Sequence[Array], target: Array) -> None:
-    np.concatenate([_NO_BYTES, *parts], out=target)
+def _data_of(frame: Frame) -> Array:
+    if frame.data is None:
+        raise MemoryError
+    return frame.data

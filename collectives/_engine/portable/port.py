@@ -158,9 +158,9 @@ class Port:
         self, peer: int, kind: Kind, number: int, check: int, total: int, description: bytes, data: Array
     ) -> None:
         self.require(peer, number)
-        frame = Frame(kind, self.engine.rank, self.group, number, check, total, description, [data])
+        frame = Frame(kind, self.engine.rank, self.group, number, check, total, description, data)
         if peer == self.engine.rank:
-            self.messages.append(frame._replace(parts=[data.copy()]))
+            self.messages.append(frame._replace(data=data.copy()))
         elif not self.engine.transmit(peer, frame):
             raise Failed(Fault.LOST, peer, number)
         self._uncredited_out[peer] += kind == Kind.COLLECTIVE

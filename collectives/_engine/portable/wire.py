@@ -3,6 +3,7 @@
 import socket
 import struct
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from ..._control.keys import curve_pair
 from ..interface import Array
 
 PART_BYTES = 1024 * 1024
+NO_BYTES = np.empty(0, np.uint8)
 _HEADER = struct.Struct("<BHQQQQ")
 
 
@@ -33,7 +35,7 @@ class Frame(NamedTuple):
     check: int = 0  # a message's tag
     total: int = 0  # the bytes of the whole span or message
     description: bytes = b""
-    parts: Sequence[Array] = ()
+    data: Array | None = NO_BYTES  # None if there was no memory for it
 
 
 class Wire:
@@ -52,6 +54,7 @@ class Wire:
         self.incoming.use_fd = listener.detach()
         self.incoming.bind(endpoints[rank])
 
+        self._unfinished: dict[int, tuple[Array | None, int]] = {}  # by sender: a message, and how much of it has come
         self.outgoing: dict[int, zmq.Socket[Any]] = {}
         for peer, endpoint in enumerate(endpoints):
             if peer != rank:
@@ -65,18 +68,36 @@ class Wire:
 
     def send(self, peer: int, frame: Frame) -> bool:
         """Queue a copy of the frame. False if the connection is gone, or not made yet."""
-        pieces: list[Any] = [part[at : at + PART_BYTES] for part in frame.parts for at in range(0, len(part), PART_BYTES)]
+        assert frame.data is not None
+        head = _HEADER.pack(*frame[:6]) + frame.description
         try:
-            self.outgoing[peer].send_multipart([_HEADER.pack(*frame[:6]) + frame.description, *pieces], zmq.DONTWAIT)
+            for at in range(0, max(len(frame.data), 1), PART_BYTES):
+                self.outgoing[peer].send_multipart([head, frame.data[at : at + PART_BYTES]], zmq.DONTWAIT)
         except zmq.Again:
             return False
         return True
 
     def arrivals(self) -> Iterator[Frame]:
         while self.incoming.getsockopt(zmq.EVENTS) == zmq.POLLIN:
-            head, *parts = self.incoming.recv_multipart()
-            data = [np.frombuffer(part, np.uint8) for part in parts]
-            yield Frame._make((*_HEADER.unpack_from(head), head[_HEADER.size :], data))
+            head, part = self.incoming.recv_multipart()
+            frame = Frame._make((*_HEADER.unpack_from(head), head[_HEADER.size :], np.frombuffer(part, np.uint8)))
+            if frame.kind != Kind.MESSAGE or frame.total <= PART_BYTES:
+                yield frame
+            elif whole := self._assemble(frame):
+                yield whole
+
+    def _assemble(self, part: Frame) -> Frame | None:
+        """We join a long message ourselves, because ZeroMQ drops a connection silently when it runs out of memory."""
+        data, filled = self._unfinished.pop(part.source, (None, 0))
+        if not filled:
+            with suppress(MemoryError):
+                data = np.empty(part.total, np.uint8)
+        if data is not None:
+            data[filled : filled + PART_BYTES] = part.data
+        if filled + PART_BYTES >= part.total:
+            return part._replace(data=data)
+        self._unfinished[part.source] = data, filled + PART_BYTES
+        return None
 
     def close(self, patience: dict[int, int]) -> None:
         """Wait for what is queued to each peer for that many milliseconds, or with -1 until it is out."""
