@@ -14,7 +14,7 @@ pytestmark = [pytest.mark.cluster, pytest.mark.timeout(900)]
 
 def run(*command, cwd, **variables):
     env = environment(PYTHONPATH=None, **variables)
-    done = subprocess.run([*map(str, command)], cwd=cwd, env=env, capture_output=True, text=True)
+    done = subprocess.run([*map(str, command)], cwd=cwd, env=env, capture_output=True, text=True, timeout=400)
     assert done.returncode == 0, f"{done.stdout}\n{done.stderr}"
     return done
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.jobs import COMMAND, environment, succeed
+from tests.jobs import COMMAND, environment, launch, succeed
 from tests.library import sweeps
 from tests.library.crew import Crew
 
@@ -74,6 +74,12 @@ def test_ranks_exit_right_after_a_barrier_or_a_send_200_times():
         transport, count, delay = ("auto", "tcp", "zmq")[turn % 3], 8 ** (turn % 7), 0.2 * (turn % 10 == 0)
         arguments = (*python(EXITS_AT_ONCE), count, delay) if turn % 2 else python(START + "world.barrier()")
         assert not succeed("-n", 3, "--transport", transport, *arguments).stderr
+
+
+def test_a_crash_of_the_zmq_engine_ends_the_job():
+    source = "from collectives._engine.portable import operations; operations.fold = None; world.all_reduce(1)"
+    job = launch("-n", 1, "--transport", "zmq", *python(START + source))
+    assert job.returncode == 1 and "TypeError" in job.stderr
 
 
 def test_closing_a_zmq_wire_does_not_wait_for_a_peer_that_has_gone():

@@ -1,6 +1,8 @@
 """The zmq engine's thread, which alone touches the sockets, so that an interrupt never cuts a frame in two."""
 
+import os
 import socket
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -36,7 +38,7 @@ class Engine:
         self._drained = self._stopping = False
         self._bell, self._ringer = socket.socketpair()
         self._ringer.setblocking(False)
-        self._thread = threading.Thread(target=self._serve, name="collectives-engine", daemon=True)
+        self._thread = threading.Thread(target=self._serve_or_exit, name="collectives-engine", daemon=True)
         self._thread.start()
 
     def await_hellos(self, seconds: float) -> dict[int, tuple[int, int]]:
@@ -114,6 +116,16 @@ class Engine:
         if group not in self._ports:
             self._ports[group] = Port(self, group)
         return self._ports[group]
+
+    def _serve_or_exit(self) -> None:
+        """Without this thread every call would hang, here and on the peers."""
+        try:
+            self._serve()
+        except BaseException:
+            try:
+                sys.excepthook(*sys.exc_info())
+            finally:
+                os._exit(1)
 
     def _serve(self) -> None:
         poller = zmq.Poller()
