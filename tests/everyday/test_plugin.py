@@ -23,7 +23,7 @@ def word(request, tmp_path):
 """
 
 SUITE = """
-import os, signal, threading
+import logging, os, signal
 import pytest
 
 @pytest.mark.ranks(1, 3)
@@ -38,6 +38,7 @@ def test_sizes(world, x, word, tmp_path, monkeypatch, capsys):
 class TestPairs:
     def test_assertion(self, world):
         print("I am", world.rank)
+        logging.warning("rank %d logs", world.rank)
         assert [world.rank] == [0]
         world.barrier()
 
@@ -86,8 +87,14 @@ def test_each_outcome_is_that_of_one_ordinary_test(program, tmp_path):
 
     cases = {case.get("name"): "".join(case.itertext()) for case in ElementTree.parse(tmp_path / "report.xml").iter()}
     for name, phrases in {
-        "test_assertion": ["assert [1] == [0]", "At index 0 diff", "failed on rank 1 of 2", "[1] I am 1"],
-        "test_deadlock": ["DeadlockError", "test_suite.py:21"],
+        "test_assertion": [
+            "assert [1] == [0]",
+            "At index 0 diff",
+            "failed on rank 1 of 2",
+            "[1] I am 1",
+            "rank 1 logs",
+        ],
+        "test_deadlock": ["DeadlockError", "test_suite.py:22"],
         "test_crash": ["rank 1 was killed by SIGKILL", "[1] last words"],
         "test_one_rank_skips": ["not today"],
         "test_bad_mark": ["ranks(3) or ranks(2, 4)"],

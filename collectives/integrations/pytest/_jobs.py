@@ -128,6 +128,8 @@ class _SessionOfRank:
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
         report = yield
         if call.excinfo and report.failed:
+            for title, log in report.sections if hasattr(report.longrepr, "addsection") else ():
+                report.longrepr.addsection(title, log)
             self.failure = self.failure or (call.excinfo.value, report.longrepr)
         elif report.skipped:
             expected_failure = hasattr(report, "wasxfail")
