@@ -84,12 +84,12 @@ def test_a_crash_of_the_zmq_engine_ends_the_job():
 
 def test_closing_a_zmq_wire_does_not_wait_for_a_peer_that_has_gone():
     source = """
-import socket, numpy as np
+import socket, zmq, numpy as np
 from collectives._engine.portable.wire import Frame, Kind, Wire
 listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(2)]
 endpoints = [f"tcp://127.0.0.1:{listener.getsockname()[1]}" for listener in listeners]
 ours, theirs = (Wire(rank, listener, endpoints, "a secret") for rank, listener in enumerate(listeners))
-ours.outgoing[1].poll()
+ours.outgoing[1].poll(flags=zmq.POLLOUT)
 assert ours.send(1, Frame(Kind.MESSAGE, 0, data=np.zeros(2**26, np.uint8)))
 theirs.close({0: 0})
 ours.close({1: -1})

@@ -72,7 +72,7 @@ class Wire:
         head = _HEADER.pack(*frame[:6]) + frame.description
         try:
             for at in range(0, max(len(frame.data), 1), PART_BYTES):
-                self.outgoing[peer].send_multipart([head, frame.data[at : at + PART_BYTES]], zmq.DONTWAIT)
+                self.outgoing[peer].send_multipart([head, frame.data[at : at + PART_BYTES].data], zmq.DONTWAIT)
         except zmq.Again:
             return False
         return True
