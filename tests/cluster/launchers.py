@@ -11,6 +11,7 @@ from tests.jobs import COMMAND
 PROGRAMS = Path(__file__).with_name("programs")
 OURS = ("flags", "ssh")
 FOREIGN = ("srun", "srun-pmi2", "mpich", "openmpi", "torchrun")
+TORCHRUN = (sys.executable, "-m", "torch.distributed.run")
 TOKEN = "any text of 16 characters or more"
 
 
@@ -96,13 +97,15 @@ class Launchers:
         nodes = [(host, count) for host, count in zip(("h1", "h2"), counts, strict=True) if count]
         listed, size = ",".join(f"{host}:{count}" for host, count in nodes), sum(counts)
         match way:
-            case "flags" | "torchrun":
-                launcher = [*COMMAND, "run"] if way == "flags" else [sys.executable, "-m", "torch.distributed.run"]
-                launcher += ["--nnodes", len(nodes), "--master-addr", nodes[0][0], "--master-port", 29500]
+            case "flags":
+                command = [*COMMAND, "run", "--nnodes", len(nodes), "--master-addr", nodes[0][0]]
                 return [
-                    (host, [*launcher, "--node-rank", node, "--nproc-per-node", count])
+                    (host, [*command, "--node-rank", node, "--nproc-per-node", count])
                     for node, (host, count) in enumerate(nodes)
                 ]
+            case "torchrun":
+                command = [*TORCHRUN, "--nnodes", len(nodes), "--rdzv-backend", "c10d", "--rdzv-endpoint", "h1:29400"]
+                return [(host, [*command, "--nproc-per-node", count]) for host, count in nodes]
             case "ssh":
                 command = [*COMMAND, "run", "--ssh", self._service("ssh"), "--hosts", listed, "--env", "PYTHONPATH"]
             case "srun" | "srun-pmi2":

@@ -1,11 +1,12 @@
 """One script under every launcher."""
 
 import sys
+from sysconfig import get_path
 
 import pytest
 
 from tests.benchmarks.peers import NAMES, peer
-from tests.cluster.launchers import FOREIGN, OURS, PROGRAMS
+from tests.cluster.launchers import FOREIGN, OURS, PROGRAMS, TORCHRUN
 from tests.cluster.testbed import eventually
 from tests.jobs import ROOT, succeed
 
@@ -91,14 +92,18 @@ def test_a_rank_that_never_calls_init(launchers, program, way):
     assert f"JobTimeoutError: {who} collectives.init() within 1.5 s" in job.stderr
 
 
-@pytest.mark.parametrize("moment", ["before", "after"])
-def test_torchrun_restarts(launchers, tmp_path, moment):
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2", "--max-restarts=1"]
-    with launchers.start_commands(
-        [("h0", [*torchrun, PROGRAMS / "second_try.py", moment, tmp_path / "failed"])]
-    ) as job:
-        assert job.succeed().lines("met") == ["2"] * 2
+def test_torchrun_restarts_after_a_failure_in_the_middle_of_the_exchange(launchers, tmp_path):
+    command = [*TORCHRUN, "--master-addr=127.0.0.1", "--nproc-per-node=3", "--max-restarts=1"]
+    command += [PROGRAMS / "second_try.py", "before", tmp_path / "failed"]
+    with launchers.start_commands([("h0", command)]) as job:
+        assert job.succeed(100).lines("met") == ["3"] * 3
         eventually(lambda: not job.processes())
+
+
+def test_torchrun_restarts_on_two_hosts(launchers, tmp_path):
+    arguments = "second_try.py", "after", tmp_path / "failed"
+    job = launchers.run("torchrun", *arguments, counts=(1, 1), options=["--max-restarts=2"])
+    assert job.lines("met") == ["2"] * 2
 
 
 def test_the_variables_of_torchrun_alone(launchers):
@@ -126,15 +131,14 @@ def test_a_batch_script_is_alone_and_mpiexec_within_a_step_is_not(launchers, hos
 @pytest.mark.parametrize("name", NAMES)
 def test_a_program_that_uses_mpi4py_too(launchers, program, name):
     """With no shared folder. MPI's Python borrows our packages."""
-    script = program(f"""
-        import os, site
+    script = program("""
+        import os
         from mpi4py import MPI
-        site.addsitedir({pytest.__path__[0] + "/.."!r})
         import collectives
-        os.write(1, f"met {{collectives.init().all_reduce(1)}} {{MPI.COMM_WORLD.allreduce(1)}}\\n".encode())
+        os.write(1, f"met {collectives.init().all_reduce(1)} {MPI.COMM_WORLD.allreduce(1)}\\n".encode())
     """)
     mpiexec, python = peer(name)
     command = [mpiexec, *["--allow-run-as-root", "--oversubscribe"] * (name == "openmpi"), "-n", 2, python, script]
-    variables = {"COLLECTIVES_SHARED_FOLDER": "/dev/null/none", "PYTHONPATH": ROOT}
+    variables = {"COLLECTIVES_SHARED_FOLDER": "/dev/null/none", "PYTHONPATH": f"{ROOT}:{get_path('platlib')}"}
     with launchers.start_commands([("h1", command)], variables) as job:
         assert job.succeed().lines("met") == ["2 2"] * 2
