@@ -76,6 +76,8 @@ def plant(author, kind, length):
     lines[at:at] = planted
     if kind == "kill later":
         lines.insert(length + 1, Line(0, OnlyIf([first], Death("await the kill"))))
+    if kind in DEATHS:
+        lines.insert(0, Line(0, steps.Barrier()))  # nobody dies while others are still busy with the program before
     if kind in DEADLOCKS:
         # A proof needs every thread to be in the library, and one that awaits another thread is not.
         lines[at:] = [line for line in lines[at:] if not isinstance(line.step, steps.Crossfire)]

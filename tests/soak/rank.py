@@ -25,17 +25,19 @@ def play_caught(world, plan, tally):
     """Every rank catches its error, and the survivors go on to the next fault."""
     for number, kind in enumerate(plan.faults):
         program, culprit = faults.plant(Author(f"{plan.seed} {number}", world.size), kind, _FAULTY_LINES)
+        survivors = [rank for rank in range(world.size) if rank != culprit or kind not in faults.DEATHS]
         error = None
         try:
-            world.barrier()  # nobody may die while others are still comparing the last fault's errors
             program.play(world, tally)
         except collectives.JobError as caught:
             error = caught
+        assert world.rank in survivors, f"fault {number}, {kind}: before its death, the victim got {error!r}"
+        with world.subgroup(survivors) as lobby:
+            # A wait with a limit is never counted into the deadlock of ranks that are still in the program.
+            lobby.barrier(async_op=True).wait(timeout=3600)
         if kind in faults.DEATHS:
-            assert world.rank != culprit, f"fault {number}, {kind}: before its death, the victim got {error!r}"
-            survivors = tuple(rank for rank in world.ranks if rank != world.ranks[culprit])
             world = world.shrink()
-            assert world.ranks == survivors, f"fault {number}, {kind}: shrink() gave {world.ranks}"
+            assert world.ranks == lobby.ranks, f"fault {number}, {kind}: shrink() gave {world.ranks}"
         errors = world.all_gather_object((type(error).__name__, str(error)))
         names = {name for name, _ in errors}
         assert faults.ERRORS[kind] in names and "NoneType" not in names, f"fault {number}, {kind}: {errors}"
