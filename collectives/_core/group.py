@@ -273,7 +273,7 @@ class Group:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         if error:
-            self._membership.stop_waiting()
+            self._membership.stop_waiting(error)
         self.close()
 
 

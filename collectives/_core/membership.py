@@ -120,9 +120,12 @@ class Membership:
             self.runtime.waiter.wait([request], None)
         self._background = {}
 
-    def stop_waiting(self) -> None:
-        """Let unfinished requests go, so that an exception on its way out is not held up by them."""
-        if self._unfinished() and not self.runtime.forked:
+    def stop_waiting(self, error: BaseException) -> None:
+        """Let unfinished requests go, so that an exception on its way out is not held up by them.
+
+        A `JobError` from any group stops the members at different calls, which must not count as a mismatch at exit.
+        """
+        if (self._unfinished() or isinstance(error, JobError)) and not (self.closed or self.runtime.forked):
             self.port.give_up()
 
     def close(self) -> None:

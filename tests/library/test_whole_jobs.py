@@ -76,6 +76,18 @@ def test_ranks_exit_right_after_a_barrier_or_a_send_200_times():
         assert not succeed("-n", 3, "--transport", transport, *arguments).stderr
 
 
+def test_an_error_on_one_group_does_not_make_a_mismatch_of_another_that_it_cuts_short():
+    source = """
+try:
+    with world.subgroup([0, 1]) as cut_short, world.subgroup([0, 1]) as doomed:
+        rank and cut_short.gather(1)
+        doomed.all_reduce(np.ones(rank + 1))
+except collectives.MismatchError:
+    print("recovered")
+"""
+    assert succeed("-n", 2, *python(START + source)).stdout == "recovered\n" * 2
+
+
 def test_a_crash_of_the_zmq_engine_ends_the_job():
     source = "from collectives._engine.portable import operations; operations.fold = None; world.all_reduce(1)"
     job = launch("-n", 1, "--transport", "zmq", *python(START + source))
