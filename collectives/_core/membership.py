@@ -120,7 +120,7 @@ class Membership:
             self.runtime.waiter.wait([request], None)
         self._background = {}
 
-    def stop_waiting(self, error: BaseException) -> None:
+    def stop_waiting(self, error: BaseException | None = None) -> None:
         """Let unfinished requests go, so that an exception on its way out is not held up by them.
 
         A `JobError` from any group stops the members at different calls, which must not count as a mismatch at exit.
