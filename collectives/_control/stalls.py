@@ -102,7 +102,9 @@ class Stalls:
 
     def _declare(self, waits: dict[int, list[Wait]]) -> None:
         report = reports.deadlock(waits)
-        for rank, its_waits in waits.items():
+        # Ranks in shrink() are recovering already. Failing the others brings those there too.
+        others = {rank: its for rank, its in waits.items() if any(wait.number != SHRINKING for wait in its)}
+        for rank, its_waits in (others or waits).items():
             self._roster[rank].state = None
             for group, members in {wait.group: wait.members for wait in its_waits}.items():
                 self._inquiries.deadlocked(rank, group, members, report)

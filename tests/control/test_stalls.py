@@ -67,13 +67,14 @@ def test_nothing_is_proved_from_the_old_state_of_a_stopped_rank():
     assert len(job.got(1, m.Query)) <= 2
 
 
-def test_a_rank_in_shrink_can_be_part_of_a_deadlock():
+def test_a_rank_in_shrink_can_be_part_of_a_deadlock_but_goes_on_waiting():
     job = Simulation(2)
     job.send(0, m.Shrink(1, 0, (0, 1)))
     job.block(0, on=[], text="shrink()", number=m.SHRINKING)
     job.block(1, on=[0], group=5)
     job.wait(1)
-    assert "shrink() in the world waits for rank 1" in job.error(0).text
+    assert "shrink() in the world waits for rank 1" in job.error(1).text
+    assert job.error(0) is None
 
 
 def test_a_stall_is_reported_once_and_names_the_thread_in_the_way_of_a_proof():
