@@ -10,15 +10,16 @@ pytestmark = [pytest.mark.cluster, pytest.mark.timeout(900)]
 MEASURING = ["two_seconds_of_waiting", "held_back"]
 
 
-def run_sanitized(folder, sanitizers, runtime, files, left_out=()):
+def run_sanitized(folder, sanitizers, runtime, files):
     root = copy_project(folder)
     rebuild(root, "-O1", "-g", f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all")
     library = run("gcc", f"-print-file-name={runtime}").stdout.strip()
     options = f"log_path={folder}/finding:detect_leaks=0:allocator_may_return_null=1:halt_on_error=1:die_after_fork=0"
-    selection = " and ".join(f"not {word}" for word in ["zmq", *MEASURING, *left_out])
+    selection = " and ".join(f"not {word}" for word in ["zmq", *MEASURING])
     arguments = [*(f"tests/library/{name}.py" for name in files), "-k", selection, "--timeout=400"]
     settings = dict.fromkeys(["ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"], options)
-    (folder / "suppressions").write_text("called_from_lib:libzmq\nrace:libzmq\n")  # it is not instrumented
+    # ThreadSanitizer cannot see the atomics with which these two, built without it, guard their memory.
+    (folder / "suppressions").write_text("called_from_lib:libzmq\nrace:libzmq\nrace:libsodium\n")
     settings["TSAN_OPTIONS"] += f":suppressions={folder}/suppressions"
     done = pytest_in(root, *arguments, timeout=800, LD_PRELOAD=library, OPENBLAS_NUM_THREADS=1, **settings)
     findings = "\n".join(path.read_text() for path in folder.glob("finding*"))
