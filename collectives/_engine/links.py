@@ -54,6 +54,9 @@ class Links:
         if connection.family == socket.AF_UNIX:
             return
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if connection.getsockname()[0] == connection.getpeername()[0]:
+            # Within a host nothing is congested, and pacing, as BBR does it, only costs time. Reno is always there.
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
         if not is_loopback(connection.getsockname()[0]):
             # The peer's kernel answers these probes, so a rank that is only busy is never dropped.
             interval = min(max(1, int(self._host_timeout / 5)), 3600)

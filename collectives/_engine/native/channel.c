@@ -302,12 +302,12 @@ static bool take_from_socket(struct channel *channel, char *target)
     return true;
 }
 
-bool channel_take(struct channel *channel, char *target)
+bool channel_take(struct channel *channel, char *target, bool past_cache)
 {
     if (!channel->shared && !take_from_socket(channel, target))
         return false;
     if (channel->shared && target)
-        copy_bytes(target, channel->body, channel->head.length);
+        copy_bulk(target, channel->body, channel->head.length, past_cache);
     channel_release(channel);
     return true;
 }

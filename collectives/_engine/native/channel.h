@@ -59,7 +59,7 @@ const char *channel_data(struct channel *channel);
 /* Done with it, after channel_data has succeeded. */
 void channel_release(struct channel *channel);
 /* Instead of those two: move its data to `target`, or drop it if that is NULL. Call again until it gives true. */
-bool channel_take(struct channel *channel, char *target);
+bool channel_take(struct channel *channel, char *target, bool past_cache);
 
 /* For poll(): the events to wait for, and what to do when there were some. */
 short channel_events(const struct channel *channel);

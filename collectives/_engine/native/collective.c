@@ -149,8 +149,9 @@ static bool run_recv(struct step *step)
     char *target = has_expected_size(step, operand, frame) ? locate(step, operand) : NULL;
     if (!target)
         return false;
+    bool past_cache = outgrows_cache(step->op->buffers[operand->buffer].size);
     if (!member->first)
-        return channel_take(channel, target) || fail(step, channel->ended ? FAULT_LOST : NO_FAULT, operand->peer);
+        return channel_take(channel, target, past_cache) || fail(step, channel->ended ? FAULT_LOST : NO_FAULT, operand->peer);
     copy_bytes(target, member->first->body, frame->length);
     drop_set_aside(member);
     return true;
@@ -165,7 +166,7 @@ static bool run_copy(struct step *step)
         return false;
     char *target = locate(step, to), *source = locate(step, from);
     if (target && source)
-        copy_bytes(target, source, elements_in(step) * to->width);
+        copy_bulk(target, source, elements_in(step) * to->width, outgrows_cache(step->op->buffers[to->buffer].size));
     return target && source;
 }
 

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 
-enum { SMALLEST_VECTOR_COPY = 1024, SMALLEST_HUGE_ALLOCATION = 4 << 20, PAGE = 4096 };
+enum { SMALLEST_VECTOR_COPY = 1024, SMALLEST_HUGE_ALLOCATION = 4 << 20, LINE = 64, PAGE = 4096 };
 
 bool use_vectors;
 size_t largest_allocation;
@@ -21,23 +21,30 @@ static bool has_vectors(void)
     return __builtin_cpu_supports("avx2") && __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
 }
 
-/* glibc copies these sizes with `rep movsb`, which on AMD processors is ten times slower for some pairs of addresses.
- */
-VECTORISED static void copy_by_vectors(char *target, const char *source, size_t bytes)
+/* glibc copies these sizes with `rep movsb`, which on AMD processors is many times slower for some addresses. */
+VECTORISED static void copy_by_vectors(char *target, const char *source, size_t bytes, bool past_cache)
 {
-    size_t done = -(uintptr_t)target % 64;
-    memcpy(target, source, 64);
-    for (; done + 64 <= bytes; done += 64) {
-        __m256i low = _mm256_loadu_si256((const void *)(source + done));
-        __m256i high = _mm256_loadu_si256((const void *)(source + done + 32));
-        _mm256_store_si256((void *)(target + done), low);
-        _mm256_store_si256((void *)(target + done + 32), high);
+    size_t head = -(uintptr_t)target % LINE, end = bytes - (bytes - head) % LINE;
+    memcpy(target, source, head);
+    for (size_t at = head; at < end; at += LINE) {
+        __m256i *line = (__m256i *)(target + at);
+        __m256i low = _mm256_loadu_si256((const void *)(source + at));
+        __m256i high = _mm256_loadu_si256((const void *)(source + at + 32));
+        if (past_cache) {
+            _mm256_stream_si256(line, low);
+            _mm256_stream_si256(line + 1, high);
+        } else {
+            _mm256_store_si256(line, low);
+            _mm256_store_si256(line + 1, high);
+        }
     }
-    memcpy(target + bytes - 64, source + bytes - 64, 64);
+    memcpy(target + end, source + end, bytes - end);
+    if (past_cache)
+        _mm_sfence(); /* such stores are not ordered by the atomics that publish them */
 }
 #else
 #define has_vectors() false
-#define copy_by_vectors memcpy
+#define copy_by_vectors(target, source, bytes, past_cache) memcpy(target, source, bytes)
 #endif
 
 void inspect_host(void)
@@ -48,12 +55,12 @@ void inspect_host(void)
     largest_allocation = sysinfo(&host) ? SIZE_MAX : (host.totalram + host.totalswap) * host.mem_unit;
 }
 
-void copy_bytes(void *target, const void *source, size_t bytes)
+void copy_bulk(void *target, const void *source, size_t bytes, bool past_cache)
 {
     if (!bytes || target == source)
         return;
     if (use_vectors && bytes >= SMALLEST_VECTOR_COPY)
-        copy_by_vectors(target, source, bytes);
+        copy_by_vectors(target, source, bytes, past_cache);
     else
         memcpy(target, source, bytes);
 }

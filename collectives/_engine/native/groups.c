@@ -96,7 +96,7 @@ void group_close(struct engine *engine, struct group *group)
 
 bool group_take_abort(struct engine *engine, struct group *group, int peer, enum stream stream)
 {
-    if (!channel_take(channel_to(engine, peer, stream), NULL))
+    if (!channel_take(channel_to(engine, peer, stream), NULL, false))
         return false;
     count_move(engine, 0);
     group->members[peer].aborted[stream] = true;
@@ -156,7 +156,7 @@ bool set_frame_aside(struct engine *engine, int peer)
     }
     if (frame->kind == FRAME_ABORT)
         return group_take_abort(engine, group, peer, COLLECTIVES);
-    bool gone = group->failure.fault ? channel_take(channel, NULL) : keep_frame(engine, group, peer);
+    bool gone = group->failure.fault ? channel_take(channel, NULL, false) : keep_frame(engine, group, peer);
     if (gone)
         count_move(engine, frame->length);
     return gone;

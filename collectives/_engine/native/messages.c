@@ -221,7 +221,8 @@ static bool take_frame(struct engine *engine, int source)
         peer->incoming = begin_message(engine, group, source, frame, channel->description);
 
     struct message *message = peer->incoming;
-    if (!channel_take(channel, message && message->data ? message->data + message->arrived : NULL))
+    char *target = message && message->data ? message->data + message->arrived : NULL;
+    if (!channel_take(channel, target, outgrows_cache(frame->total)))
         return false;
     count_move(engine, frame->length);
     if (message) {

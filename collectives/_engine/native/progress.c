@@ -7,11 +7,8 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/eventfd.h>
-#include <time.h>
 
-#define MICROSECOND ((int64_t)1000)
-#define MILLISECOND (1000 * MICROSECOND)
-#define SECOND (1000 * MILLISECOND)
+#include "clock.h"
 
 #define SPIN_TIME (20 * MICROSECOND)
 #define SWEEP_INTERVAL (200 * MICROSECOND)
@@ -19,18 +16,6 @@
 #define LOOK_INTERVAL (20 * MILLISECOND)
 #define NAP (500 * MICROSECOND)
 enum { NAPS_BEFORE_PARKING = 20 };
-
-static int64_t time_on(clockid_t clock)
-{
-    struct timespec time;
-    clock_gettime(clock, &time);
-    return time.tv_sec * SECOND + time.tv_nsec;
-}
-
-static int64_t now(void)
-{
-    return time_on(CLOCK_MONOTONIC);
-}
 
 static void wait_until(struct engine *engine, pthread_cond_t *condition, int64_t deadline)
 {

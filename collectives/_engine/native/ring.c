@@ -3,9 +3,11 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 
+#include "clock.h"
 #include "copy.h"
 
 enum { LINE = 64, LINE_PAIR = 128, PAGE = 4096, INLINE_BYTES = 80, FRAMES_IN_AREA = 5 };
+enum { SMALLEST_TIMED_COPY = 8192, COPIES_BETWEEN_TRIALS = 32 };
 
 struct slot {
     alignas(LINE_PAIR) _Atomic uint64_t stamp;
@@ -83,6 +85,19 @@ static bool has_room(const struct ring *ring, struct place place)
            ring->bytes_passed + place.used - ring->bytes_freed <= ring->data_bytes;
 }
 
+/* If the reader shares a cache with us, writing through it is twice as fast as writing past it. If not, as between
+ * the chiplets of one processor, it is three times slower. Ranks move between cores, so we keep timing both ways. */
+static void copy_the_faster_way(struct ring *ring, char *body, const char *data, size_t bytes)
+{
+    bool is_trial = ++ring->timed_copies % COPIES_BETWEEN_TRIALS == 0;
+    bool past_cache = (ring->copy_costs[true] < ring->copy_costs[false]) != is_trial;
+    int64_t start = now();
+    copy_bulk(body, data, bytes, past_cache);
+    uint64_t cost = (now() - start) * SMALLEST_TIMED_COPY / bytes + 1, *estimate = &ring->copy_costs[past_cache];
+    /* One copy that was interrupted must not count for much. */
+    *estimate = *estimate ? (*estimate + smaller(cost, 3 * *estimate / 2 + 1)) / 2 : cost;
+}
+
 /* The stores that publish, and the loads that see them, are sequentially consistent rather than only release and
  * acquire: else a store could pass the look at the sleeper's flag that follows it, and a wake-up be missed. */
 
@@ -97,7 +112,10 @@ bool ring_write(struct ring *ring, const struct frame *frame, const char *descri
     }
     struct slot *slot = next_slot(ring);
     char *body = place.bytes ? ring->data + place.start : slot->body;
-    copy_bytes(body, data, frame->length);
+    if (frame->length >= SMALLEST_TIMED_COPY)
+        copy_the_faster_way(ring, body, data, frame->length);
+    else
+        copy_bytes(body, data, frame->length);
     copy_bytes(body + frame->length, description, frame->described);
     slot->frame = *frame;
     pass(ring, place);

@@ -17,6 +17,7 @@ struct ring {
     uint64_t slots_passed, bytes_passed; /* written or read so far, counting the bytes skipped at the end of the area */
     uint64_t position;                   /* bytes_passed, within the area */
     uint64_t slots_freed, bytes_freed;   /* for the writer: the reader's counts when it last looked */
+    uint64_t copy_costs[2], timed_copies; /* for the writer: through the cache, and past it */
 };
 
 enum ring_state { RING_EMPTY, RING_READY, RING_CORRUPT };
