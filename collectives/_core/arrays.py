@@ -21,11 +21,6 @@ def as_input(x: Any, name: str = "x") -> Array:
     return np.asarray(array, _native(array.dtype), order="C")
 
 
-def is_plain(x: Any) -> bool:
-    """A quick test for the usual array, which `as_input` would give back as it is."""
-    return type(x) is np.ndarray and x.dtype.isbuiltin == 1 and x.dtype.kind != "O" and x.flags.c_contiguous
-
-
 def as_output(out: Any) -> Array:
     """An array on the memory of `out`, which is fit to be written."""
     if type(out) is np.ndarray:

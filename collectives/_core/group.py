@@ -59,7 +59,7 @@ class Group:
         self.local_rank, self.local_size = neighbours.index(runtime.rank), len(neighbours)
 
         hosts = tuple(runtime.hosts[member] for member in members)
-        layout = Layout(self.rank, hosts, shared_memory=runtime.transport == "auto" and len(set(hosts)) == 1)
+        layout = Layout(self.rank, hosts, shared_memory=runtime.transport == "auto")
         self._planner = Planner(runtime.engine, layout, members, runtime.frame_bytes)
         self._collectives, self._messages = CollectiveCalls(membership, self._planner), MessageCalls(membership)
         self._run, self._send, self._recv, self._sendrecv = quickest_calls(

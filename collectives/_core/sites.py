@@ -2,8 +2,6 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from types import CodeType
 
@@ -22,14 +20,19 @@ def call_site() -> str:
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
-@contextmanager
-def attributed_to(site: str) -> Iterator[None]:
+class attributed_to:
     """Calls that this package makes within the block count as made at `site`."""
-    token = _attributed.set(site)
-    try:
-        yield
-    finally:
-        _attributed.reset(token)
+
+    __slots__ = ("_site", "_token")
+
+    def __init__(self, site: str) -> None:
+        self._site = site
+
+    def __enter__(self) -> None:
+        self._token = _attributed.set(self._site)
+
+    def __exit__(self, *exception: object) -> None:
+        _attributed.reset(self._token)
 
 
 def site_of(where: CodeType | str, instruction: int) -> str:

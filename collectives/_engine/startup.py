@@ -23,10 +23,10 @@ with suppress(ImportError):
     _native = import_module("._native", __package__)
 
 _NO_EXTENSION = "collectives was installed without its C extension, which needs Linux and a C compiler"
-_SOCKET_FRAME_BYTES = 256 * 1024
+_SOCKET_FRAME_BYTES = 512 * 1024
 _RING_FRAME_BYTES = 128 * 1024
 _SMALLEST_FRAME_BYTES = 4 * 1024
-_FRAMES_OF_ALL_PEERS = 2 * 1024 * 1024  # bounds the buffers that a rank keeps for its sockets
+_FRAMES_OF_ALL_PEERS = 8 * 1024 * 1024  # bounds the buffers that a rank keeps for its sockets
 _SHARED_BYTES = 15 * 1024 * 1024  # all that a rank maps, however many neighbours it has
 
 

@@ -8,16 +8,16 @@ from .steps import Layout, Schedule
 _FEW_RANKS = 8
 # The bytes that one rank takes in, up to which a single round beats moving less data in two.
 _DIRECT_IN_MEMORY = 16 * 1024
-_DIRECT_ON_SOCKETS = 64 * 1024
+_DIRECT_ON_SOCKETS = 32 * 1024
 # The bytes of one slice, below which N*N messages cost more than a root that does all the work.
-_SMALLEST_SLICE = 16 * 1024
+_SMALLEST_SLICE = 8 * 1024
 _LARGEST_TREE = 4 * 1024 * 1024
 _SMALLEST_CHAIN = 256 * 1024
 
 
 def all_reduce(layout: Layout, count: int, itemsize: int) -> Schedule:
     size, nbytes = layout.size, count * itemsize
-    if layout.shared_memory and size <= _FEW_RANKS:
+    if layout.shared_memory and size <= _FEW_RANKS and len(set(layout.hosts)) == 1:
         direct = nbytes * (size - 1) <= _DIRECT_IN_MEMORY
         return (reductions.all_reduce_direct if direct else reductions.all_reduce_sliced)(layout, count)
     if size == 1 or (size == 2 and nbytes <= _DIRECT_ON_SOCKETS):

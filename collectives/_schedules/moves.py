@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from .steps import INPUT, Copy, Layout, Recv, Round, Schedule, Send, Span, idle
 
-_FAN_OUT_ON_A_HOST = 8
 _NOTHING = Span(INPUT, 0, 0)
 
 
@@ -30,7 +29,7 @@ def broadcast(layout: Layout, root: int, source: Span, target: Span, fan_out: in
             by_host.setdefault(host, []).append(rank)
     neighbours = by_host[layout.hosts[layout.rank]]
     among_hosts = _place_in_tree([ranks[0] for ranks in by_host.values()], neighbours[0], fan_out)
-    parent, children, depth = _place_in_tree(neighbours, layout.rank, _FAN_OUT_ON_A_HOST)
+    parent, children, depth = _place_in_tree(neighbours, layout.rank, _fan_out_on_a_host(layout, len(neighbours)))
     if parent is None:
         parent, children = among_hosts.parent, among_hosts.children + children
 
@@ -58,6 +57,13 @@ def exchange(layout: Layout, sources: Sequence[Span], targets: Sequence[Span]) -
     outgoing: Round = [Send(peer, sources[peer]) for peer in others]
     outgoing.append(Copy(targets[layout.rank], sources[layout.rank]))
     return [outgoing, [Recv(peer, targets[peer]) for peer in reversed(others)]]
+
+
+def _fan_out_on_a_host(layout: Layout, ranks: int) -> int:
+    """Over a socket the sender does most of the work, so that is shared out: among a few ranks, as a chain."""
+    if layout.shared_memory:
+        return 8
+    return 1 if ranks <= 4 else 2
 
 
 class _Place(NamedTuple):

@@ -20,7 +20,7 @@ WHOLE = -1  # as a length: all of a buffer, whose size a receiver learns from th
 class Layout(NamedTuple):
     rank: int
     hosts: tuple[int, ...]  # the host of each rank
-    shared_memory: bool = False  # every pair talks through it
+    shared_memory: bool = False  # ranks on one host talk through it
 
     @property
     def size(self) -> int:

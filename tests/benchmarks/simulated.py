@@ -12,7 +12,7 @@ from collectives._schedules.steps import INPUT, OUTPUT, WHOLE, Layout, Send, Spa
 from tests.benchmarks import harness
 
 FLOAT32_SUM = Element("float32", "sum", 4, 4)
-FRAME_BYTES = 4096  # what the engine uses with so many peers
+FRAME_BYTES = 8192  # what the engine uses with so many peers
 SCHEDULES = {
     "barrier": lambda layout, nbytes: moves.barrier(layout),
     "broadcast": lambda layout, nbytes: moves.broadcast(layout, 0, Span(INPUT, 0, WHOLE), Span(OUTPUT, 0, WHOLE)),

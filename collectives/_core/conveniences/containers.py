@@ -2,11 +2,14 @@
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
+
+import numpy as np
 
 from ..._engine.interface import Array
 from .. import tensors
-from ..arrays import as_input, as_output, is_plain
+from ..arrays import as_input, as_output
 from ..descriptions import Dtype, Shape, show
 
 Keys = tuple[Any, ...] | None  # None for a list or a tuple
@@ -32,11 +35,14 @@ def repack(model: Any, keys: Keys, arrays: Iterable[Any]) -> Any:
 
 
 def as_inputs(keys: Keys, items: Sequence[Any]) -> list[Array]:
-    return [x if is_plain(x) else as_input(x, _name("xs", keys, index)) for index, x in enumerate(items)]
+    """Arrays of plain data in native byte order, in any layout."""
+    if _are_plain(items):
+        return list(items)
+    return [as_input(x, _name("xs", keys, index)) for index, x in enumerate(items)]
 
 
 def forms_of(arrays: Sequence[Array]) -> Forms:
-    return tuple([(array.dtype, array.shape) for array in arrays])
+    return tuple(map(attrgetter("dtype", "shape"), arrays))
 
 
 def like_each(items: Sequence[Any], arrays: list[Array]) -> list[Any]:
@@ -60,7 +66,8 @@ class Outs:
     def __init__(self, out: Any) -> None:
         self._given = out
         self._keys, items = unpack(out, "out")
-        self._arrays = list(map(as_output, items))
+        usual = _are_plain(items) and all(flags.writeable and flags.forc for flags in map(attrgetter("flags"), items))
+        self._arrays = list(items if usual else map(as_output, items))
 
     def misfit(self, keys: Keys, forms: Forms) -> str:
         """Why these results cannot go into it, or nothing if they can."""
@@ -87,6 +94,13 @@ class Outs:
             return self._arrays
         by_key = dict(zip(self._keys or (), self._arrays, strict=True))
         return [by_key[key] for key in keys or ()]
+
+
+def _are_plain(items: Sequence[Any]) -> bool:
+    """A test of all at once, since with hundreds of small arrays a Python call for each costs more than sending."""
+    if set(map(type, items)) != {np.ndarray}:
+        return False
+    return all(dtype.isbuiltin == 1 and dtype.kind != "O" for dtype in set(map(attrgetter("dtype"), items)))
 
 
 def _name(container: str, keys: Keys, index: int) -> str:

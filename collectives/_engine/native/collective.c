@@ -151,7 +151,8 @@ static bool run_recv(struct step *step)
         return false;
     bool past_cache = outgrows_cache(step->op->buffers[operand->buffer].size);
     if (!member->first)
-        return channel_take(channel, target, past_cache) || fail(step, channel->ended ? FAULT_LOST : NO_FAULT, operand->peer);
+        return channel_take(channel, target, past_cache) ||
+               fail(step, channel->ended ? FAULT_LOST : NO_FAULT, operand->peer);
     copy_bytes(target, member->first->body, frame->length);
     drop_set_aside(member);
     return true;

@@ -163,12 +163,14 @@ struct engine {
     atomic_uint contenders;
     pthread_cond_t turn, work;
     struct pollfd *polled;
-    int kick;           /* an eventfd that wakes the thread in poll() */
-    bool polling;       /* one thread at a time does; other sleepers wait for their `turn` */
-    uint64_t polled_at; /* `moves`, when it began */
-    unsigned drivers;   /* callers within engine_wait */
-    uint64_t visits;    /* how often callers have driven the engine */
-    int64_t next_look;  /* when even a rank that never waits looks at all its channels */
+    int kick;                               /* an eventfd that wakes the thread in poll() */
+    bool polling;                           /* one thread at a time does; other sleepers wait for their `turn` */
+    uint64_t polled_at;                     /* `moves`, when it began */
+    unsigned drivers;                       /* callers within engine_wait */
+    uint64_t visits;                        /* how often callers have driven the engine */
+    int64_t next_look;                      /* when even a rank that never waits looks at all its channels */
+    int64_t no_yield_until, no_yield_spell; /* see yield_warily */
+    bool moved_bulk;
     pthread_t thread;
     bool has_thread, thread_parked;
 };
@@ -186,6 +188,7 @@ static inline void renew_quota(struct engine *engine)
 static inline void count_move(struct engine *engine, size_t bytes)
 {
     engine->moves++;
+    engine->moved_bulk |= bytes > 16384;
     engine->quota -= (int64_t)bytes + 256;
 }
 

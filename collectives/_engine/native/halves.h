@@ -3,5 +3,5 @@
 
 #include "kernels.h"
 
-/* Sets `widen` and `narrow`, if `dtype` is one of the two. */
-bool halves_find(struct kernel *kernel, const char *dtype);
+/* Sets `widen`, `narrow` and `sum_halves`, if `dtype` is one of the two. */
+bool halves_find(struct kernel *kernel, const char *dtype, const char *op);

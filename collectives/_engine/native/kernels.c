@@ -113,7 +113,7 @@ static const struct division {
 bool kernel_find(struct kernel *kernel, const char *dtype, const char *op)
 {
     *kernel = (struct kernel){.logical = !strcmp(op, "land") || !strcmp(op, "lor")};
-    if (halves_find(kernel, dtype))
+    if (halves_find(kernel, dtype, op))
         dtype = "float32";
     else if (!strcmp(dtype, "bool"))
         dtype = "boolean";
@@ -156,7 +156,11 @@ void kernel_fold(const struct kernel *kernel, char *target, size_t target_width,
     bool single_pass = source_count <= 2 && !kernel->widen && !divides;
     size_t tile = single_pass ? count : TILE_BYTES / kernel->width;
 
-    for (size_t first = 0; first < count; first += tile) {
+    /* Only the first source can be a wider, unfinished fold. */
+    bool all_halves = kernel->sum_halves && narrows && sources[0].width == target_width;
+    size_t done = all_halves ? kernel->sum_halves(target, sources, source_count, count) : 0;
+
+    for (size_t first = done; first < count; first += tile) {
         size_t length = smaller(tile, count - first);
         /* Only the last step may write the target, since that may be one of the sources. */
         char *last = narrows ? running : target + first * target_width;

@@ -4,6 +4,12 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+struct source {
+    const char *data;
+    size_t width;
+};
+
+typedef size_t sum_fn(char *target, const struct source *sources, size_t source_count, size_t count);
 typedef void combine_fn(void *target, const void *a, const void *b, size_t count);
 typedef void convert_fn(void *target, const void *source, size_t count);
 typedef void divide_fn(void *values, size_t count, unsigned divisor);
@@ -11,14 +17,10 @@ typedef void divide_fn(void *values, size_t count, unsigned divisor);
 struct kernel {
     combine_fn *combine;
     convert_fn *widen, *narrow; /* for half floats, which fold in float32 */
+    sum_fn *sum_halves;         /* if set, sums most of them in one pass, and says how many */
     divide_fn *divide;          /* for a mean */
     bool logical;               /* even a single input must become 0 or 1 */
     size_t width;               /* of an element while it is folded */
-};
-
-struct source {
-    const char *data;
-    size_t width;
 };
 
 bool kernel_find(struct kernel *kernel, const char *dtype, const char *op);

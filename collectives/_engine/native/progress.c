@@ -14,6 +14,8 @@
 #define SWEEP_INTERVAL (200 * MICROSECOND)
 #define TIME_AWAKE (2 * MILLISECOND)
 #define LOOK_INTERVAL (20 * MILLISECOND)
+#define COSTLY_YIELD (1 * MILLISECOND)
+#define LONGEST_SPELL (100 * MILLISECOND)
 #define NAP (500 * MICROSECOND)
 enum { NAPS_BEFORE_PARKING = 20 };
 
@@ -202,6 +204,21 @@ static void relax(void)
 #endif
 }
 
+/* A yield is the cheapest way to let another rank run. But a process that computes keeps the core for its whole time
+ * slice, and only a sleeper gets it back early. So after costly yields we sleep instead, for ever longer spells. */
+static void yield_warily(struct engine *engine, int64_t start)
+{
+    yield_core_and_lock(engine);
+    int64_t end = now();
+    if (end - start < COSTLY_YIELD)
+        return;
+    /* While large frames move, the process that kept the core is most likely a rank that copies them. */
+    bool again = !engine->moved_bulk && start - engine->no_yield_until < 10 * COSTLY_YIELD;
+    engine->moved_bulk = false;
+    engine->no_yield_spell = again ? smaller(4 * engine->no_yield_spell + COSTLY_YIELD, LONGEST_SPELL) : 0;
+    engine->no_yield_until = end + engine->no_yield_spell;
+}
+
 static bool any_done(struct op *const *ops, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -228,16 +245,17 @@ static void drive(struct engine *engine, struct op *const *ops, size_t count, in
             look_around(engine, true);
             return;
         }
+        bool may_yield = time >= engine->no_yield_until;
         if (moves != engine->moves) {
             idle_since = time;
-        } else if (time - idle_since >= TIME_AWAKE) {
+        } else if (time - idle_since >= (may_yield ? TIME_AWAKE : SPIN_TIME)) {
             if (!doze(engine, deadline) || any_done(ops, count))
                 return;
         } else if (time >= next_sweep) {
             look_around(engine, false);
             next_sweep = moves != engine->moves ? time : time + SWEEP_INTERVAL;
-        } else if (engine->crowded || time - idle_since >= SPIN_TIME) {
-            yield_core_and_lock(engine);
+        } else if (may_yield && (engine->crowded || time - idle_since >= SPIN_TIME)) {
+            yield_warily(engine, time);
         } else {
             relax();
         }

@@ -90,7 +90,8 @@ static bool has_room(const struct ring *ring, struct place place)
 static void copy_the_faster_way(struct ring *ring, char *body, const char *data, size_t bytes)
 {
     bool is_trial = ++ring->timed_copies % COPIES_BETWEEN_TRIALS == 0;
-    bool past_cache = (ring->copy_costs[true] < ring->copy_costs[false]) != is_trial;
+    /* The reader then has to fetch from memory, so going past the cache must win clearly. */
+    bool past_cache = (3 * ring->copy_costs[true] < 2 * ring->copy_costs[false]) != is_trial;
     int64_t start = now();
     copy_bulk(body, data, bytes, past_cache);
     uint64_t cost = (now() - start) * SMALLEST_TIMED_COPY / bytes + 1, *estimate = &ring->copy_costs[past_cache];

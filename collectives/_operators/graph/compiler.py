@@ -48,6 +48,8 @@ class Program:
         return list(map(_version, self._watched)) != self._versions
 
     def serves(self, inputs: list[Tensor]) -> bool:
+        if not self._pinned:
+            return True
         return all(np.array_equal(_present_value(node, inputs), value) for node, value in self._pinned.items())
 
     def run(self, inputs: list[Tensor]) -> Any:
@@ -137,7 +139,8 @@ class Cache:
     def find(self, key: Hashable, function: Callable[..., Any], arguments: Any) -> tuple[Program, list[Tensor]]:
         """The program for this call, and its input tensors. `key` tells the functions of one cache apart."""
         inputs: list[Tensor] = []
-        signature = key, _signature(arguments, inputs)
+        args, kwargs = arguments
+        signature = key, *[_signature(value, inputs) for value in args], _signature(kwargs, inputs) if kwargs else None
         with self._lock:
             variants = self._programs.setdefault(signature, [])
             self._programs.move_to_end(signature)
