@@ -28,7 +28,7 @@ soak: .venv/installed
 bench: .venv/heavy
 	$(BIN)/python -m tests.benchmarks.mpi
 	$(BIN)/python -m tests.benchmarks.costs
-	$(BIN)/python -m tests.benchmarks.many
+	$(BIN)/collectives run -n 2 --transport tcp tests/benchmarks/many.py
 	$(BIN)/python -m tests.benchmarks.graphs
 	$(BIN)/python -m tests.benchmarks.gloo
 	$(BIN)/python -m tests.benchmarks.shaped_link

@@ -3,8 +3,6 @@
 import sys
 from typing import Any
 
-import numpy as np
-
 from .._engine.interface import Array
 
 _IN_ML_DTYPES = ("bfloat16", "float8_")  # torch and ml_dtypes give these the same names
@@ -34,7 +32,7 @@ def to_array(tensor: Any, name: str) -> Array:
         if foreign:
             tensor = tensor.view(getattr(torch, f"int{8 * tensor.itemsize}"))
         if type(tensor) is torch.Tensor:
-            # numpy() forbids for ever to resize the storage that it is called on, so it gets one that borrows the memory.
+            # numpy() makes the storage unresizable for ever, so it is called on one that borrows the memory.
             tensor = torch.from_dlpack(torch.to_dlpack(tensor))
         array: Array = tensor.numpy()
     except (TypeError, RuntimeError, BufferError) as error:

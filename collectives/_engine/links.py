@@ -55,7 +55,7 @@ class Links:
             return
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if connection.getsockname()[0] == connection.getpeername()[0]:
-            # Within a host nothing is congested, and pacing, as BBR does it, only costs time. Reno is always there.
+            # Within a host nothing is congested, and the pacing of BBR slows large transfers. Reno is always there.
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
         if not is_loopback(connection.getsockname()[0]):
             # The peer's kernel answers these probes, so a rank that is only busy is never dropped.

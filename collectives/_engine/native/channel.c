@@ -13,6 +13,8 @@
 
 /* A read for a header takes in up to this much. The rest of a large frame goes straight to where it is wanted. */
 enum { READ_AHEAD = 16384 };
+/* Joining a frame this small costs less than the kernel takes to gather its pieces. */
+enum { LARGEST_JOINED = 4608 };
 
 struct backlog {
     struct backlog *next;
@@ -94,10 +96,27 @@ static bool write_to_ring(struct channel *channel, const struct frame *frame, co
     return !channel->wants_room;
 }
 
-static size_t write_to_socket(struct channel *channel, struct iovec *pieces, size_t count)
+/* Copies the pieces to `target`, without their first `skipped` bytes, and gives the number of bytes. */
+static size_t join(char *target, const struct iovec *pieces, size_t count, size_t skipped)
 {
+    size_t size = 0;
+    for (const struct iovec *piece = pieces; piece < pieces + count; piece++) {
+        size_t gone = smaller(skipped, piece->iov_len);
+        if (gone < piece->iov_len)
+            copy_bytes(target + size, (char *)piece->iov_base + gone, piece->iov_len - gone);
+        size += piece->iov_len - gone;
+        skipped -= gone;
+    }
+    return size;
+}
+
+static size_t write_to_socket(struct channel *channel, struct iovec *pieces, size_t count, size_t size)
+{
+    char joined[LARGEST_JOINED];
     struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
-    ssize_t written = sendmsg(channel->socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+    int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
+    ssize_t written = size <= sizeof joined ? send(channel->socket, joined, join(joined, pieces, count, 0), flags)
+                                            : sendmsg(channel->socket, &message, flags);
     if (written < 0 && errno != EAGAIN && errno != EINTR)
         stop_writing(channel);
     return written < 0 ? 0 : (size_t)written;
@@ -114,13 +133,7 @@ static void add_to_backlog(struct channel *channel, const struct iovec *pieces, 
         return;
     }
     *entry = (struct backlog){0};
-    for (const struct iovec *piece = pieces; piece < pieces + count; piece++) {
-        size_t gone = smaller(skipped, piece->iov_len);
-        if (gone < piece->iov_len)
-            copy_bytes(entry->bytes + entry->size, (char *)piece->iov_base + gone, piece->iov_len - gone);
-        entry->size += piece->iov_len - gone;
-        skipped -= gone;
-    }
+    entry->size = join(entry->bytes, pieces, count, skipped);
     *(channel->backlog ? &channel->backlog_end->next : &channel->backlog) = entry;
     channel->backlog_end = entry;
 }
@@ -137,7 +150,7 @@ bool channel_send(struct channel *channel, const struct frame *frame, const char
     }
     struct iovec pieces[] = {
         {(void *)frame, sizeof *frame}, {(void *)description, frame->described}, {(void *)data, frame->length}};
-    size_t size = sizeof *frame + frame->described + frame->length, written = write_to_socket(channel, pieces, 3);
+    size_t size = sizeof *frame + frame->described + frame->length, written = write_to_socket(channel, pieces, 3, size);
     if (channel->unwritable)
         return false;
     if (written < size) {
@@ -167,7 +180,7 @@ bool channel_flush(struct channel *channel)
                 return false;
         } else {
             struct iovec rest = {entry->bytes + entry->written, entry->size - entry->written};
-            size_t written = write_to_socket(channel, &rest, 1);
+            size_t written = write_to_socket(channel, &rest, 1, rest.iov_len);
             if (channel->unwritable)
                 return true;
             if ((entry->written += written) < entry->size)
