@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from .._core.sites import attributed_to
 from .calls import CALLS
 
 Array = NDArray[Any]
@@ -98,8 +99,9 @@ def time_batch(library: Library, once: Callable[[], object], calls: int) -> floa
     """Seconds for each call, on the slowest rank. The last barrier makes a rank that only sends wait for its data."""
     library.barrier()
     start = perf_counter()
-    for _ in range(calls):
-        once()
+    with attributed_to("the timed loop"):  # or each call would search the stack for a line outside this package
+        for _ in range(calls):
+            once()
     library.barrier()
     return library.largest((perf_counter() - start) / calls)
 

@@ -86,11 +86,12 @@ class Work(torch.distributed.Work):  # type: ignore[misc]
             # `set_exception` only stores a value, which C++ would take for a result. An error in `then` is a real one.
             self._future = promise.then(torch.futures.Future.value)
             self._promises.append(promise)
+            asker = _asker_in_backward()
             if self.is_completed():
                 self._keep_promise()
-            else:
+            elif not _is_ddp_between_layers(asker):
                 (self._backlog or Backlog(self)).watch(self)
-            if _asked_by_torch_in_backward():
+            if asker.startswith("torch."):
                 # DDP would wait for the future in C++, where Ctrl-C does not reach, no deadlock can be proved, and an
                 # error loses its type. It does so when the backward pass ends, so we wait there first.
                 torch.autograd.Variable._execution_engine.queue_callback(self.wait)
@@ -184,10 +185,19 @@ def _in_our_thread() -> bool:
     return threading.current_thread().name.startswith("collectives-")
 
 
-def _asked_by_torch_in_backward() -> bool:
-    caller = sys._getframe(1).f_back
-    in_backward = torch._C._current_graph_task_id() != -1
-    return in_backward and caller is not None and caller.f_globals.get("__name__", "").startswith("torch.")
+def _asker_in_backward() -> str:
+    """The module that called our caller, if a backward pass is under way."""
+    asker = sys._getframe(1).f_back
+    return asker.f_globals.get("__name__", "") if asker and torch._C._current_graph_task_id() != -1 else ""
+
+
+def _is_ddp_between_layers(asker: str) -> bool:
+    """Such a future needs no thread: the engine moves the data, and DDP looks only after our own wait for it.
+
+    DDP's reducer is C++, so the nearest Python frame is the one that began the pass. With a static graph it also asks
+    once the pass has ended, and then waits at once.
+    """
+    return asker == "torch.autograd.graph" and torch._C._current_autograd_node() is not None
 
 
 def _stop_at_exit() -> None:
