@@ -70,8 +70,8 @@ def show_description(description: bytes) -> str:
 def _spell(dtype: Dtype) -> Any:
     if dtype.subdtype:
         return [_spell(dtype.subdtype[0]), dtype.subdtype[1]]
-    if dtype.names is not None:
-        fields: list[Any] = [(dtype.fields or {})[name] for name in dtype.names]
+    if dtype.names is not None and dtype.fields is not None:
+        fields: list[Any] = [dtype.fields[name] for name in dtype.names]
         return {
             "names": dtype.names,
             "formats": [_spell(field[0]) for field in fields],
@@ -87,7 +87,8 @@ def _read(spelling: Any) -> Any:
     if isinstance(spelling, list):
         return np.dtype((_read(spelling[0]), tuple(spelling[1])))
     if isinstance(spelling, dict):
-        return np.dtype({**spelling, "formats": [_read(field) for field in spelling["formats"]]})
+        record: Any = {**spelling, "formats": [_read(field) for field in spelling["formats"]]}
+        return np.dtype(record)
     if _PLAIN.fullmatch(spelling):
         return np.dtype(spelling)
     try:

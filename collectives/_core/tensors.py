@@ -43,8 +43,8 @@ def to_array(tensor: Any, name: str) -> Array:
         import ml_dtypes
     except ImportError:
         raise TypeError(f"{name} is a {kind} tensor, which needs the package ml_dtypes") from None
-    array = array.view(getattr(ml_dtypes, kind))
-    return array
+    foreign_array: Array = array.view(getattr(ml_dtypes, kind))
+    return foreign_array
 
 
 def from_array(array: Array) -> Any:

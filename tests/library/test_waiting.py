@@ -148,3 +148,15 @@ def test_two_seconds_of_waiting_take_under_a_tenth_of_a_second(group):
     before = time.process_time()
     group.recv() if group.rank == 1 else group.probe()
     assert time.process_time() - before < 0.1
+
+
+@pytest.mark.parametrize("sleeper", [0, 1], ids=["sender", "receiver"])
+def test_a_sleeper_is_woken_by_its_peer(group, sleeper):
+    """A call looks again every 50 ms, which would hide a missed wake-up. Here the engine may sleep for an hour."""
+    if group.rank == 2:
+        return
+    if group.rank != sleeper:
+        time.sleep(0.2)
+    request = group.isend(large(0), 1) if group.rank == 0 else group.irecv(0)
+    assert group._membership.runtime.engine.wait([request._operation], 3600, True)
+    assert group.rank == 0 or is_large(request.wait(), 0)
