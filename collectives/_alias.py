@@ -7,7 +7,6 @@ import os
 import runpy
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
@@ -54,9 +53,12 @@ class Alias:
         lazy = fields.get("__getattr__")
 
         def attribute(name: str) -> Any:
-            with suppress(AttributeError):
+            try:
                 if lazy:
                     return lazy(name)
+            except AttributeError:
+                if name == "bfloat16":  # we have it, and the error names the package that it needs
+                    raise
             raise AttributeError(self._lacking(f"{alias}.{name}"))
 
         fields["__getattr__"] = attribute

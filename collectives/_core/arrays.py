@@ -70,7 +70,7 @@ class Out:
     def __init__(self, out: Any) -> None:
         array = as_output(out)
         self._given, self._array = out, array
-        direct = array.flags.c_contiguous and array.dtype == _native(array.dtype)
+        direct = array.flags.c_contiguous and array.dtype == _native(array.dtype) and not _skips_fields(array)
         self.buffer = array if direct else np.empty(array.shape, _native(array.dtype))
 
     def require(self, dtype: Dtype, shape: Shape) -> None:
@@ -106,6 +106,16 @@ def _convert(x: Any, name: str) -> Array:
         raise ValueError(f"{name} is not an array: {error}") from None
     except (BufferError, RuntimeError) as error:
         raise TypeError(f"{name} cannot be read as an array: {error}") from error
+
+
+def _skips_fields(array: Array) -> bool:
+    """In a view such as `records[["a", "c"]]`, what looks like padding is the other fields' data."""
+    dtype = array.dtype
+    return (
+        bool(dtype.names)
+        and array.base is not None
+        and sum(dtype[name].itemsize for name in dtype.names or ()) < dtype.itemsize
+    )
 
 
 def _is_masked(x: Any) -> bool:

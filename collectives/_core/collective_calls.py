@@ -24,7 +24,7 @@ class CollectiveCalls:
 
     def run(self, name: str, x: Any, op: Any, root: Any, out: Any, async_op: bool) -> Any:
         request = self.start(name, x, op, root, out)
-        return request._in_background() if async_op else request._in_foreground()
+        return request._give(async_op)
 
     def prepare(self, name: str, source: Array | None, op: Any, root: int, label: Label | None = None) -> Call:
         """The call for an input that is already in the engines' form."""
@@ -43,7 +43,7 @@ class CollectiveCalls:
 
     def run_on_blocks(self, name: str, pattern: str, x: Any, root: Any, async_op: bool = False) -> Any:
         request = self.start_on_blocks(name, pattern, x, root)
-        return request._in_background() if async_op else request._in_foreground()
+        return request._give(async_op)
 
     def start_on_blocks(self, name: str, pattern: str, x: Any, root: Any, label: Label | None = None) -> Request:
         """Move objects, or arrays of any shapes and dtypes, as the collective `pattern` moves its blocks."""

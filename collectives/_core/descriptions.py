@@ -40,9 +40,15 @@ def describe(dtype: Dtype, shape: Shape) -> bytes:
     return _HEAD.pack(ARRAY, len(shape), len(text)) + struct.pack(f"<{len(shape)}Q", *shape) + text
 
 
-@lru_cache(maxsize=512)
 def parse(description: bytes) -> tuple[Dtype, Shape, int]:
     """The dtype, the shape, and the number of bytes. Raises ValueError for what `describe` cannot have written."""
+    form = _parse(description)
+    # A record's fields can be renamed in place, so results must not share its dtype.
+    return form if form[0].names is None else _parse.__wrapped__(description)
+
+
+@lru_cache(maxsize=512)
+def _parse(description: bytes) -> tuple[Dtype, Shape, int]:
     try:
         letter, axes, length = _HEAD.unpack_from(description)
         shape = struct.unpack_from(f"<{axes}Q", description, _HEAD.size)

@@ -102,6 +102,7 @@ class Membership:
 
     def fail(self, error: JobError) -> None:
         self._error = self._error or error
+        self.runtime.has_had_trouble = True
         self.port.give_up()
 
     def ledger(self) -> Ledger:
@@ -115,7 +116,7 @@ class Membership:
     def finish_requests(self) -> None:
         """Withdraw unmatched receives, and wait for the other requests, since peers count on them."""
         for request in self._unfinished():
-            request.cancel()
+            request._operation.cancel()
         for request in self._unfinished():
             self.runtime.waiter.wait([request], None)
         self._background = {}
@@ -129,11 +130,20 @@ class Membership:
             self.port.give_up()
 
     def close(self) -> None:
+        requests = list(self._background)
         self.finish_requests()
-        ledger = self.ledger()
-        self.closed = True
-        self.port.close()
-        self.runtime.forget(ledger)
+        try:
+            for request in requests:
+                if not request._operation.failure:
+                    request.done()  # fills a strided `out`
+            # A collective that nobody waited for may have failed. Unless the program knows of trouble, say so.
+            if (failure := self.port.failure) and failure[0] in _CAUSES and not self.runtime.has_had_trouble:
+                raise self._explain(*failure, "close()", call_site())
+        finally:
+            ledger = self.ledger()
+            self.closed = True
+            self.port.close()
+            self.runtime.forget(ledger)
 
     def _unfinished(self) -> list[Request]:
         return [request for request in list(self._background) if not request._operation.done]

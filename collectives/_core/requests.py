@@ -75,6 +75,9 @@ class Request:
         """Fail the group, as the engine would have if it had known `out`."""
         return self._membership.misfit(self, detail)
 
+    def _give(self, async_op: bool) -> Any:
+        return self._in_background() if async_op else self._in_foreground()
+
     def _in_background(self) -> "Request":
         self._membership.adopt(self)
         return self

@@ -25,7 +25,7 @@ class Runtime:
     def __init__(self, job: Job | None, timeout: float | None) -> None:
         """Meet the other ranks of `job`. Without one, this process is a world of its own."""
         self.timeout = timeout
-        self.forked = self._stopped = False
+        self.forked = self.has_had_trouble = self._stopped = False
         self.waiter = Waiter(self)
         self.client: Client | None = None
         self._open: dict[int, Membership] = {}
@@ -70,6 +70,7 @@ class Runtime:
             self.engine.lose(rank)
 
     def explain(self, failure: Failure) -> JobError:
+        self.has_had_trouble = True
         if self.client:
             return self.client.explain(failure)
         # With no peers, only a time limit or an interruption ends a call.

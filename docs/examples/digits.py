@@ -3,6 +3,7 @@
     collectives run -n 4 docs/examples/digits.py
 
 Each rank finds the gradient on its share of a batch. One all_reduce averages them, so all take the same step.
+It needs scikit-learn, which is the extra `demo`.
 The data is the UCI set "Optical Recognition of Handwritten Digits", by E. Alpaydin and C. Kaynak.
 """
 

@@ -58,6 +58,9 @@ class Hosts:
                 self.ip("switch", f"link add {host} up master br0 type veth peer name eth0 netns {self._prefix}{host}")
                 self.ip(host, f"address add {address}/24 dev eth0")
                 self.ip(host, "link set eth0 up")
+            for host in ADDRESSES:
+                self._await_carrier(host, "eth0")
+                self._await_carrier("switch", host)
             self._undo = undo.pop_all()
         return self
 
@@ -96,6 +99,7 @@ class Hosts:
         self.ip(host, f"link add {name} up type veth peer name {name}-end")
         self.ip(host, f"link set {name}-end up")
         self.ip(host, f"address add {address} dev {name}")
+        self._await_carrier(host, name)
 
     def add_link(self, name, addresses):
         """A second network, straight from h1 to h2."""
@@ -103,6 +107,12 @@ class Hosts:
         for host, address in addresses.items():
             self.ip(host, f"address add {address} dev {name}")
             self.ip(host, f"link set {name} up")
+        for host in addresses:
+            self._await_carrier(host, name)
+
+    def _await_carrier(self, host, name):
+        """The kernel marks a new link as running up to a second after it is set up."""
+        eventually(lambda: json.loads(self.ip(host, f"-json link show {name}"))[0]["operstate"] == "UP")
 
     def sent_bytes(self, host, interface="eth0"):
         return json.loads(self.ip(host, f"-json -stats link show {interface}"))[0]["stats64"]["tx"]["bytes"]

@@ -165,3 +165,16 @@ def test_blocks_of_any_shapes_and_dtypes(group):
 def test_large_blocks(group):
     got = group.all_to_all_v([large(3 * group.rank + peer) for peer in range(3)])
     assert all(is_large(block, 3 * peer + group.rank) for peer, block in enumerate(got))
+
+
+def test_a_view_of_some_fields_as_out_leaves_the_others_alone(group):
+    records = np.full(4, group.rank, "i4,i4,i4")
+    view = records[["f0", "f2"]]
+    group.broadcast(view, out=view)
+    assert records.tolist() == [(0, group.rank, 0)] * 4
+
+
+def test_renaming_the_fields_of_one_result_changes_no_other(group):
+    place = np.array([(1.0, 2.0)], [("lat", "f8"), ("lon", "f8")])
+    group.all_gather_v(place)[0].dtype.names = ("lon", "lat")
+    assert group.all_gather_v(place)[0]["lat"] == 1

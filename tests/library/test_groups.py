@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import collectives
+from tests.jobs import launch
 from tests.library.helpers import is_large, large, neighbours
 
 UNPICKLED = []
@@ -148,3 +149,25 @@ def test_only_the_object_calls_unpickle(group):
     UNPICKLED.clear()
     group.recv_object(left)
     assert UNPICKLED.pop()
+
+
+def test_a_receive_that_close_withdrew_does_not_pass_for_a_success(group):
+    with group.split(0) as twin:
+        request = twin.irecv(group.rank)
+    with pytest.raises(ValueError, match="closed before"):
+        request.wait()
+
+
+def test_close_raises_the_error_of_a_collective_that_nobody_waited_for(program, transport):
+    source = """
+        import numpy as np, collectives
+        world = collectives.init()
+        x = np.ones(4)
+        if world.rank == 0:
+            with world.subgroup([0, 1]) as pair:
+                pair.all_reduce(x, out=x, async_op=True)
+            print("unreduced:", x)
+    """
+    job = launch("-n", 2, "--transport", transport, program(source))
+    assert (job.returncode, job.stdout) == (1, "")
+    assert "PeerLostError: rank 1 exited" in job.stderr
