@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := pyproject.toml $(wildcard collectives/_engine/native/*)
 
+# Without cached bytecode, every one of the thousands of processes that the tests start would compile its modules.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-cluster lint soak bench clean
 
 demo: .venv/installed
@@ -11,9 +14,14 @@ demo: .venv/installed
 test: .venv/installed
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
-# Needs root, and the Debian packages that .ci/run installs.
+# Needs root, and the Debian packages that .ci/run installs. Tests with a deadline must not run beside those that
+# take the whole machine, so it goes in three parts.
+PROMPT := tests/cluster tests/control tests/everyday
+GREEDY := tests/library/test_whole_jobs.py
 test-cluster: .venv/heavy
-	$(BIN)/pytest -q -n 2 --dist worksteal -m cluster
+	$(BIN)/pytest -q -m cluster -n 2 --dist worksteal $(PROMPT)
+	$(BIN)/pytest -q -m cluster $(GREEDY)
+	$(BIN)/pytest -q -m cluster -n 2 --dist worksteal $(addprefix --ignore=,$(PROMPT) $(GREEDY))
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -127,10 +127,14 @@ def _start_portable(
     addresses = [join_address(card["address"], card["port"]) for card in cards]
     engine = Engine(job.rank, job.size, Wire(job.rank, listener, [f"tcp://{at}" for at in addresses], job.secret))
     deadline = time.monotonic() + job.host_timeout
-    while missing := (unmade := engine.await_hellos(0.05)).keys() - client.lost():
-        if time.monotonic() > deadline:
-            engine.stop()
-            caller, called = unmade[min(missing)]
-            text = f"Rank {caller} cannot reach rank {called} at {addresses[called]}"
-            raise lost_while_starting(job, client, min(missing), f"{text}: no answer within {job.host_timeout:g} s.")
+    try:
+        while missing := (unmade := engine.await_hellos(0.05)).keys() - client.lost():
+            socket.socket().close()  # raises if descriptors have run out, which ZeroMQ would keep to itself
+            if time.monotonic() > deadline:
+                caller, called = unmade[min(missing)]
+                text = f"Rank {caller} cannot reach rank {called} at {addresses[called]}: no answer within"
+                raise lost_while_starting(job, client, min(missing), f"{text} {job.host_timeout:g} s.")
+    except BaseException:
+        engine.stop()
+        raise
     return engine, FRAME_BYTES

@@ -44,7 +44,7 @@ VECTORISED static void copy_by_vectors(char *target, const char *source, size_t 
 }
 #else
 #define has_vectors() false
-#define copy_by_vectors(target, source, bytes, past_cache) memcpy(target, source, bytes)
+#define copy_by_vectors(target, source, bytes, past_cache) ((void)past_cache, memcpy(target, source, bytes))
 #endif
 
 void inspect_host(void)
