@@ -44,6 +44,7 @@ class Attempt:
         self._order, self._show, self._on_change = order, show, on_change
         self._codes: dict[int, int] = {}
         self._unexplained: list[int] = []  # failed ranks, until the coordinator knows whom to blame
+        self._raised: set[int] = set()  # ranks that have told the coordinator of an uncaught exception
         self._stopped: set[int] = set()  # ranks that we ended, because of a failure
         self._lost: dict[int, str] = {}  # what became of each rank that did not succeed
         self._reports: list[str] = []  # errors that ranks died of in silence, so as to have them printed once
@@ -123,6 +124,9 @@ class Attempt:
 
     def _serve(self) -> None:
         self._server.serve()
+        if raised := {member.rank for member in self._server.coordinator.roster if member.crash} - self._raised:
+            self._raised |= raised
+            self._show("dying", ranks=sorted(raised))
         for rank in list(self._unexplained):
             if blame := self._server.blame(rank):
                 self._unexplained.remove(rank)

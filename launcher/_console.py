@@ -23,17 +23,18 @@ class Console:
         self._queue: SimpleQueue[tuple[int, bytes]] = SimpleQueue()
         shared = os.path.samestat(os.fstat(STDOUT), os.fstat(STDERR))
         self._screens = {STDOUT: STDOUT, STDERR: STDOUT if shared else STDERR}
-        self._unfinished: dict[int, tuple[object, int]] = {}  # who left a screen's last line open, on which stream
+        self._unfinished: dict[int, object] = {}  # who left a screen's last line open
         threading.Thread(target=self._write_forever, name="collectives-console", daemon=True).start()
 
     def write(self, stream: int, text: bytes, writer: object = None, tag: bytes = b"") -> None:
         """Two writers never share a line. `tag` goes before each line."""
         if not text:
             return
-        unfinished = self._unfinished.pop(self._screens[stream], None)
-        continues = unfinished is not None and unfinished[0] == writer
+        screen = self._screens[stream]
+        unfinished = screen in self._unfinished
+        continues = unfinished and self._unfinished.pop(screen) == writer
         if not text.endswith(b"\n"):
-            self._unfinished[self._screens[stream]] = writer, stream
+            self._unfinished[screen] = writer
         if tag:
             text = (b"" if continues else tag) + text[:-1].replace(b"\n", b"\n" + tag) + text[-1:]
         if unfinished and not continues:

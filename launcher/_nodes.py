@@ -166,7 +166,7 @@ class Follower:
                 if self._running:  # for a restart
                     self._running = False
                     self._await_start()
-            case "lost" | "conclude" | "finish":
+            case "dying" | "lost" | "conclude" | "finish":
                 self._station.show(kind, fields)
                 if kind == "finish":
                     head.close()

@@ -75,7 +75,7 @@ class Station:
         self.links.append(agent)
 
     def show(self, kind: str, fields: Fields) -> None:
-        """Carry out one of the head's orders on what the user sees: lost, conclude or finish."""
+        """Carry out one of the head's orders on what the user sees: dying, lost, conclude or finish."""
         if kind == "finish":
             self.finish(**fields)
         elif not self.finished:

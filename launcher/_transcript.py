@@ -1,6 +1,7 @@
 """What becomes of the ranks' output: tags, log files, and an order that leaves a failure's cause for last."""
 
 import os
+import re
 from collections import defaultdict
 
 from collectives._control.wording import name_ranks
@@ -9,8 +10,10 @@ from ._console import STDERR, Console
 from ._errors import LaunchError
 from ._loop import Loop, Timer
 
-_TRACEBACK = b"Traceback (most recent call last):\n"
-_HOLD_SECONDS = 1.0  # a rank that lives this long after a traceback has handled the exception
+# How an error begins: a traceback, a script's SyntaxError, which has no such heading, or a message of our own.
+_ERROR = rb'Traceback \(most recent call last\):\n|^  File ".*", line \d+\n|^collectives: '
+_HOLD_SECONDS = 1.0  # a rank that lives this long after a traceback has handled the exception,
+_EXIT_SECONDS = 5.0  # unless it has said that it is dying: large libraries take long to shut down
 _MOST_HELD = 1 << 20
 _LONGEST_QUOTE = 500
 
@@ -41,7 +44,7 @@ class Logs:
 
 
 class Transcript:
-    """Shows output at once, except from a traceback on: that waits until it is known whose error comes last."""
+    """Shows output at once, except from an error on: that waits until it is known whose error comes last."""
 
     def __init__(self, loop: Loop, console: Console, tagged: bool, log_folder: str | None) -> None:
         self.logs = None if log_folder is None else Logs(console, log_folder)
@@ -49,26 +52,32 @@ class Transcript:
         self._held: dict[int, bytearray] = {}
         self._timers: defaultdict[int, Timer] = defaultdict(Timer)
         self._last_shown: dict[int, bytes] = {}  # each rank's latest piece of stderr
+        self._dying: set[int] = set()
 
     def started(self, ranks: list[int]) -> None:
         self._last_shown.clear()
+        self._dying.clear()
         for rank in ranks if self.logs else ():
             self.write(rank, STDERR, b"")  # a silent rank has a log too
 
     def write(self, rank: int, stream: int, data: bytes) -> None:
         if self.logs:
             self.logs.write(rank, data)
-        if stream == STDERR and rank not in self._held and (found := data.find(_TRACEBACK)) >= 0:
-            start = data.rfind(b"\n", 0, found) + 1
+        if stream == STDERR and rank not in self._held and (found := re.search(_ERROR, data, re.MULTILINE)):
+            start = data.rfind(b"\n", 0, found.start()) + 1
             self._show(rank, stream, data[:start])
             self._held[rank], data = bytearray(), data[start:]
-            self._timers[rank] = self._loop.after(_HOLD_SECONDS, lambda: self._release(rank))
+            self._timers[rank] = self._loop.after(_HOLD_SECONDS, lambda: self._outlived_error(rank))
         if stream == STDERR and rank in self._held:
             self._held[rank] += data
             if len(self._held[rank]) > _MOST_HELD:
                 self._release(rank)
         else:
             self._show(rank, stream, data)
+
+    def dying(self, ranks: list[int]) -> None:
+        """These ranks are exiting with an uncaught exception."""
+        self._dying.update(ranks)
 
     def exited(self, rank: int, code: int) -> None:
         self._timers[rank].cancel()
@@ -99,13 +108,16 @@ class Transcript:
         if cause is not None and not crashed:
             self._show_error(cause)
 
+    def _outlived_error(self, rank: int) -> None:
+        if rank in self._dying:
+            self._timers[rank] = self._loop.after(_EXIT_SECONDS, lambda: self._release(rank))
+        else:
+            self._release(rank)
+
     def _show_error(self, rank: int) -> None:
-        shown = self._last_shown.get(rank, b"").rstrip()
         if rank in self._held:
             self._release(rank)
-        elif _TRACEBACK in shown:
-            self._show(rank, STDERR, shown + b"\n")
-        elif shown:
+        elif shown := self._last_shown.get(rank, b"").rstrip():
             line = shown.splitlines()[-1][-_LONGEST_QUOTE:].decode(errors="replace")
             self._console.say(f"The last line that rank {rank} wrote to stderr: {line}")
 

@@ -48,7 +48,7 @@ def test_a_file_that_cannot_be_written_is_refused_before_measuring(tmp_path):
     done = bench("--json", tmp_path / "missing/b.json")
     assert (done.returncode, done.stdout) == (2, "")
     assert "--json: cannot write" in done.stderr.splitlines()[-1]
-    assert "Traceback" not in done.stderr
+    assert done.stderr.count("cannot write") == 1 and "Traceback" not in done.stderr
 
 
 @pytest.mark.parametrize(

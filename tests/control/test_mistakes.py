@@ -49,8 +49,8 @@ def test_a_mistake_ends_the_job_with_one_report(name, transport, length):
     assert job.returncode == status, job.stderr
     for pattern in patterns:
         assert re.search(pattern, job.stderr), job.stderr
-    # The launcher repeats the traceback of a rank that is slow to exit, so that it comes last. Others print none.
-    assert job.stderr.count("Traceback") == job.stderr.count("ZeroDivisionError"), job.stderr
+    assert len(re.findall(r"^\S*Error: ", job.stderr, re.MULTILINE)) <= 1, job.stderr
+    assert job.stderr.count("Traceback") == (name == "exception"), job.stderr
     assert len(re.findall("(Mismatch|Deadlock|PeerLost)Error", job.stderr)) <= (name != "exception"), job.stderr
 
 

@@ -1,4 +1,5 @@
 import signal
+import subprocess
 import time
 
 import psutil
@@ -43,10 +44,31 @@ def test_the_causes_traceback_comes_last_and_once():
     assert job.stderr.count("ValueError: the cause") == 1
 
 
-def test_a_traceback_that_all_share_is_printed_once():
-    job = launch("-n", 4, *joined("world.barrier(); import no_such_module"))
+def test_a_traceback_that_all_share_is_printed_once_though_they_are_slow_to_exit():
+    source = """
+        import atexit, collectives
+        atexit.register(time.sleep, 1.2)
+        collectives.init().barrier()
+        import no_such_module
+    """
+    job = launch("-n", 4, *python(source))
     assert job.stderr.count("Traceback") == 1
     assert last_line(job.stderr).startswith("ModuleNotFoundError")
+
+
+def test_a_traceback_that_has_been_shown_is_not_repeated():
+    with started("-n", 1, *python("import atexit; atexit.register(input); 1 / 0"), stdin=subprocess.PIPE) as job:
+        assert any(line.startswith("ZeroDivisionError") for line in job.stderr)
+        assert job.communicate("\n", timeout=30)[1].splitlines() == [
+            "collectives: rank 0 exited with status 1.",
+            "The last line that rank 0 wrote to stderr: ZeroDivisionError: division by zero",
+        ]
+
+
+def test_a_syntax_error_is_printed_once_and_last(program):
+    job = launch("-n", 3, program("def f(:"))
+    assert job.stderr.count("SyntaxError") == 1
+    assert last_line(job.stderr).startswith("SyntaxError")
 
 
 def test_an_error_without_a_traceback_comes_last_too():
