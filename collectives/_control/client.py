@@ -16,7 +16,7 @@ from .. import __version__
 from . import abridge, errors
 from . import messages as m
 from .connection import Connection
-from .errors import JobError
+from .errors import JobError, fatal_exception
 from .job import Job
 from .records import Cause, Failure, Ledger, Observed, Wait
 from .threads import program_threads
@@ -241,9 +241,8 @@ class Client:
             with self._news:
                 self._news.notify_all()
             if observed:  # on every tick, to reach groups that are made later
-                for ledger in observed.ledgers():
-                    if not ledger.failed:
-                        observed.fail_group(ledger.group, self._coordinator_lost())
+                for group in observed.working_groups():
+                    observed.fail_group(group, self._coordinator_lost())
         elif observed and now >= self._next_look:
             self._next_look = now + _STALL_SECONDS / 2
             if self._reported is not None or self._shrinking or observed.longest_wait() >= _STALL_SECONDS:
@@ -279,9 +278,9 @@ def _to_error(report: m.Report) -> JobError:
 
 def _crash() -> str:
     """The program's own uncaught exception, in a line."""
-    error = getattr(sys, "last_value", None)
-    if error is None or isinstance(error, JobError) or hasattr(sys, "ps1") or "pytest" in sys.modules:
-        return ""  # a prompt and pytest set `last_value` for errors that end nothing
+    error = fatal_exception()
+    if error is None or isinstance(error, JobError):
+        return ""
     import traceback
 
     return traceback.format_exception_only(error)[0].strip().partition("\n")[0][:200]

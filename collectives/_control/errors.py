@@ -1,5 +1,6 @@
-"""The errors that trouble between ranks raises."""
+"""The errors that trouble between ranks raises, and the one that ends a program."""
 
+import sys
 from collections.abc import Iterable
 
 
@@ -35,3 +36,10 @@ class JobTimeoutError(JobError, TimeoutError):
     """The limit given to `init`, or the rendezvous limit, has passed."""
 
     __module__ = "collectives"
+
+
+def fatal_exception() -> BaseException | None:
+    """The exception that the program is dying of."""
+    # pytest and event loops also note the errors that they show, but those never reached the outermost frame.
+    trace = getattr(sys, "last_traceback", None)
+    return None if trace is None or trace.tb_frame.f_back or hasattr(sys, "ps1") else sys.last_value

@@ -87,8 +87,8 @@ class Observed(Protocol):
 
     def snapshot(self) -> Snapshot: ...
 
-    def ledgers(self) -> list[Ledger]:
-        """One for each group that is not closed."""
+    def working_groups(self) -> list[int]:
+        """Those that are neither closed nor given up."""
 
     def ledger(self, group: int) -> Ledger | None: ...
 

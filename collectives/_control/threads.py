@@ -1,14 +1,13 @@
 """Where the program's own threads are, seen from the control thread."""
 
-import os
 import sys
 import threading
 from collections.abc import Iterator
 from types import FrameType
 
+from . import PACKAGE
 from .messages import Thread
 
-_LIBRARY = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _BLOCKING_MODULES = ("threading", "selectors", "queue", "socket", "zmq")  # what the library sleeps in
 _DEEPEST_STACK = 50
 
@@ -46,7 +45,7 @@ def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
 
 
 def _is_ours(frame: FrameType) -> bool:
-    return frame.f_code.co_filename.startswith(_LIBRARY)
+    return frame.f_code.co_filename.startswith(PACKAGE)
 
 
 def _package(frame: FrameType) -> str:

@@ -2,11 +2,10 @@
 
 import atexit
 import os
-import sys
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from .._control.errors import JobError, JobTimeoutError
+from .._control.errors import JobError, JobTimeoutError, fatal_exception
 from .._control.job import WORKER, Job
 from .._control.records import Cause, Failure, Ledger, Snapshot
 from .._engine.startup import start_alone, start_with_peers
@@ -99,12 +98,12 @@ class Runtime:
         """Leave the job. All that was sent is delivered first, unless the program is dying of an exception."""
         if self.forked or self._stopped:
             return
-        dying = hasattr(sys, "last_value") and not hasattr(sys, "ps1") and "pytest" not in sys.modules
+        dying = fatal_exception() is not None
         ledgers = None
         try:
             for membership in [] if dying else list(self._open.values()):
                 membership.finish_requests()
-            ledgers, start = self.ledgers(), monotonic()
+            ledgers, start = self._ledgers(), monotonic()
             while not self.engine.drain(_PAUSE) and not (dying and monotonic() - start > _HASTY_EXIT_SECONDS):
                 self.drop_silent_peers()
         finally:
@@ -112,7 +111,7 @@ class Runtime:
             self.engine.stop()
             self._links.close()
             if self.client:
-                self.client.leave(ledgers or self.ledgers())
+                self.client.leave(ledgers or self._ledgers())
 
     # What the control thread asks: see `records.Observed`.
 
@@ -124,8 +123,8 @@ class Runtime:
         waits = self.waiter.waits()
         return Snapshot(waits, tuple(sorted({*needs}.union(*(wait.on for wait in waits)))), moves, sent, taken)
 
-    def ledgers(self) -> list[Ledger]:
-        return [membership.ledger() for membership in list(self._open.values())]
+    def working_groups(self) -> list[int]:
+        return [membership.id for membership in list(self._open.values()) if not membership.port.failure]
 
     def ledger(self, group: int) -> Ledger | None:
         membership = self._open.get(group)
@@ -137,6 +136,9 @@ class Runtime:
     def fail_group(self, group: int, error: JobError) -> None:
         if membership := self._open.get(group):
             membership.fail(error)
+
+    def _ledgers(self) -> list[Ledger]:
+        return [membership.ledger() for membership in list(self._open.values())]
 
     def _leave_to_parent(self) -> None:
         """In a forked child. If it kept the sockets, peers would not see the rank die."""

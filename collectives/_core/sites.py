@@ -1,11 +1,12 @@
 """Where in the user's program a call was made."""
 
-import os
 import sys
 from contextvars import ContextVar
+from functools import lru_cache
 from types import CodeType
 
-PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+from .._control import PACKAGE as PACKAGE
+
 _NOT_THE_USERS = frozenset({"collectives", "numpy", "torch", "contextlib", "typing_extensions", "warnings"})
 _attributed: ContextVar[str] = ContextVar("site", default="")
 
@@ -37,7 +38,11 @@ class attributed_to:
 
 def site_of(where: CodeType | str, instruction: int) -> str:
     """The native engine notes only a code object and an offset, since finding the line takes longer than a call."""
-    if isinstance(where, str):
-        return where
-    line = next((line for start, end, line in where.co_lines() if start <= instruction < end), None)
-    return f"{where.co_filename}:{line or where.co_firstlineno}"
+    return where if isinstance(where, str) else f"{where.co_filename}:{_line_of(where, instruction)}"
+
+
+@lru_cache(maxsize=256)
+def _line_of(code: CodeType, instruction: int) -> int:
+    """A ledger's many runs come from a loop's few lines, so each is looked for once."""
+    line = next((line for start, end, line in code.co_lines() if start <= instruction < end), None)
+    return line or code.co_firstlineno
