@@ -23,8 +23,7 @@ class CollectiveCalls:
         self.rank, self.size = membership.rank, len(membership.members)
 
     def run(self, name: str, x: Any, op: Any, root: Any, out: Any, async_op: bool) -> Any:
-        request = self.start(name, x, op, root, out)
-        return request._give(async_op)
+        return self.start(name, x, op, root, out)._give(async_op, out)
 
     def prepare(self, name: str, source: Array | None, op: Any, root: int, label: Label | None = None) -> Call:
         """The call for an input that is already in the engines' form."""
@@ -42,8 +41,7 @@ class CollectiveCalls:
         return request._in_foreground()
 
     def run_on_blocks(self, name: str, pattern: str, x: Any, root: Any, async_op: bool = False) -> Any:
-        request = self.start_on_blocks(name, pattern, x, root)
-        return request._give(async_op)
+        return self.start_on_blocks(name, pattern, x, root)._give(async_op)
 
     def start_on_blocks(self, name: str, pattern: str, x: Any, root: Any, label: Label | None = None) -> Request:
         """Move objects, or arrays of any shapes and dtypes, as the collective `pattern` moves its blocks."""

@@ -87,7 +87,7 @@ class Group:
     ) -> Any:
         """At the root, the arrays joined on `axis` in rank order. None elsewhere."""
         if axis != 0 or uneven:
-            return _conveniences().gather(self._collectives, "gather", x, root, axis, uneven, out)._give(async_op)
+            return _conveniences().gather(self._collectives, "gather", x, root, axis, uneven, out)._give(async_op, out)
         return self._run("gather", x, "", root, out, async_op)
 
     def all_gather(
@@ -95,7 +95,7 @@ class Group:
     ) -> Any:
         """The arrays joined on `axis` in rank order, on every rank."""
         if axis != 0 or uneven:
-            return _conveniences().gather(self._collectives, "all_gather", x, 0, axis, uneven, out)._give(async_op)
+            return _conveniences().gather(self._collectives, "all_gather", x, 0, axis, uneven, out)._give(async_op, out)
         return self._run("all_gather", x, "", 0, out, async_op)
 
     def scatter(
@@ -103,7 +103,7 @@ class Group:
     ) -> Any:
         """Block `rank` of `axis` of the root's array. The others' `x` is not read, and may be None."""
         if axis != 0 or uneven:
-            return _conveniences().scatter(self._collectives, x, root, axis, uneven, out)._give(async_op)
+            return _conveniences().scatter(self._collectives, x, root, axis, uneven, out)._give(async_op, out)
         return self._run("scatter", x, "", root, out, async_op)
 
     def reduce(self, x: Any, op: Op = "sum", root: int = 0, *, out: Any = None, async_op: bool = False) -> Any:
@@ -119,7 +119,7 @@ class Group:
     ) -> Any:
         """Block `rank` of `axis` of the reduction."""
         if axis != 0 or uneven:
-            return _conveniences().reduce_scatter(self._collectives, x, op, axis, uneven, out)._give(async_op)
+            return _conveniences().reduce_scatter(self._collectives, x, op, axis, uneven, out)._give(async_op, out)
         return self._run("reduce_scatter", x, op, 0, out, async_op)
 
     def all_to_all(
@@ -127,7 +127,7 @@ class Group:
     ) -> Any:
         """Block i of `split_axis` goes to rank i, and what arrives is joined on `concat_axis` in rank order."""
         if split_axis != 0 or concat_axis != 0:
-            return _conveniences().all_to_all(self._collectives, x, split_axis, concat_axis, out)._give(async_op)
+            return _conveniences().all_to_all(self._collectives, x, split_axis, concat_axis, out)._give(async_op, out)
         return self._run("all_to_all", x, "", 0, out, async_op)
 
     def scan(self, x: Any, op: Op = "sum", *, exclusive: bool = False, out: Any = None, async_op: bool = False) -> Any:
@@ -143,11 +143,11 @@ class Group:
 
     def all_reduce_many(self, xs: Any, op: Op = "sum", *, out: Any = None, async_op: bool = False) -> Any:
         """`all_reduce` of each array in a list, tuple or dict, in few transfers. Gives the same kind of container."""
-        return _conveniences().all_reduce_many(self._collectives, xs, op, out)._give(async_op)
+        return _conveniences().all_reduce_many(self._collectives, xs, op, out)._give(async_op, out)
 
     def broadcast_many(self, xs: Any, root: int = 0, *, out: Any = None, async_op: bool = False) -> Any:
         """The root's list, tuple or dict of arrays, in one transfer. The others' `xs` may be None."""
-        return _conveniences().broadcast_many(self._collectives, xs, root, out)._give(async_op)
+        return _conveniences().broadcast_many(self._collectives, xs, root, out)._give(async_op, out)
 
     def gather_v(self, x: Any, root: int = 0, *, async_op: bool = False) -> Any:
         """At the root, a list of every rank's array. None elsewhere."""
@@ -191,7 +191,7 @@ class Group:
     def irecv(
         self, source: int | Wildcard = ANY, tag: int | Wildcard = ANY, *, out: Any = None, status: bool = False
     ) -> Request:
-        return self._messages.start_recv("irecv", source, tag, out, status)._in_background()
+        return self._messages.start_recv("irecv", source, tag, out, status)._in_background(out)
 
     def probe(self, source: int | Wildcard = ANY, tag: int | Wildcard = ANY, *, block: bool = True) -> Status | None:
         """The `Status` of the next matching message, which stays. Without `block`, None if there is none yet."""

@@ -46,14 +46,16 @@ class Membership:
 
     def adopt(self, request: Request) -> None:
         """Keep a request going, even if the user drops it."""
-        if request._operation.done:
+        done = request._operation.done
+        if done and not request._owes_out:
             return
-        with self._explaining:
-            if len(self._background) >= self._prune_at:
-                self._background = dict.fromkeys(self._unfinished())
-                self._prune_at = 2 * len(self._background)
-            self._background[request] = None
-        self.runtime.engine.keep_going()
+        earlier = list(self._background) if len(self._background) >= self._prune_at else []
+        self._background[request] = None
+        if not done:
+            self.runtime.engine.keep_going()
+        if earlier:
+            self._retire(earlier)
+            self._prune_at = 2 * len(self._background)
 
     def release(self, request: Request) -> None:
         """The user has the result, and its memory must go when they drop it."""
@@ -90,13 +92,13 @@ class Membership:
         peer = next((rank for rank in operation.needs() if rank != self.runtime.rank), -1)
         self._report(Cause.TIMEOUT, operation.number, peer, request._text, request._site, f"{self.timeout:g}")
 
-    def strand(self, request: Request, bounded: bool) -> None:
+    def strand(self, request: Request) -> None:
         """Nobody is left who could send what the request waits for."""
         departures = [(self.port.departure(rank), rank) for rank in self.members if rank != self.runtime.rank]
         if request._operation.envelope[0] == WILDCARD and departures and all(fault for fault, _ in departures):
             fault, peer = min(departures)
             self._explain(fault, peer, 0, request._text, request._site)
-        elif not bounded and not self.runtime.client:
+        elif not self.runtime.client:
             text = f"rank 0 waits for itself, and no other thread could send.\n  {request._site}  {request._text}"
             self.fail(DeadlockError(text, [0]))
 
@@ -113,13 +115,22 @@ class Membership:
         ]
         return Ledger(self.id, self.members, calls, digest, recent, self.port.failure is not None)
 
-    def finish_requests(self) -> None:
-        """Withdraw unmatched receives, and wait for the other requests, since peers count on them."""
+    def finish_requests(self) -> JobError | None:
+        """Withdraw unmatched receives, and wait for the other requests, since peers count on them.
+
+        Gives the error of a collective that nobody waited for, unless the program knows of trouble.
+        """
+        knew = self.runtime.has_had_trouble
         for request in self._unfinished():
             request._operation.cancel()
         for request in self._unfinished():
             self.runtime.waiter.wait([request], None)
-        self._background = {}
+        self._retire(list(self._background))
+        failure = self.port.failure
+        if knew or not failure or (failure[0] == Fault.GIVEN_UP and not self._error):
+            return None
+        calls = (run for run in self.ledger().recent if run.first <= failure[2] < run.first + run.repeats)
+        return self._explain(*failure, *next(((run.text, run.site) for run in calls), ("close()", call_site())))
 
     def stop_waiting(self, error: BaseException | None = None) -> None:
         """Let unfinished requests go, so that an exception on its way out is not held up by them.
@@ -130,20 +141,20 @@ class Membership:
             self.port.give_up()
 
     def close(self) -> None:
-        requests = list(self._background)
-        self.finish_requests()
-        try:
-            for request in requests:
-                if not request._operation.failure:
-                    request.done()  # fills a strided `out`
-            # A collective that nobody waited for may have failed. Unless the program knows of trouble, say so.
-            if (failure := self.port.failure) and failure[0] in _CAUSES and not self.runtime.has_had_trouble:
-                raise self._explain(*failure, "close()", call_site())
-        finally:
-            ledger = self.ledger()
-            self.closed = True
-            self.port.close()
-            self.runtime.forget(ledger)
+        error, ledger = self.finish_requests(), self.ledger()
+        self.closed = True
+        self.port.close()
+        self.runtime.forget(ledger)
+        if error:
+            raise error
+
+    def _retire(self, requests: list[Request]) -> None:
+        """Let go of those that are done, once they have filled their `out`."""
+        for request in requests:
+            if request._operation.done:
+                if request._owes_out and not request._operation.failure:
+                    request._settle()
+                self.release(request)
 
     def _unfinished(self) -> list[Request]:
         return [request for request in list(self._background) if not request._operation.done]

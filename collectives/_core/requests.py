@@ -35,6 +35,7 @@ class Request:
         self._result: Any = None
         self._error: Exception | None = None
         self._settling = RLock()
+        self._owes_out = False
 
     def wait(self, timeout: float | None = None) -> Any:
         """The result, as often as asked. After `timeout` seconds a TimeoutError, which leaves the request going."""
@@ -75,10 +76,12 @@ class Request:
         """Fail the group, as the engine would have if it had known `out`."""
         return self._membership.misfit(self, detail)
 
-    def _give(self, async_op: bool) -> Any:
-        return self._in_background() if async_op else self._in_foreground()
+    def _give(self, async_op: bool, out: Any = None) -> Any:
+        return self._in_background(out) if async_op else self._in_foreground()
 
-    def _in_background(self) -> "Request":
+    def _in_background(self, out: Any = None) -> "Request":
+        """`finish` may have to fill `out`, so with one it is run even if nobody waits."""
+        self._owes_out = out is not None
         self._membership.adopt(self)
         return self
 
@@ -93,14 +96,15 @@ class Request:
         with self._settling:
             if self._finish is None:
                 return
-            try:
-                if self._operation.failure:
-                    raise self._membership.error_of(self)
-                self._result = self._finish()
-            except Exception as error:
-                self._error = error
-            self._finish, self._unfit = None, str
             self._membership.release(self)
+            if self._operation.failure:
+                self._error = self._membership.error_of(self)
+            else:
+                try:
+                    self._result = self._finish()
+                except Exception as error:
+                    self._error = error
+            self._finish, self._unfit = None, str
 
 
 def wait_all(requests: Iterable[Request], timeout: float | None = None) -> list[Any]:

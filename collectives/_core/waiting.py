@@ -70,9 +70,11 @@ class Waiter:
         for request in blocked.requests:
             if request._membership.timeout is not None and waited >= request._membership.timeout:
                 request._membership.time_out(request)
+        if blocked.bounded:
+            return  # afterwards the thread may send to itself
         alone = {self._runtime.rank}
         if all(set(request._operation.needs()) == alone for request in blocked.requests) and not _others_may_send():
-            blocked.requests[0]._membership.strand(blocked.requests[0], blocked.bounded)
+            blocked.requests[0]._membership.strand(blocked.requests[0])
 
 
 def _others_may_send() -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 
-from collectives import JobError, wait_all, wait_any
+from collectives import JobError, PeerLostError, wait_all, wait_any
 from tests.library.helpers import is_large, large, neighbours, until
 
 
@@ -72,6 +72,35 @@ def test_a_dropped_request_still_fills_its_out(group):
         group.send(np.ones(3), right, tag)
     group.recv(left, 2)
     assert out.all()
+
+
+def test_dropped_requests_have_filled_an_out_of_any_layout_by_close(group):
+    left, right = neighbours(group)
+    received, summed, folded, joined, many = outs = np.zeros((3, 5, 20)).transpose(1, 2, 0)
+    for step in range(20):
+        group.send(np.ones(3), right)
+        group.probe(left)  # so that the receive is done as it starts
+        group.irecv(left, out=received[step])
+        group.all_reduce(np.ones(3), "max", out=summed[step], async_op=True)
+        group.all_reduce(np.ones(3), np.maximum, out=folded[step], async_op=True)
+        group.all_gather([1.0], uneven=True, out=joined[step], async_op=True)
+        group.broadcast_many([np.ones(3)], out=[many[step]], async_op=True)
+    group.close()
+    assert outs.all()
+
+
+def test_polling_a_receive_leaves_room_for_a_send_to_oneself_after_all_peers_have_gone(group):
+    with group.subgroup(range(3)) as deserted:
+        if group.rank == 0:
+            request = deserted.irecv()
+            until(lambda: request._operation.needs() == [0])
+            assert not request.done()
+            with pytest.raises(TimeoutError):
+                request.wait(0.03)
+            deserted.send(5, 0)
+            assert request.wait() == 5
+            with pytest.raises(PeerLostError):
+                deserted.recv()
 
 
 def test_blocking_calls_keep_no_reference(group):
