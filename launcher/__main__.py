@@ -1,4 +1,4 @@
-"""The command line: `collectives COMMAND ...`, or `python -m launcher COMMAND ...`."""
+"""The command line: `collectives COMMAND ...`, also as `python -m collectives` or `python -m launcher`."""
 
 import os
 import signal

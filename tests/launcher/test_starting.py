@@ -105,10 +105,15 @@ def test_a_long_tmpdir_does_no_harm_and_stays_empty(tmp_path):
     assert list(folder.iterdir()) == []
 
 
-def test_a_launcher_py_beside_the_script_is_the_users_own(program, tmp_path):
+@pytest.mark.parametrize(
+    "start",
+    [[Path(sys.executable).with_name("collectives")], [sys.executable, "-m", "collectives"]],
+    ids=["command", "module"],
+)
+def test_a_launcher_py_beside_the_script_is_the_users_own(start, program, tmp_path):
     program("mine = True", "launcher.py")
     program("import collectives, launcher; print(collectives.init().size, launcher.mine)", "train.py")
-    command = [Path(sys.executable).with_name("collectives"), "run", "-n", "2", "train.py"]
+    command = [*start, "run", "-n", "2", "train.py"]
     job = subprocess.run(command, cwd=tmp_path, env=environment(), capture_output=True, text=True, timeout=60)
     assert job.stdout == "2 True\n" * 2
 
