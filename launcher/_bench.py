@@ -55,10 +55,12 @@ def main(arguments: Sequence[str]) -> int:
     if options.program:
         parser.error(f"bench runs no program, but got {options.program[0]!r}")
     if not (options.n or options.role or options.hostfile or options.hosts or options.nproc_per_node):
-        options.n = 2
+        options.n = 2 if options.nnodes == 1 else None
     own = {name: getattr(options, name) for name in (flag.names.removeprefix("--") for flag in _OWN_FLAGS)}
     own["terminal"] = options.json != "-" and not options.tag_output and bool(sys.stdout and sys.stdout.isatty())
-    options.program = ["-m", "collectives._bench", json.dumps(own)]
+    # With -P, the files in the user's folder hide no module, and a clone does not hide the installed extension.
+    options.program = [sys.executable, "-P", "-m", "collectives._bench", json.dumps(own)]
+    setattr(options, "as", None)
     return launch(options)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
+from collectives import __version__
 from collectives._control.addresses import parse_ports, split_address
 from collectives._control.job import MAX_RANKS, TRANSPORTS, WORKER, Job
 
@@ -61,6 +62,12 @@ def _words(text: str) -> list[str]:
     return words
 
 
+def _trace_file(text: str) -> str:
+    if text.endswith(".py"):
+        raise ValueError(f"this would overwrite {text}: name a file for the trace first, such as trace.json")
+    return text
+
+
 def _variable(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not name or not (equals or name in os.environ):
@@ -84,7 +91,7 @@ FLAGS = {
     "output": [
         Flag("--tag-output", "", bool, "put its rank before each line"),
         Flag("--log-dir --log_dir", "DIR", str, "also keep each rank's output in DIR/rank-N.log"),
-        Flag("--trace", "FILE", str, "write a timeline of all calls, for Perfetto, and print a summary"),
+        Flag("--trace", "FILE", _trace_file, "write a timeline of all calls, for Perfetto, and print a summary"),
     ],
     "failures": [
         Flag("--min-ranks", "M", count, "go on while M ranks live (default: all)"),
@@ -126,6 +133,7 @@ class Parser(argparse.ArgumentParser):
         # With a width, argparse does not import shutil.
         formatter = partial(argparse.RawDescriptionHelpFormatter, width=118, max_help_position=34)
         super().__init__("collectives", usage, description, formatter_class=formatter, allow_abbrev=False)
+        self.add_argument("--version", action="version", version=f"collectives {__version__}")
 
     def error(self, message: str) -> NoReturn:
         raise LaunchError(f"{message} (see --help)", USAGE)

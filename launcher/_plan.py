@@ -60,7 +60,9 @@ def check_size(options: Options, size: int) -> None:
 def describe(plan: Plan, options: Options) -> str:
     """The text of --dry-run."""
     if options.nnodes > 1:
-        return f"node {options.node_rank} of {options.nnodes}: {plan.hosts[0][1]} ranks, numbered once all nodes meet"
+        count = plan.hosts[0][1]
+        ranks = f"{count} rank{'s' * (count > 1)}"
+        return f"node {options.node_rank} of {options.nnodes}: {ranks}, numbered once all nodes meet"
     places = [(host, local) for host, count in plan.hosts for local in range(count)]
     roles = [f"  {role} {index}" for role, count in options.role for index in range(count)] or [""] * len(places)
     digits, width = len(str(len(places) - 1)), max(len(host) for host, _ in plan.hosts)

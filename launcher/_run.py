@@ -7,8 +7,6 @@ import termios
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from collectives import __version__
-
 from ._head import Head, Host
 from ._options import Options, Parser, parse
 from ._plan import describe, make_plan
@@ -25,9 +23,7 @@ Start a program on several ranks. Everything after the program's name is the pro
 
 
 def main(arguments: Sequence[str]) -> int:
-    parser = Parser(_USAGE, _DESCRIPTION)
-    parser.add_argument("--version", action="version", version=f"collectives {__version__}")
-    return launch(parse(parser, arguments))
+    return launch(parse(Parser(_USAGE, _DESCRIPTION), arguments))
 
 
 @contextmanager

@@ -33,6 +33,7 @@ class Timeline:
         self._summary = Summary()
         self._calls: dict[tuple[int, int], _Call] = {}  # by rank and thread
         self._tracks: dict[int, dict[int, int]] = {}  # by rank and thread
+        self._unfinished: dict[int, bytes] = {}  # the start of a line, by rank
         self._unwritten: list[dict[str, Any]] = []
         self._origin: int | None = None
         self._lead = 0  # of rank 0's clock over ours
@@ -45,7 +46,8 @@ class Timeline:
 
     def take(self, rank: int, data: bytes) -> None:
         """Each line is a list of events, as `collectives._core.tracing` writes them."""
-        for line in data.splitlines():
+        *lines, self._unfinished[rank] = (self._unfinished.get(rank, b"") + data).split(b"\n")
+        for line in lines:
             with suppress(ValueError, TypeError, LookupError, AttributeError):  # a program may misuse our pipe
                 for kind, *fields in json.loads(line):
                     getattr(self, f"_on_{kind}")(rank, *fields)
@@ -59,7 +61,7 @@ class Timeline:
         self._write()
         where = "" if self.failed else f"the timeline is in {self._path}. "
         self._say(f"collectives: {where}{self._summary.text()}")
-        self._summary = Summary()
+        self._summary, self._unfinished = Summary(), {}
 
     def _on_clock(self, rank: int, origin: int, now: int, host: str) -> None:
         self._origin = origin if self._origin is None else self._origin

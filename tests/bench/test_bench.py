@@ -14,9 +14,10 @@ from tests.jobs import COMMAND, environment
 QUICK = ("--seconds", "0.0001")
 
 
-def bench(*arguments):
+def bench(*arguments, **options):
     command = [*COMMAND, "bench", *map(str, arguments)]
-    return subprocess.run(command, env=environment(), stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    options |= {"env": environment(), "stdin": subprocess.DEVNULL, "capture_output": True, "text": True}
+    return subprocess.run(command, timeout=90, **options)
 
 
 def test_every_call_gets_a_row_and_the_bandwidths_of_nccl_tests(tmp_path):
@@ -38,8 +39,10 @@ def test_every_call_gets_a_row_and_the_bandwidths_of_nccl_tests(tmp_path):
     assert (tmp_path / "b.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_json_without_a_file_is_all_of_the_output():
-    done = bench("--json", "--transport", "zmq", "--calls", "all_reduce", "--sizes", 2, "--dtype", "bfloat16", *QUICK)
+def test_json_without_a_file_is_all_of_the_output_whatever_lies_in_the_folder(program, tmp_path):
+    program("print('the statistics of the user')", "statistics.py")
+    flags = "--json", "--transport", "zmq", "--calls", "all_reduce", "--sizes", 2, "--dtype", "bfloat16"
+    done = bench(*flags, *QUICK, cwd=tmp_path)
     written = json.loads(done.stdout)
     assert (written["ranks"], written["transport"], written["results"][0]["bytes"]) == (2, "zmq", 2)
 
@@ -58,6 +61,11 @@ def test_a_file_that_cannot_be_written_is_refused_before_measuring(tmp_path):
 def test_bad_options_are_named(capsys, arguments):
     assert main(["bench", *arguments]) == 2
     assert repr(arguments[-1]) in capsys.readouterr().err
+
+
+def test_each_node_has_one_rank_by_default(capsys):
+    assert main(["bench", "--nnodes", "3", "--dry-run"]) == 0
+    assert capsys.readouterr().out.startswith("node 0 of 3: 1 rank,")
 
 
 class OnlyRightAtFirst:

@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import subprocess
@@ -7,6 +8,7 @@ import pexpect
 import psutil
 import pytest
 
+from launcher._timeline import Timeline
 from tests.jobs import COMMAND, environment, launch, started, succeed
 from tests.launcher.support import family, living, python, read_lines, shell, wait_until
 
@@ -104,6 +106,15 @@ def test_a_log_folder_that_cannot_be_made_starts_nothing():
     job = launch("-n", 1, "--log-dir", "/dev/null/logs", "echo", "ran")
     assert (job.returncode, job.stdout) == (1, "")
     assert "/dev/null/logs" in job.stderr
+
+
+def test_the_trace_loses_nothing_of_a_rank_that_is_held_up_within_a_line(tmp_path):
+    timeline = Timeline(str(tmp_path / "trace.json"), print)
+    events = [["clock", 0, 0, "a"], ["begin", 1, 10, "barrier", "world", "x.py:1", 0, ""], ["end", 1, 20, 0, ""]]
+    line = json.dumps(events).encode() + b"\n"
+    timeline.take(0, line[:30])
+    timeline.take(0, line[30:])
+    assert json.loads((tmp_path / "trace.json").read_text())["traceEvents"][-1]["name"] == "barrier"
 
 
 def test_the_job_ends_when_its_reader_does():
