@@ -3,7 +3,10 @@
 import os
 import pickle
 import sys
+import threading
 from pathlib import Path
+
+_EXIT_SECONDS = 2.0
 
 
 def main(folder: Path) -> None:
@@ -18,6 +21,10 @@ def main(folder: Path) -> None:
     if isinstance(outcome, Failure):
         # End as a program that failed, so that the job stops, but leave it to the caller to show why.
         sys.excepthook = lambda *error: None
+        # Python would wait for the function's threads, for ever, and the caller would never hear of the failure.
+        last_resort = threading.Timer(_EXIT_SECONDS, os._exit, [1])
+        last_resort.daemon = True
+        last_resort.start()
         raise RuntimeError(outcome.summary)
 
 

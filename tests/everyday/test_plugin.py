@@ -106,9 +106,10 @@ def test_each_outcome_is_that_of_one_ordinary_test(program, tmp_path):
 def test_it_is_active_on_install_and_stops_at_the_first_failure(program, tmp_path):
     program(
         """
-        import sys, unittest, pytest
+        import logging, sys, unittest, pytest
 
         def test_costs_nothing():
+            logging.warning("before any rank")
             loaded = {name for name in sys.modules if name.startswith(("collectives.", "zmq", "cloudpickle"))}
             assert loaded == {"collectives.integrations", "collectives.integrations.pytest"}
 
@@ -123,7 +124,23 @@ def test_it_is_active_on_install_and_stops_at_the_first_failure(program, tmp_pat
         """,
         "test_suite.py",
     )
-    assert "1 failed, 2 passed in" in run_pytest(tmp_path, "-x", env={}).stdout
+    assert "1 failed, 2 passed in" in run_pytest(tmp_path, "-x", "--log-file=log", env={}).stdout
+    assert "before any rank" in (tmp_path / "log").read_text()
+
+
+def test_workers_of_xdist_start_ranks_and_report_their_failures(program, tmp_path):
+    program(
+        """
+        import pytest
+
+        @pytest.mark.ranks(1, 2)
+        def test_first(world):
+            assert [world.rank] == [0]
+        """,
+        "test_suite.py",
+    )
+    report = run_pytest(tmp_path, "-p", "xdist.plugin", "-n", "2").stdout
+    assert all(phrase in report for phrase in ("[gw", "assert [1] == [0]", "rank 1 of 2", "1 failed, 1 passed")), report
 
 
 def test_within_a_job_its_own_size_runs_in_place_and_others_apart(program, tmp_path):

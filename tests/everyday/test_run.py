@@ -84,6 +84,17 @@ def test_the_causing_exception_arrives_with_its_type_and_traceback(capsys):
     assert "Traceback" not in capsys.readouterr().err
 
 
+def test_a_thread_that_the_function_left_does_not_hold_back_its_exception():
+    def work(world):
+        if world.rank:
+            threading.Thread(target=threading.Event().wait).start()
+            raise KeyError("the cause")
+        world.barrier()
+
+    with pytest.raises(KeyError, match="the cause"):
+        collectives.run(work, 2)
+
+
 FAILURES = {
     r"rank 1 disagrees.*\n.*test_run.py:": (
         collectives.MismatchError,

@@ -18,12 +18,13 @@ from ..._functions.calls import pack_call
 from ..._functions.local import run_packed
 from ..._functions.outcomes import failure_of
 
-# What only the user's own pytest may do: spread tests, choose them by its cache, write a report, or open a debugger.
+# What only the user's own pytest may do: spread tests, choose them by its cache, write files, or open a debugger.
 _OPTIONS_OF_A_RANK = {
-    **dict.fromkeys(("numprocesses", "xmlpath", "pastebin"), None),
+    **dict.fromkeys(("numprocesses", "xmlpath", "report_log", "htmlpath", "pastebin"), None),
     **dict.fromkeys(("distload", "looponfail", "pyargs", "usepdb", "trace", "cacheclear"), False),
     **dict.fromkeys(("lf", "stepwise", "stepwise_skip", "stepwise_reset"), False),
     "dist": "no",
+    "log_file": os.devnull,
 }
 
 
