@@ -7,15 +7,18 @@
 Nodes are emitted in program order as far as their inputs allow. A fusable node waits in a bucket until all its kin have
 joined it, or until nothing else can be emitted; so the members of a bucket never depend on each other.
 
-All other communication, and Assign, keeps its order. An AllReduce may move ahead of another collective but never behind
-one, so the order is the same on ranks that feed that collective differently. Nothing is fused across a point-to-point
-call, through which one AllReduce may depend on another by way of a peer, where this graph cannot see it.
+Each rank fuses by itself, and dependencies may differ between ranks. Three rules keep that from mixing up values:
+
+- Transfers start in the program order of their first members. Assigns keep theirs too.
+- A fused transfer carries a seal, by which ranks notice that they have put different members into it.
+- Nothing is fused across a point-to-point call, through which one AllReduce may depend on another by way of a peer.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable
 from hashlib import sha256
 from heapq import heappop, heappush
+from itertools import count
 from math import prod
 from typing import Any
 
@@ -33,8 +36,10 @@ def fuse_all_reduces(graph: Graph) -> Graph:
     if not kin_of:
         return graph
     unmet, followers = _dependencies(graph, kin_of)
+    numbers = _numbers(graph)
     remaining = Counter(kin_of.values())
     ready = [position for position, node in enumerate(graph.nodes) if not unmet[node]]
+    unstarted = deque(node for node in graph.nodes if node.op in COMMUNICATION)
     buckets: dict[Hashable, list[Node]] = {}
     new: dict[Node, Node] = {}
     nodes: list[Node] = []
@@ -43,7 +48,7 @@ def fuse_all_reduces(graph: Graph) -> Graph:
         if len(members) == 1:
             new[members[0]] = rewired(members[0], new)
         else:
-            nodes.append(fused := _fused(members, new))
+            nodes.append(fused := _fused(members, new, numbers))
             for index, member in enumerate(members):
                 new[member] = rewired(member, new, op=ITEM, **item(index))
                 new[member].inputs = (fused,)
@@ -53,23 +58,25 @@ def fuse_all_reduces(graph: Graph) -> Graph:
                 unmet[graph.nodes[position]] -= 1
                 if not unmet[graph.nodes[position]]:
                     heappush(ready, position)
-
-    position_of = {node: position for position, node in enumerate(graph.nodes)}
-
-    def flush(kin: Hashable) -> None:
-        emit(sorted(buckets.pop(kin), key=position_of.__getitem__))
+        while unstarted and unstarted[0] in new:
+            unstarted.popleft()
 
     while ready or buckets:
-        if not ready:
-            flush(min(buckets, key=lambda kin: min(map(position_of.__getitem__, buckets[kin]))))
-        elif (node := graph.nodes[heappop(ready)]) not in kin_of:
-            emit([node])
+        due = kin_of.get(unstarted[0]) if unstarted else None
+        if due in buckets and not (ready and remaining[due]):
+            emit(sorted(buckets.pop(due), key=numbers.__getitem__))
+        elif (node := graph.nodes[heappop(ready)]) in kin_of:
+            buckets.setdefault(kin_of[node], []).append(node)
+            remaining[kin_of[node]] -= 1
         else:
-            buckets.setdefault(kin := kin_of[node], []).append(node)
-            remaining[kin] -= 1
-            if not remaining[kin]:
-                flush(kin)
+            emit([node])
     return Graph(nodes)
+
+
+def _numbers(graph: Graph) -> dict[Node, int]:
+    """Each AllReduce's place among those of its group."""
+    counters: dict[groups.NamedGroup, count[int]] = defaultdict(count)
+    return {node: next(counters[groups.find(node.attrs["group"])]) for node in graph.nodes if node.op == "AllReduce"}
 
 
 def _kin(graph: Graph) -> dict[Node, Hashable]:
@@ -110,21 +117,21 @@ def _dependencies(graph: Graph, fusable: dict[Node, Hashable]) -> tuple[dict[Nod
     return unmet, followers
 
 
-def _fused(members: list[Node], new: dict[Node, Node]) -> Node:
+def _fused(members: list[Node], new: dict[Node, Node], numbers: dict[Node, int]) -> Node:
     first = members[0]
     inputs = tuple(new[member.inputs[0]] for member in members)
     shapes, dtypes = tuple(member.shape for member in members), tuple(member.dtype for member in members)
-    kernel = _kernel(first, shapes)
+    kernel = _kernel(first, shapes, [numbers[member] - numbers[first] for member in members])
     return Node(f"Fused{first.name}", first.op, inputs, shapes, dtypes, None, dict(first.attrs), first.site, kernel)
 
 
-def _kernel(first: Node, shapes: tuple[Any, ...]) -> Callable[..., Pending]:
+def _kernel(first: Node, shapes: tuple[Any, ...], offsets: list[int]) -> Callable[..., Pending]:
     members, op = groups.find(first.attrs["group"]), GROUP_OPS[first.attrs["op"]]
     cut = cutter([prod(shape) for shape in shapes])
 
-    # Group compares only the total size. So a hash of the shapes travels along, as ones and zeros and their opposites:
-    # the places that hold the op's neutral value keep it only if every member has the same hash.
-    bits = np.unpackbits(np.frombuffer(sha256(repr(shapes).encode()).digest()[:4], np.uint8))
+    # Group compares only the total size. So a hash of the contents travels along, as bits and their opposites:
+    # the places that hold the op's neutral value keep it only if every rank has the same hash.
+    bits = np.unpackbits(np.frombuffer(sha256(repr((shapes, offsets)).encode()).digest()[:4], np.uint8))
     seal = np.concatenate([bits, 1 - bits]).astype(first.dtype)
     neutral = int(op in ("prod", "min"))
     witnesses = np.flatnonzero(seal == neutral) - len(seal)
@@ -132,9 +139,11 @@ def _kernel(first: Node, shapes: tuple[Any, ...]) -> Callable[..., Pending]:
     def finish(total: Array) -> list[Array]:
         if (total[witnesses] != neutral).any():
             raise members.mismatch(
-                f"AllReduce at {first.site}: the members of {members} fused tensors of different shapes. "
-                f"Those of rank {members.rank} are {', '.join(map(str, shapes))}.\n"
-                "AllReduce needs the same shape on every rank.",
+                f"AllReduce at {first.site}: the members of {members} fused different calls, or tensors of different "
+                f"shapes. Rank {members.rank} fused the group's AllReduces {offsets}, counting from this one, "
+                f"with shapes {', '.join(map(str, shapes))}.\n"
+                "AllReduce needs the same shape on every rank. If one call depends on another on some ranks only, "
+                "give the two different fusion values.",
                 range(members.size),
             )
         return [piece.reshape(shape) for piece, shape in zip(cut(total), shapes, strict=True)]

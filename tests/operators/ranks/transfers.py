@@ -67,6 +67,23 @@ def test_ranks_may_feed_a_collective_between_fused_ones_differently():
     assert transfers(function, x) == 1
 
 
+def test_ranks_whose_all_reduces_depend_differently_start_them_in_one_order():
+    def function(x):
+        a, b = all_reduce(x, 1), all_reduce(x * 10, 2)
+        return a, b, all_reduce(a + b if rank else a, 1), all_reduce(b, 2)
+
+    assert transfers(function, x) == 4
+
+
+def test_ranks_that_fuse_different_calls_of_equal_shapes_are_a_mismatch():
+    def function(x):
+        first = all_reduce(x)
+        return first, all_reduce(first if rank else x), all_reduce(x if rank else first)
+
+    with refused(MismatchError, "different calls", "[0, 2]" if rank else "[0, 1]", __file__):
+        jit(function)(x)
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_a_random_mix_of_transfers_gives_eager_modes_results(seed):
     def function(x, weight):
