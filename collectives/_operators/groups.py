@@ -1,5 +1,6 @@
 """Groups that are named by strings. Here "the world" means all processes of our own role."""
 
+from collections import Counter
 from collections.abc import Iterable
 from hashlib import sha256
 from typing import Any
@@ -23,9 +24,10 @@ class GlobalComm:
 class NamedGroup:
     """A name and its world ranks. The Groups behind it are made on first use, which sends nothing."""
 
-    def __init__(self, name: str, ranks: tuple[int, ...], seen_from: int | None = None) -> None:
+    def __init__(self, name: str, ranks: tuple[int, ...], seen_from: int | None = None, life: int = 0) -> None:
         self.name, self.ranks, self.size = name, ranks, len(ranks)
         self._seen_from = seen_from  # the world rank that asks, if it is not ours
+        self._life = life  # members cannot count Groups instead, as one may not have used the name's last life
         self._groups: dict[str, Group] = {}
         self._version = 0  # grows when it is destroyed, so that compiled graphs let go of it
 
@@ -51,7 +53,7 @@ class NamedGroup:
     def private(self, purpose: str) -> Group:
         """A Group of the same members, whose messages cannot meet those sent for another purpose."""
         if purpose not in self._groups:
-            self._groups[purpose] = world().subgroup(list(self.ranks), name=f"{purpose}:{self.name}")
+            self._groups[purpose] = world().subgroup(list(self.ranks), name=f"{purpose}:{self._life}:{self.name}")
         return self._groups[purpose]
 
     def mismatch(self, text: str, peers: Iterable[int]) -> MismatchError:
@@ -68,6 +70,7 @@ class NamedGroup:
 
 
 _registry: dict[str, NamedGroup] = {}
+_lives: Counter[tuple[str, tuple[int, ...]]] = Counter()  # how often a name has been created with these ranks
 
 
 def is_started() -> bool:
@@ -154,8 +157,9 @@ def create_group(group: str, rank_ids: list[int]) -> None:
         if find(group).ranks != ranks:
             raise ValueError(f"{group!r} already names the ranks {list(find(group).ranks)}, not {rank_ids}")
         return
-    named = NamedGroup(group, ranks)
+    named = NamedGroup(group, ranks, life=_lives[group, ranks])
     named.rank_of(world().rank)
+    _lives[group, ranks] += 1
     _registry[group] = named
 
 

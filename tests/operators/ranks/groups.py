@@ -41,6 +41,15 @@ def test_a_compiled_graph_follows_a_name_to_its_new_group():
             total(np.array(rank))
 
 
+def test_a_name_can_be_made_again_although_only_some_members_used_it():
+    comm.create_group("again", [0, 1, 2, 3])
+    if rank == 0:
+        comm.get_local_rank("again")
+    comm.destroy_group("again")
+    comm.create_group("again", [0, 1, 2, 3])
+    assert_same(ops.AllReduce(group="again")(np.array(1)), 4)
+
+
 def test_names_with_equal_lists_may_be_made_in_any_order():
     for name in ["a", "b"][:: 1 if rank else -1]:
         comm.create_group(name, [0, 1, 2, 3])
