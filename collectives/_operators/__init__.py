@@ -2,3 +2,7 @@
 
 # Tensors and primitives refer to each other, and that loop must be entered here.
 from . import tensor as tensor
+
+# isort: split
+# Passes know a communication primitive by its name, also in a graph built by hand, so all must have been defined.
+from . import functional as functional

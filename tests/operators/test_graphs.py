@@ -1,5 +1,4 @@
 import copy
-import shutil
 import subprocess
 import tracemalloc
 
@@ -42,7 +41,7 @@ def test_an_edge_is_a_pair_with_different_labels():
         Graph().add("ReLU", node, **MATRIX)
 
 
-@pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
+@pytest.mark.cluster
 def test_graphviz_draws_any_name_as_text():
     graph = Graph()
     weight = graph.add("Parameter", **MATRIX, attrs={"name": 'w"]; \\N &lt; <b>'})

@@ -80,9 +80,22 @@ def test_before_init(program):
     assert succeed("-n", 1, path).stdout.count("call init()") == 3
 
 
-def test_init_loads_no_operators(program):
-    source = "import sys, collectives; collectives.init(); assert 'collectives._operators' not in sys.modules"
-    succeed("-n", 1, program(source))
+def test_init_loads_no_operators_and_a_pass_needs_no_other_import(program):
+    path = program("""
+        import sys
+        import collectives
+
+        collectives.init()
+        assert "collectives._operators" not in sys.modules
+
+        from collectives.graph import Graph, attach_group_ranks
+
+        graph = Graph()
+        for op in ("AllReduce", "Receive"):
+            graph.add(op, shape=(1,), dtype="float32")
+        assert [node.attrs for node in attach_group_ranks(graph).nodes] == [{"group_rank_ids": [0]}] * 2
+    """)
+    succeed("-n", 1, path)
 
 
 def test_the_alias_hides_a_real_mindspore_and_says_what_it_lacks(program):
