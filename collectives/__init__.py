@@ -5,6 +5,7 @@ Each part is loaded on first use, so that a job pays only for what it needs and 
 PYTEST_DONT_REWRITE: pytest would warn if it found the package of one of its plugins imported already.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -69,7 +70,13 @@ def __getattr__(name: str) -> Any:
         return import_module(f".{name}", __name__)
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(_MODULE_OF[name], __name__), name)
+    try:
+        value = globals()[name] = getattr(import_module(_MODULE_OF[name], __name__), name)
+    except AttributeError as error:
+        # `hasattr` needs this error, but `from collectives import bfloat16` would drop its text, which names the extra.
+        if sys._getframe(1).f_globals.get("__name__", "").endswith("importlib._bootstrap"):
+            raise ImportError(str(error), name=__name__) from error
+        raise
     return value
 
 

@@ -38,6 +38,17 @@ def test_the_extension_is_built():
     assert _native.__file__.endswith(".so")
 
 
+def test_bfloat16_without_its_extra_names_the_package():
+    source = """
+import sys; sys.modules["ml_dtypes"] = None
+import collectives
+assert not hasattr(collectives, "bfloat16")
+from collectives import bfloat16
+"""
+    job = subprocess.run(python(source), env=environment(), capture_output=True, text=True, timeout=30)
+    assert job.stderr.endswith("ImportError: bfloat16 needs the package ml_dtypes\n")
+
+
 def test_with_no_launcher_the_world_is_one_rank(transport):
     source = """
 assert (rank, world.size, world.local_rank, world.local_size, world.ranks) == (0, 1, 0, 1, (0,))
