@@ -1,7 +1,7 @@
 """Brings whatever the user passes into the one form that engines take, and results back out of it."""
 
 import sys
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,23 +21,25 @@ def as_input(x: Any, name: str = "x") -> Array:
     return np.asarray(array, _native(array.dtype), order="C")
 
 
-def as_output(out: Any) -> Array:
+def as_output(out: Any, name: str = "out") -> Array:
     """An array on the memory of `out`, which is fit to be written."""
     if type(out) is np.ndarray:
         array = out
     elif tensors.is_tensor(out):
-        array = tensors.to_array(out, "out")
+        if out.is_conj() or out.is_neg():
+            raise ValueError(f"{name} is a conjugated or negated view, which cannot be written through")
+        array = tensors.to_array(out, name)
     elif isinstance(out, np.ndarray) and not _is_masked(out):
         array = np.asarray(out)
     else:
-        raise TypeError(f"out must be a numpy array or a torch tensor, not a {type(out).__name__}")
+        raise TypeError(f"{name} must be a numpy array or a torch tensor, not a {type(out).__name__}")
     if array.dtype.hasobject:
-        raise TypeError(f"out has the dtype {array.dtype}, which holds Python objects; {_USE_OBJECTS}")
+        raise TypeError(f"{name} has the dtype {array.dtype}, which holds Python objects; {_USE_OBJECTS}")
     flags = array.flags
     if not flags.writeable:
-        raise ValueError("out is read-only")
+        raise ValueError(f"{name} is read-only")
     if not flags.c_contiguous and array.itemsize and 0 in np.squeeze(array).strides:
-        raise ValueError("out is a broadcast view, whose elements share memory")
+        raise ValueError(f"{name} is an expanded or broadcast view, whose elements share memory")
     return array
 
 
@@ -49,7 +51,8 @@ def like(x: Any, result: Array) -> Any:
 def arrived(operation: Operation, index: int) -> Array:
     """The array for which the engine allocated buffer `index`."""
     description, data = operation.arrival(index)
-    assert data is not None
+    if data is None:
+        raise RuntimeError("what arrived was lost, as an earlier wait was interrupted just when it took it")
     dtype, shape, nbytes = parse(description)
     if nbytes != data.nbytes:
         raise ValueError(f"a peer sent {data.nbytes} bytes as {show(dtype, shape)}")
@@ -73,9 +76,13 @@ class Out:
         direct = array.flags.c_contiguous and array.dtype == _native(array.dtype) and not _skips_fields(array)
         self.buffer = array if direct else np.empty(array.shape, _native(array.dtype))
 
-    def require(self, dtype: Dtype, shape: Shape) -> None:
-        if self.buffer.dtype != dtype or self.buffer.shape != shape:
+    def fits(self, dtype: Dtype, shape: Shape) -> bool:
+        return self.buffer.dtype == dtype and self.buffer.shape == shape
+
+    def require(self, dtype: Dtype, shape: Shape) -> Self:
+        if not self.fits(dtype, shape):
             raise ValueError(f"out is {self}, but the result has dtype {dtype} and shape {shape}")
+        return self
 
     def description(self) -> bytes:
         return describe(self.buffer.dtype, self.buffer.shape)

@@ -33,7 +33,8 @@ class CollectiveCalls:
             source = as_input(None)
         if name in REDUCTIONS:
             check_op(op, source.dtype)
-        return self._planner.array_call(name, source.dtype, source.shape, str(op), root, label)
+        # `str(op)` would give the name of an Enum's member, and not its value.
+        return self._planner.array_call(name, source.dtype, source.shape, str.__str__(op), root, label)
 
     def resume(self, operation: Operation, call: Call, result: Array | None) -> Any:
         """Finish a collective that the native shortcuts started, and found slow or failing."""
@@ -117,10 +118,15 @@ class CollectiveCalls:
         call, site = self._planner.function_call(name, source.dtype, source.shape, root, label), call_site()
         stack = None if call.dtype is None else np.empty(call.shape, call.dtype)
         operation = self._membership.port.start(call.plan, [source, stack], [b"", b""], site)
+        begun = False
 
         def finish() -> Any:
+            nonlocal begun
             if target is None or stack is None:
                 return None
+            if begun:
+                raise RuntimeError(f"{label.text} has no result: op was interrupted, and may have changed its inputs")
+            begun = True
             inputs = {"scan": self.rank + 1, "exclusive scan": self.rank}.get(name, self.size)
             result = reduce(_keeping_form(op), (stack[rank, ...] for rank in range(inputs)))
             return target.fill(np.split(result, self.size)[self.rank] if name == "reduce_scatter" else result)
@@ -129,9 +135,7 @@ class CollectiveCalls:
 
 
 def _target(x: Any, out: Any, dtype: Dtype, shape: Shape) -> Out:
-    target = Out(like(x, np.empty(shape, dtype)) if out is None else out)
-    target.require(dtype, shape)
-    return target
+    return Out(like(x, np.empty(shape, dtype)) if out is None else out).require(dtype, shape)
 
 
 def _keeping_form(op: Callable[[Array, Array], Any]) -> Callable[[Array, Array], Array]:

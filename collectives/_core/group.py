@@ -221,12 +221,11 @@ class Group:
 
     def split(self, color: Any, key: int = 0) -> "Group | None":
         """A new group of the ranks with the same `color`, ordered by `key`, then rank. None if `color` is None."""
-        if not (color is None or isinstance(color, str)):
+        if isinstance(color, str):
+            color = str.__str__(color)  # the value of a subclass, as `==` sees it
+        elif color is not None:
             color = check_integer(int(color) if isinstance(color, bool | np.bool_) else color, "color")
-        choice = [
-            repr(color if color is None or isinstance(color, int) else str(color)),
-            str(check_integer(key, "key")),
-        ]
+        choice = [repr(color), str(check_integer(key, "key"))]
         choices = self._collectives.run_on_blocks("split", "all_gather", choice, 0)
         order = sorted((int(theirs[1]), rank) for rank, theirs in enumerate(choices) if theirs[0] == choice[0])
         return None if color is None else self.subgroup([rank for _, rank in order], name="split")

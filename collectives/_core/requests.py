@@ -69,7 +69,14 @@ class Request:
         """Pass the result through `change`. For a request that nobody has waited for yet."""
         finish = self._finish
         assert finish
-        self._finish = lambda: change(finish())
+        made: list[Any] = []
+
+        def both() -> Any:
+            if not made:  # after Ctrl-C in `change`, the next `wait` comes here again
+                made.append(finish())
+            return change(made[0])
+
+        self._finish = both
         return self
 
     def _misfit(self, detail: str) -> Exception:

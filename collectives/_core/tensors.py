@@ -23,8 +23,6 @@ def to_array(tensor: Any, name: str) -> Array:
         raise TypeError(f"{name} is a tensor on the device {tensor.device}; only CPU tensors travel")
     if tensor.layout != torch.strided:
         raise TypeError(f"{name} is a tensor with the layout {tensor.layout}; only dense tensors travel")
-    if name == "out" and (tensor.is_conj() or tensor.is_neg()):
-        raise ValueError("out is a conjugated or negated view, which cannot be written through")
     tensor = tensor.detach().resolve_conj().resolve_neg()
     kind = str(tensor.dtype).removeprefix("torch.")
     foreign = kind.startswith(_IN_ML_DTYPES)

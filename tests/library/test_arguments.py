@@ -1,5 +1,6 @@
 """A bad argument is a TypeError or ValueError that names it. Nothing is sent, so the group stays usable."""
 
+import enum
 import threading
 
 import numpy as np
@@ -72,6 +73,7 @@ MISTAKES = [
     (ValueError, "out", lambda g: g.sendrecv(X, 1, 1, out=READ_ONLY)),
     (TypeError, "out", lambda g: g.all_reduce(X, out=[0.0] * 6)),
     (TypeError, "out", lambda g: g.recv(1, out=OBJECTS)),
+    (ValueError, r"out\['b'\] is read-only", lambda g: g.all_reduce_many({"b": X}, out={"b": READ_ONLY})),
     (TypeError, "color", lambda g: g.split(1.5)),
     (TypeError, "key", lambda g: g.split(0, None)),
     (ValueError, "ranks", lambda g: g.subgroup([0, 0])),
@@ -106,6 +108,13 @@ def test_numpy_integers_are_ranks_and_tags(group):
     for _ in range(2):
         assert group.broadcast(np.array(group.rank), np.int8(2)) == 2
         assert group.sendrecv(X, np.int64(group.rank), np.uint8(group.rank), np.int32(9))[0] == 1
+
+
+def test_members_of_a_string_enum_count_by_their_value(group):
+    name = enum.Enum("Name", {"LARGEST": "max"}, type=str).LARGEST if group.rank else "max"
+    assert group.all_reduce(group.rank, name) == 2
+    with group.split(name) as same:
+        assert same.size == 3
 
 
 def test_any_is_no_number():

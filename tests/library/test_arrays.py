@@ -176,5 +176,6 @@ def test_a_view_of_some_fields_as_out_leaves_the_others_alone(group):
 
 def test_renaming_the_fields_of_one_result_changes_no_other(group):
     place = np.array([(1.0, 2.0)], [("lat", "f8"), ("lon", "f8")])
-    group.all_gather_v(place)[0].dtype.names = ("lon", "lat")
-    assert group.all_gather_v(place)[0]["lat"] == 1
+    for call in group.all_gather_v, group.all_gather, group.broadcast, lambda x: group.broadcast_many([x]):
+        call(place)[0].dtype.names = ("lon", "lat")
+        assert call(place)[0]["lat"] == 1

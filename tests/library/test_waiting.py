@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -84,6 +85,29 @@ def test_ctrl_c_in_a_receive_withdraws_it(group):
     group.barrier()
     group.send([1.0], right)
     assert (request.wait(), out) == (1, 0)
+
+
+def test_a_function_that_ctrl_c_cuts_short_is_not_run_again_on_what_it_changed(group):
+    interruptions = [KeyboardInterrupt]
+
+    def add_in_place(a, b):
+        a += b
+        if interruptions:
+            raise interruptions.pop()
+        return a
+
+    request = group.all_reduce([1], add_in_place, async_op=True)
+    with pytest.raises(KeyboardInterrupt):
+        request.wait()
+    with pytest.raises(RuntimeError, match="op was interrupted"):
+        request.wait()
+
+
+def test_a_wait_that_ctrl_c_cuts_short_while_it_joins_blocks_can_be_repeated(group):
+    request = group.all_gather([group.rank], uneven=True, async_op=True)
+    with mock.patch("numpy.concatenate", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+        request.wait()
+    assert request.wait().tolist() == [0, 1, 2]
 
 
 def test_ctrl_c_in_a_send_never_tears_the_message(group):

@@ -37,7 +37,7 @@ def gather(calls: CollectiveCalls, name: str, x: Any, root: Any, axis: Any, unev
 
     def join(pieces: list[Array]) -> Any:
         shape = _with_length(source.shape, axis, sum(piece.shape[axis] for piece in pieces))
-        if target and (target.buffer.dtype, target.buffer.shape) != (source.dtype, shape):
+        if target and not target.fits(source.dtype, shape):
             raise request._misfit(f"out is {target}, but the pieces make {show(source.dtype, shape)}.")
         return _join(pieces, axis, x, target)
 
@@ -59,7 +59,7 @@ def scatter(calls: CollectiveCalls, x: Any, root: Any, axis: Any, uneven: bool, 
         target.require(blocks[root].dtype, blocks[root].shape)
 
     def deliver(block: Array) -> Any:
-        if target and (target.buffer.dtype, target.buffer.shape) != (block.dtype, block.shape):
+        if target and not target.fits(block.dtype, block.shape):
             raise request._misfit(f"out is {target}, but the root sent {show(block.dtype, block.shape)}.")
         return target.fill(block) if target else like(x, block)
 
@@ -74,9 +74,8 @@ def reduce_scatter(calls: CollectiveCalls, x: Any, op: Any, axis: Any, uneven: b
     if not (axis or uneven):
         return calls.start("reduce_scatter", x, op, 0, out)
     blocks = _cut("reduce_scatter", source, axis, calls.size, uneven)
-    shape, target = blocks[calls.rank].shape, None if out is None else Out(out)
-    if target:
-        target.require(source.dtype, shape)
+    shape = blocks[calls.rank].shape
+    target = None if out is None else Out(out).require(source.dtype, shape)
     label = _along(label_of("reduce_scatter", source.dtype, source.shape, op, 0), axis, uneven)
 
     def deliver(block: Array) -> Any:
@@ -101,9 +100,9 @@ def all_to_all(calls: CollectiveCalls, x: Any, split_axis: Any, concat_axis: Any
     if not (split_axis or concat_axis):
         return calls.start("all_to_all", x, "", 0, out)
     blocks = _cut("all_to_all", source, split_axis, calls.size, uneven=False)
-    shape, target = blocks[0].shape, None if out is None else Out(out)
-    if target:
-        target.require(source.dtype, _with_length(shape, concat_axis, calls.size * shape[concat_axis]))
+    shape = blocks[0].shape
+    joined = _with_length(shape, concat_axis, calls.size * shape[concat_axis])
+    target = None if out is None else Out(out).require(source.dtype, joined)
     label = label_of("all_to_all", source.dtype, source.shape, "", 0)
     label = label.extended(f"split_axis={split_axis}, concat_axis={concat_axis}", axis=str((split_axis, concat_axis)))
     stack = np.stack(blocks, out=np.empty((calls.size, *shape), source.dtype))

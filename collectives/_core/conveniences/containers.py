@@ -41,6 +41,11 @@ def as_inputs(keys: Keys, items: Sequence[Any]) -> list[Array]:
     return [as_input(x, _name("xs", keys, index)) for index, x in enumerate(items)]
 
 
+def spell(keys: Keys) -> tuple[str, ...] | None:
+    """The keys as text, which all ranks can compare and sort."""
+    return None if keys is None else tuple([repr(key.item() if isinstance(key, np.generic) else key) for key in keys])
+
+
 def forms_of(arrays: Sequence[Array]) -> Forms:
     return tuple(map(attrgetter("dtype", "shape"), arrays))
 
@@ -67,7 +72,9 @@ class Outs:
         self._given = out
         self._keys, items = unpack(out, "out")
         usual = _are_plain(items) and all(flags.writeable and flags.forc for flags in map(attrgetter("flags"), items))
-        self._arrays = list(items if usual else map(as_output, items))
+        self._arrays = (
+            list(items) if usual else [as_output(x, _name("out", self._keys, index)) for index, x in enumerate(items)]
+        )
 
     def misfit(self, keys: Keys, forms: Forms) -> str:
         """Why these results cannot go into it, or nothing if they can."""

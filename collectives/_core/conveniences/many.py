@@ -4,11 +4,7 @@ Results are views of buffers of our own. `out` is written only once all of them 
 inputs in any way.
 """
 
-import ast
-import json
 import math
-from collections import OrderedDict
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -17,16 +13,14 @@ import numpy as np
 from ..._engine.interface import Array
 from ..arguments import check_op, check_rank
 from ..collective_calls import CollectiveCalls
-from ..descriptions import Dtype, Shape, describe, parse, show
+from ..descriptions import Dtype, Shape, show
 from ..planning import Label, hash64, name_of_op
 from ..requests import Request
-from .containers import Forms, Keys, Outs, as_inputs, forms_of, like_each, repack, show_all, unpack
+from .containers import Forms, Keys, Outs, as_inputs, forms_of, like_each, repack, show_all, spell, unpack
+from .parcels import Contents, unwrap, wrap
 
 _ALONE_BYTES = 1 << 20  # from here on, packing an array costs more than a transfer of its own
 _CACHED_LAYOUTS = 32
-_ALIGNMENT = 16
-_LENGTH_BYTES = 8
-_KINDS = {"OrderedDict": OrderedDict, "tuple": tuple, "list": list, "dict": dict}  # subclasses first
 
 
 class _Bucket(NamedTuple):
@@ -40,7 +34,7 @@ def all_reduce_many(calls: CollectiveCalls, xs: Any, op: Any, out: Any) -> Reque
     keys, items = unpack(xs, "xs")
     arrays = as_inputs(keys, items)
     forms = forms_of(arrays)
-    label, buckets = _plan_reduction(_spell(keys), forms, name_of_op(op), callable(op))
+    label, buckets = _plan_reduction(spell(keys), forms, name_of_op(op), callable(op))
     for dtype in [bucket.dtype for bucket in buckets] or [np.dtype(float if op == "mean" else int)]:
         check_op(op, dtype)
     targets = _checked_outs(out, keys, forms)
@@ -83,20 +77,18 @@ def _plan_reduction(names: tuple[str, ...] | None, forms: Forms, op: str, apart:
 
 
 def broadcast_many(calls: CollectiveCalls, xs: Any, root: Any, out: Any) -> Request:
-    """One parcel of bytes travels: a table of contents, and then the arrays."""
     root, parcel = check_rank(root, "root", calls.size), None
     if calls.rank == root:
         keys, items = unpack(xs, "xs")
         arrays = as_inputs(keys, items)
         forms = forms_of(arrays)
         targets = _checked_outs(out, keys, forms)
-        kind = next((name for name, kind in _KINDS.items() if isinstance(xs, kind)), "dict")
-        parcel = _wrap(_write_contents(kind, _spell(keys), forms), arrays)
+        parcel = wrap(xs, keys, forms, arrays)
     else:
         targets = None if out is None else Outs(out)
 
     def finish(arrived: Array) -> Any:
-        contents, results = _unwrap(arrived)
+        contents, results = unwrap(arrived)
         if not targets:
             return _in_own_form(xs, contents, results)
         if misfit := targets.misfit(contents.keys, contents.forms):
@@ -108,46 +100,7 @@ def broadcast_many(calls: CollectiveCalls, xs: Any, root: Any, out: Any) -> Requ
     return request._then(finish)
 
 
-class _Contents(NamedTuple):
-    kind: type
-    keys: Keys
-    forms: Forms
-    offsets: list[int]  # where each array starts, and last where the parcel ends
-
-
-@lru_cache(_CACHED_LAYOUTS)
-def _write_contents(kind: str, names: tuple[str, ...] | None, forms: Forms) -> bytes:
-    text = json.dumps([kind, names, [describe(*form).hex() for form in forms]]).encode()
-    return len(text).to_bytes(_LENGTH_BYTES, "little") + text
-
-
-@lru_cache(_CACHED_LAYOUTS)
-def _read_contents(table: bytes) -> _Contents:
-    kind, names, descriptions = json.loads(table[_LENGTH_BYTES:])
-    forms, offsets = [], [_aligned(len(table))]
-    for description in descriptions:
-        dtype, shape, nbytes = parse(bytes.fromhex(description))
-        forms.append((dtype, shape))
-        offsets.append(offsets[-1] + _aligned(nbytes))
-    return _Contents(_KINDS[kind], None if names is None else tuple(map(_read_key, names)), tuple(forms), offsets)
-
-
-def _wrap(table: bytes, arrays: Sequence[Array]) -> Array:
-    parcel = np.zeros(_read_contents(table).offsets[-1], np.uint8)
-    parcel[: len(table)] = np.frombuffer(table, np.uint8)
-    for place, array in zip(_unwrap(parcel)[1], arrays, strict=True):
-        place[...] = array
-    return parcel
-
-
-def _unwrap(parcel: Array) -> tuple[_Contents, list[Array]]:
-    length = int.from_bytes(parcel[:_LENGTH_BYTES].tobytes(), "little")
-    contents = _read_contents(parcel[: _LENGTH_BYTES + length].tobytes())
-    places = zip(contents.forms, contents.offsets, strict=False)
-    return contents, [np.ndarray(shape, dtype, parcel, offset) for (dtype, shape), offset in places]
-
-
-def _in_own_form(xs: Any, contents: _Contents, results: list[Array]) -> Any:
+def _in_own_form(xs: Any, contents: Contents, results: list[Array]) -> Any:
     """If this rank's `xs` has a place for each result, it lends its type, and says which results are tensors."""
     keys = contents.keys
     if keys is None and isinstance(xs, list | tuple) and len(xs) == len(results):
@@ -162,18 +115,3 @@ def _checked_outs(out: Any, keys: Keys, forms: Forms) -> Outs | None:
     if targets and (misfit := targets.misfit(keys, forms)):
         raise ValueError(misfit)
     return targets
-
-
-def _spell(keys: Keys) -> tuple[str, ...] | None:
-    return None if keys is None else tuple([repr(key.item() if isinstance(key, np.generic) else key) for key in keys])
-
-
-def _read_key(name: str) -> Any:
-    try:
-        return ast.literal_eval(name)
-    except (ValueError, SyntaxError):
-        raise TypeError(f"xs has the key {name}, but only strings, numbers and tuples of them can travel") from None
-
-
-def _aligned(nbytes: int) -> int:
-    return -(-nbytes // _ALIGNMENT) * _ALIGNMENT

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch.distributed import ReduceOp
 
+from ..._core.arrays import as_output
 from ..._core.descriptions import show
 from ..._core.tensors import to_array
 
@@ -41,12 +42,7 @@ def readable(tensor: Any) -> Array:
 
 def writable(tensor: Any, name: str = "the output") -> Array:
     """A view of the tensor's own memory."""
-    if tensor.is_conj() or tensor.is_neg():
-        raise ValueError(f"{name} is a conjugated or negated view, which cannot be written through")
-    array = to_array(tensor, name)
-    if not array.flags.c_contiguous and any(n > 1 and not s for n, s in zip(array.shape, array.strides, strict=True)):
-        raise ValueError(f"{name} is an expanded view, whose elements share memory")
-    return array
+    return as_output(tensor, name)
 
 
 def op_of(options: Any) -> str:

@@ -120,4 +120,6 @@ def test_what_cannot_travel_is_refused_by_name(world):
             world.all_reduce(tensor)
     with pytest.raises(ValueError, match="broadcast view"):
         world.all_reduce(torch.ones(2), out=torch.ones(1).expand(2))
+    with pytest.raises(ValueError, match="conjugated"):
+        world.all_reduce(torch.tensor([1j]), out=torch.tensor([0j]).conj())
     assert world.all_reduce(1) == 2

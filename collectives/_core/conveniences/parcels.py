@@ -1,0 +1,81 @@
+"""A container of arrays as one array of bytes: a table of contents, and then the arrays. Nothing is pickled."""
+
+import ast
+import json
+from collections import OrderedDict
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._engine.interface import Array
+from ..descriptions import describe, parse
+from .containers import Forms, Keys, spell
+
+_CACHED_TABLES = 32
+_ALIGNMENT = 16
+_LENGTH_BYTES = 8
+_KINDS = {"OrderedDict": OrderedDict, "tuple": tuple, "list": list, "dict": dict}  # subclasses first
+
+
+class Contents(NamedTuple):
+    kind: type
+    keys: Keys
+    forms: Forms
+    offsets: list[int]  # where each array starts, and last where the parcel ends
+    has_records: bool
+
+
+def wrap(container: Any, keys: Keys, forms: Forms, arrays: Sequence[Array]) -> Array:
+    kind = next((name for name, kind in _KINDS.items() if isinstance(container, kind)), "dict")
+    table = _write_table(kind, spell(keys), forms)
+    contents = _read_table(table)
+    parcel = np.zeros(contents.offsets[-1], np.uint8)
+    parcel[: len(table)] = np.frombuffer(table, np.uint8)
+    for place, array in zip(_views(parcel, contents), arrays, strict=True):
+        place[...] = array
+    return parcel
+
+
+def unwrap(parcel: Array) -> tuple[Contents, list[Array]]:
+    length = int.from_bytes(parcel[:_LENGTH_BYTES].tobytes(), "little")
+    table = parcel[: _LENGTH_BYTES + length].tobytes()
+    contents = _read_table(table)
+    if contents.has_records:  # their fields can be renamed in place, so results must not share the cache's dtypes
+        contents = _read_table.__wrapped__(table)
+    return contents, _views(parcel, contents)
+
+
+def _views(parcel: Array, contents: Contents) -> list[Array]:
+    places = zip(contents.forms, contents.offsets, strict=False)
+    return [np.ndarray(shape, dtype, parcel, offset) for (dtype, shape), offset in places]
+
+
+@lru_cache(_CACHED_TABLES)
+def _write_table(kind: str, names: tuple[str, ...] | None, forms: Forms) -> bytes:
+    text = json.dumps([kind, names, [describe(*form).hex() for form in forms]]).encode()
+    return len(text).to_bytes(_LENGTH_BYTES, "little") + text
+
+
+@lru_cache(_CACHED_TABLES)
+def _read_table(table: bytes) -> Contents:
+    kind, names, descriptions = json.loads(table[_LENGTH_BYTES:])
+    forms, offsets = [], [_aligned(len(table))]
+    for description in descriptions:
+        dtype, shape, nbytes = parse(bytes.fromhex(description))
+        forms.append((dtype, shape))
+        offsets.append(offsets[-1] + _aligned(nbytes))
+    keys = None if names is None else tuple(map(_read_key, names))
+    return Contents(_KINDS[kind], keys, tuple(forms), offsets, any(dtype.names for dtype, _ in forms))
+
+
+def _read_key(name: str) -> Any:
+    try:
+        return ast.literal_eval(name)
+    except (ValueError, SyntaxError):
+        raise TypeError(f"xs has the key {name}, but only strings, numbers and tuples of them can travel") from None
+
+
+def _aligned(nbytes: int) -> int:
+    return -(-nbytes // _ALIGNMENT) * _ALIGNMENT
