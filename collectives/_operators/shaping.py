@@ -23,7 +23,8 @@ class Cast(Primitive):
         dtype = as_dtype(dtype)
         x = operand(x, dtype)
         drops_imaginary = kind(x.dtype) == "c" and kind(dtype) in "if"
-        return Step([x], Spec(x.shape, dtype), lambda a: (a.real if drops_imaginary else a).astype(dtype, copy=False))
+        result = Spec(x.shape, dtype)
+        return Step([x], result, lambda a: (a.real if drops_imaginary else a).astype(dtype, "C", copy=False))
 
 
 class Reshape(Primitive):

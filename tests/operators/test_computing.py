@@ -62,6 +62,7 @@ def test_division_by_zero_follows_ieee_quietly():
         (lambda x: ops.MatMul(transpose_a=True)(x[0], x[1]), X[0].T @ X[1]),
         (lambda x: ops.MatMul(transpose_b=True)(x[0], x[1]), X[0] @ X[1].T),
         (lambda x: ops.Cast()(x / 4, np.int8), (X / 4).astype(np.int8)),
+        (lambda x: x.astype(np.complex64).astype(np.float32), X),
         (lambda x: ops.Reshape()(x, (-1, 6)), X.reshape(4, 6)),
         (lambda x: ops.Transpose()(x, (2, 0, -2)), X.transpose(2, 0, 1)),
         (lambda x: ops.Concat(-2)([x, x[:, :1]]), np.concatenate([X, X[:, :1]], 1)),
@@ -79,7 +80,9 @@ def test_division_by_zero_follows_ieee_quietly():
     ],
 )
 def test_results_and_their_compile_time_types(function, expected):
-    assert_same(call(function, X), expected)
+    result = call(function, X)
+    assert_same(result, expected)
+    assert np.asarray(result).flags.c_contiguous  # as it would be on another process, so later sums have the same bits
     output = Calls(function).compile(X).nodes[-1]
     assert (output.shape, output.dtype) == (expected.shape, expected.dtype)
 
