@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial, wraps
+from types import MethodType
 from typing import Any, Self
 
 import numpy as np
@@ -56,7 +57,7 @@ class Cell:
         if tracing.current():
             return _traced(self, self.construct, *args, **kwargs)
         if settings["mode"] == GRAPH_MODE or hasattr(self.construct, "_is_jitted"):
-            program, inputs = _program(self, "construct", self.construct, (args, kwargs))
+            program, inputs = _program(self, (args, kwargs))
             return program.run(inputs)
         if self._cell_state.label:
             raise blame(needs_graph_mode(self._cell_state.label), type(self).__name__, call_site())
@@ -64,7 +65,7 @@ class Cell:
 
     def compile(self, *args: Any, **kwargs: Any) -> Graph:
         """The graph that this process would run for these inputs. Works in either mode, and sends nothing."""
-        return _program(self, "construct", self.construct, map_leaves(_array_to_tensor, (args, kwargs)))[0].graph
+        return _program(self, map_leaves(_array_to_tensor, (args, kwargs)))[0].graph
 
     def place(self, role: str, rank: int) -> Self:
         """Make this cell's nodes run on one process, except those that are placed themselves. Needs graph mode."""
@@ -87,8 +88,8 @@ class Cell:
 
     def __setattr__(self, name: str, value: Any) -> None:
         old = vars(self).get(name)
-        if old is value and name in vars(self):
-            return
+        if old is value and name in vars(self) and not isinstance(value, np.ndarray | list | dict | set):
+            return  # those four may have changed in place, by `cell.name += ...`
         if isinstance(old, Parameter) and isinstance(value, Tensor) and not isinstance(value, Parameter):
             old.set_data(value)
             return
@@ -103,11 +104,16 @@ class Cell:
             )
         super().__setattr__(name, value)
 
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        if not tracing.current():
+            self._cell_state._version += 1
 
-def _within(cell: Cell) -> Iterator[Cell | Parameter]:
-    """The cell, and each cell and parameter that it holds, once."""
+
+def _within(*cells: Cell) -> Iterator[Cell | Parameter]:
+    """The cells, and each cell and parameter that they hold, once."""
     seen: set[int] = set()
-    todo: list[Any] = [cell]
+    todo: list[Any] = [*cells]
     while todo:
         if isinstance(member := todo.pop(), Cell | Parameter) and id(member) not in seen:
             seen.add(id(member))
@@ -116,35 +122,53 @@ def _within(cell: Cell) -> Iterator[Cell | Parameter]:
                 todo += reversed(leaves(vars(member)))
 
 
-def _program(cell: Cell, key: Any, method: Callable[..., Any], arguments: Any) -> tuple[Program, list[Tensor]]:
-    return cell._cell_state.cache.find(key, partial(_traced, cell, method), arguments)
+def _program(cell: Cell, arguments: Any) -> tuple[Program, list[Tensor]]:
+    return cell._cell_state.cache.find("construct", partial(_traced, cell, cell.construct), arguments)
 
 
-def _traced(cell: Cell, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Calls one of the cell's methods within the trace under way."""
+def _traced(owner: Cell | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls a function, or a method of `owner`, within the trace under way. The graph depends on the cells at hand."""
     trace = tracing.current()
     assert trace
-    trace.watch(cell._cell_state)
-    with trace.placed(cell._cell_state.label):
-        return map_leaves(_snapshot, method(*args, **kwargs))
+    given = [leaf for leaf in leaves((owner, args, kwargs)) if isinstance(leaf, Cell)]
+    unwatched = [cell for cell in given if id(cell._cell_state) not in trace.watched]
+    before = [(cell, _marks(cell)) for cell in _within(*unwatched) if isinstance(cell, Cell)]
+    for cell, _ in before:
+        trace.watch(cell._cell_state)
+    with trace.placed(None if owner is None else owner._cell_state.label):
+        result = map_leaves(_snapshot, function(*args, **kwargs))
+    for cell, marks in before:
+        if _marks(cell) != marks:
+            cell._cell_state._version += 1
+            trace.is_reusable = False
+    return result
+
+
+def _marks(cell: Cell) -> set[str]:
+    """The attributes by which one call may tell the next that it is not the first: flags, and kept traced values."""
+    return {name for name, value in vars(cell).items() if value is True or any(map(_is_traced, leaves(value)))}
 
 
 def jit(function: Callable[..., Any] | None = None) -> Any:
     """Run a function, or a method of a Cell, in graph mode whatever the context says."""
     if function is None:
         return jit
-    cache = Cache()
+    if isinstance(function, MethodType) and isinstance(function.__self__, Cell):
+        return MethodType(jit(function.__func__), function.__self__)
+    cache, name = Cache(), getattr(function, "__name__", "")
 
     @wraps(function)
     def jitted(*args: Any, **kwargs: Any) -> Any:
         args, kwargs = map_leaves(_array_to_tensor, (args, kwargs))
         cell = args[0] if args and isinstance(args[0], Cell) else None
+        is_method = cell is not None and hasattr(type(cell), name)
+        traced = partial(_traced, cell if is_method else None, function)
         if tracing.current():
-            return function(*args, **kwargs) if cell is None else _traced(cell, function, *args, **kwargs)
+            return traced(*args, **kwargs)
         if cell is None:
-            program, inputs = cache.find(None, function, (args, kwargs))
+            program, inputs = cache.find(None, traced, (args, kwargs))
         else:
-            program, inputs = _program(cell, function, partial(function, cell), (args[1:], kwargs))
+            program, inputs = cell._cell_state.cache.find(function, partial(traced, cell), (args[1:], kwargs))
         return program.run(inputs)
 
     vars(jitted)["_is_jitted"] = True

@@ -72,6 +72,7 @@ class Parameter(Tensor):
 
     __module__ = "collectives"
     _is_variable = True
+    _seed: str | None = None  # its name when it was first read
     _owner: Label | None = None  # the process on which a split graph last assigned it
 
     def __init__(self, default_input: Any, name: str | None = None, requires_grad: bool = True) -> None:
@@ -86,11 +87,16 @@ class Parameter(Tensor):
         if self._path is not None:
             self.name = self._path = f"{attribute}.{self._path}" if self._path else attribute
 
+    def _fix_seed(self) -> str:
+        if self._seed is None:
+            self._seed = self.name
+        return self._seed
+
     def _read(self) -> Array:
-        if tracing.current():
-            raise tracing.unknown_value(f"the parameter {self.name!r}")
+        if trace := tracing.current():
+            raise trace.unknown_value(f"the parameter {self.name!r}")
         if isinstance(self._data, Initial):
-            self._data = self._data.fetch(seed=self.name)
+            self._data = self._data.fetch(seed=self._fix_seed())
         return super()._read()
 
     def _snapshot(self) -> Tensor:

@@ -35,7 +35,7 @@ class _BlamedWhenMade(type):
 
 
 class Primitive(metaclass=_BlamedWhenMade):
-    """An operator. Its settings are in `attrs`, and can be read as attributes too."""
+    """An operator. Its settings are in `attrs`, and can be read and set as attributes too."""
 
     name: str
     _label: Label | None = None
@@ -53,6 +53,12 @@ class Primitive(metaclass=_BlamedWhenMade):
             return vars(self)["attrs"][name]
         except KeyError:
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}") from None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self).get("attrs", ()):
+            self.add_prim_attr(name, value)  # or rules would see a setting that passes and compiled graphs do not
+        else:
+            object.__setattr__(self, name, value)
 
     def add_prim_attr(self, name: str, value: Any) -> Self:
         if not isinstance(name, str):

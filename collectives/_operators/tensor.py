@@ -80,6 +80,8 @@ class Tensor:
             raise blame(error, type(self).__name__, call_site()) from None
         if trace := tracing.current():
             trace.adopt(self)
+            if isinstance(data, Tensor) and not isinstance(self._data, tracing.Traced):
+                trace.watch(data)
 
     @property
     def shape(self) -> Shape:
@@ -99,6 +101,8 @@ class Tensor:
 
     def _read(self) -> Array:
         """The array itself, which the caller must not change."""
+        if trace := tracing.current():
+            trace.watch(self)
         data = self._data
         if isinstance(data, Absent):
             data = self._data = data.fetch()

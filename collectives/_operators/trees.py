@@ -1,24 +1,42 @@
 """Arguments and results, which may be nested in tuples, lists and dicts."""
 
 from collections.abc import Callable
+from copy import copy
 from operator import is_
 from typing import Any
+
+_CONTAINERS = (tuple, list, dict)
+
+
+def leaves(tree: Any) -> list[Any]:
+    return [leaf for item in _items(tree) for leaf in leaves(item)] if isinstance(tree, _CONTAINERS) else [tree]
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     """`tree` with each leaf replaced. A container in which nothing changes is given back itself."""
-    if not isinstance(tree, tuple | list | dict):
+    if not isinstance(tree, _CONTAINERS):
         return function(tree)
-    old = list(tree.values()) if isinstance(tree, dict) else tree
+    old = _items(tree)
     new = [map_leaves(function, item) for item in old]
-    if all(map(is_, old, new)):
-        return tree
-    if isinstance(tree, dict):
-        return dict(zip(tree, new, strict=True))
-    return getattr(tree, "_make", type(tree))(new)  # a named tuple stays one
+    return tree if all(map(is_, old, new)) else _like(tree, new)
 
 
-def leaves(tree: Any) -> list[Any]:
-    if not isinstance(tree, tuple | list | dict):
-        return [tree]
-    return [leaf for item in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(item)]
+def map_anew(function: Callable[[Any], Any], tree: Any) -> Any:
+    """`tree` with each leaf replaced, in new containers throughout."""
+    if not isinstance(tree, _CONTAINERS):
+        return function(tree)
+    return _like(tree, [map_anew(function, item) for item in _items(tree)])
+
+
+def _items(container: Any) -> Any:
+    return container.values() if isinstance(container, dict) else container
+
+
+def _like(container: Any, items: list[Any]) -> Any:
+    """A container of the same type, such as a named tuple or a defaultdict, with other items."""
+    if not isinstance(container, dict):
+        return getattr(container, "_make", type(container))(items)
+    twin = copy(container)
+    for key, item in zip(container, items, strict=True):
+        twin[key] = item
+    return twin

@@ -1,11 +1,12 @@
 import copy
 import subprocess
 import tracemalloc
+from collections import defaultdict
 
 import numpy as np
 import pytest
 
-from collectives import Parameter, Tensor, float64, jit, nn, ops
+from collectives import GRAPH_MODE, Parameter, Tensor, float64, jit, nn, ops
 from collectives._operators.graph.compiler import MAX_SIGNATURES
 from collectives._operators.graph.overlap import MAX_AHEAD, overlap
 from collectives.graph import Graph, Label, incoming_edges, placeholder
@@ -84,6 +85,15 @@ def test_nested_arguments_and_results():
     assert (result["sum"].item(), result["rest"][0].item(), result["rest"][1:]) == (3, 5, [None, "text"])
 
 
+def test_containers_keep_their_types_and_each_result_is_new(mode):
+    cell = Calls(lambda named: (named, named["missing"], np.zeros(1)))
+    for _ in range(2):
+        named, log, total = cell(defaultdict(list, x=Tensor(1)))
+        assert (type(named), named["x"].item(), log, total.item()) == (defaultdict, 1, [], 0)
+        log.append("changed")
+        total += 1
+
+
 def test_a_parameter_as_an_argument_can_be_assigned():
     double, weights = jit(lambda weight: ops.Assign()(weight, weight * 2)), [Parameter(1), Parameter(5)]
     for weight in weights * 2:
@@ -109,6 +119,69 @@ def test_a_change_to_a_cell_or_a_constant_shows_in_the_next_call(mode):
     assert (outer(x).item(), inner(x).item(), twin(x).item()) == (3, 3, 2)
     inner.offset[0] = 10
     assert outer(x).item() == 13
+    inner.scale = np.array(4)
+    assert outer(x).item() == 14
+    inner.scale += 1
+    assert outer(x).item() == 15
+    del inner.scale
+    with refused(AttributeError, "scale"):
+        outer(x)
+
+
+@pytest.mark.parametrize("use", [Tensor, float, Tensor.asnumpy, lambda end: Tensor([0, 1, 2])[:end][-1] + 1])
+def test_a_change_to_a_constant_shows_however_it_was_read(use):
+    constant = Tensor(1)
+    function = jit(lambda x: x * use(constant))
+    assert function(Tensor(1)).item() == 1
+    constant[...] = 2
+    assert function(Tensor(1)).item() == 2
+
+
+def test_a_change_to_a_primitives_setting_shows_in_the_next_call(mode):
+    cell, pair = Calls(ops.Concat(0)), [Tensor([[1]]), Tensor([[2]])]
+    assert cell(pair).shape == (2, 1)
+    cell.function.axis = 1
+    assert cell(pair).shape == (1, 2)
+
+
+def test_a_change_shows_although_the_cell_is_not_called():
+    class Outer(Calls):
+        @jit
+        def construct(self, x):
+            return self.function.construct(x)
+
+    inner, x = Scaled(), Tensor([1])
+    as_argument = jit(lambda x, cell: x * cell.scale)
+    functions = [Outer(inner), jit(inner.construct), lambda x: as_argument(x, inner)]
+    for inner.scale in (2, 3):
+        assert [function(x).item() for function in functions] == [inner.scale] * 3
+
+
+def test_what_only_the_first_call_does_is_done_once(mode):
+    class Counts(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.count, self.is_set, self.runs = Parameter(0), False, 0
+
+        def construct(self, x):
+            if not self.is_set:
+                self.count, self.is_set = x, True
+            self.runs += 1
+            self.scratch = self.count + 1
+            self.count = self.scratch
+            return self.count
+
+    cell = Counts()
+    if mode == GRAPH_MODE:
+        cell.compile(Tensor(10))
+    assert [cell(Tensor(10)).item() for _ in range(4)] == [11, 12, 13, 14]
+    assert cell.runs == (2 if mode == GRAPH_MODE else 4)
+
+
+def test_a_jit_function_gives_a_parameters_present_value(mode):
+    weight = Parameter(1)
+    read = jit(lambda: weight)
+    assert Calls(lambda: (read(), ops.Assign()(weight, 2)))()[0].item() == 1
 
 
 @pytest.mark.parametrize(
@@ -116,6 +189,7 @@ def test_a_change_to_a_cell_or_a_constant_shows_in_the_next_call(mode):
     [
         lambda x: x if x > 0 else -x,
         lambda x: x if np.any(x > 0) else -x,
+        lambda x: x if np.array_equal(x, x) else -x,
         lambda x: float(x),
         lambda x: x.asnumpy(),
         lambda x: x[x > 0],
@@ -146,6 +220,21 @@ def test_state_that_a_graph_cannot_keep_is_refused():
     jit(lambda x: escaped.append(x + 1))(x)
     with refused(RuntimeError, "no value outside", __file__):
         escaped[0] * 2
+
+
+@pytest.mark.parametrize("start", [None, (Tensor(0),)])
+def test_state_that_shows_only_in_the_second_call_is_refused_there(start):
+    class Accumulates(nn.Cell):
+        @jit
+        def construct(self, x):
+            self.state = (x if self.state is None else self.state[0] + x,)
+            return self.state[0]
+
+    cell = Accumulates()
+    cell.state = start
+    assert cell(Tensor(1)).item() == 1
+    with refused(RuntimeError, "no value outside", "Parameter", __file__):
+        cell(Tensor(1))
 
 
 def test_eager_mode_refuses_a_label():

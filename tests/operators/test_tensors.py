@@ -52,7 +52,7 @@ def test_no_array_outside_can_change_a_tensor():
     [
         lambda x: 1 - x * 2 + x / 4 - 8 / (x + 1),
         lambda x: (-x) ** 2 // 3 % 2 + abs(-x),
-        lambda x: np.ones(3, np.float32) + x * np.float32(2),
+        lambda x: np.ones(3, np.float32) + np.float32(2) * x * np.float32(2),
         lambda x: x @ x.T,
         lambda x: x[0] @ x[1],
         lambda x: x[None] @ x[0],

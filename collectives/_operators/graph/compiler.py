@@ -14,7 +14,7 @@ from .. import groups
 from ..dtypes import Array
 from ..errors import MISTAKES
 from ..tensor import Remote, Tensor, wrap
-from ..trees import map_leaves
+from ..trees import map_anew
 from . import link
 from .executor import Executor
 from .fusion import fuse_all_reduces
@@ -40,12 +40,13 @@ class Program:
         self._watched = list(trace.watched.values())
         self._versions = list(map(_version, self._watched))
         self._pinned = trace.pinned
+        self._is_reusable, self._is_spent = trace.is_reusable, False
 
     def _compile(self, graph: Graph) -> Graph:
         return overlap(fuse_all_reduces(attach_group_ranks(prune(graph))))
 
     def is_outdated(self) -> bool:
-        return list(map(_version, self._watched)) != self._versions
+        return self._is_spent or list(map(_version, self._watched)) != self._versions
 
     def serves(self, inputs: list[Tensor]) -> bool:
         if not self._pinned:
@@ -53,10 +54,19 @@ class Program:
         return all(np.array_equal(_present_value(node, inputs), value) for node, value in self._pinned.items())
 
     def run(self, inputs: list[Tensor]) -> Any:
-        return self._filled(self._executor.run(inputs))
+        """The function's result. The caller may change it, so it shares no container or array with the next."""
+        outputs = self._execute(inputs)
+        self._is_spent = not self._is_reusable
 
-    def _filled(self, outputs: dict[int, Any]) -> Any:
-        return map_leaves(lambda leaf: wrap(outputs[leaf.index]) if type(leaf) is Result else leaf, self._result)
+        def fill(leaf: Any) -> Any:
+            if type(leaf) is Result:
+                return wrap(outputs[leaf.index])
+            return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
+
+        return map_anew(fill, self._result)
+
+    def _execute(self, inputs: list[Tensor]) -> dict[int, Any]:
+        return self._executor.run(inputs)
 
 
 def _present_value(node: Node, inputs: list[Tensor]) -> Array:
@@ -89,15 +99,17 @@ class SplitProgram(Program):
             parameter._owner not in (None, label) for parameter, label in self._read_from
         )
 
-    def run(self, inputs: list[Tensor]) -> Any:
+    def _execute(self, inputs: list[Tensor]) -> dict[int, Any]:
         link.greet(self._peers, self._fingerprint)
+        for parameter, _ in self._read_from:
+            parameter._fix_seed()  # some process reads it now, and those that do so later must get the same values
         outputs = self._executor.run(inputs)
         here = groups.here()
         for parameter, owner in self._owners.items():
             parameter._owner = owner
             if owner != here:
                 parameter._data = Remote(parameter.shape, parameter.dtype, owner, f"the parameter {parameter.name!r}")
-        return self._filled(outputs or self._placeholders)
+        return outputs or self._placeholders
 
 
 def build(function: Callable[..., Any], arguments: Any, inputs: list[Tensor]) -> Program:
@@ -177,9 +189,9 @@ def _signature(value: Any, inputs: list[Tensor]) -> Hashable:
     if isinstance(value, tuple | list):
         return type(value), *[_signature(item, inputs) for item in value]
     if isinstance(value, dict):
-        return dict, *[(key, _signature(item, inputs)) for key, item in value.items()]
-    if isinstance(value, float | complex | np.inexact | slice):
-        return repr(value)  # tells 0.0 from -0.0, and finds NaN equal to itself
+        return type(value), *[(key, _signature(item, inputs)) for key, item in value.items()]
+    if isinstance(value, float | complex | np.generic | slice):
+        return type(value).__name__, repr(value)  # tells 0.0 from -0.0, and finds NaN equal to itself
     if not isinstance(value, Hashable):
         raise TypeError(
             f"the call at {call_site()} passes a {type(value).__name__}. "

@@ -31,14 +31,6 @@ def _activated(trace: "Trace | None") -> Iterator[None]:
         _active.reset(token)
 
 
-def unknown_value(what: str) -> TypeError:
-    return TypeError(
-        f"{call_site()} needs the value of {what}, which graph mode does not know while it traces. "
-        "A Python branch, bool(), float() or asnumpy() cannot depend on a traced value: "
-        "compute both sides with operators, decide outside construct, or use eager mode."
-    )
-
-
 class Traced(Absent):
     def __init__(self, trace: "Trace", node: Node) -> None:
         super().__init__(node.shape, node.dtype)
@@ -55,7 +47,7 @@ class Traced(Absent):
     def fetch(self) -> Array:
         needed = _ancestors(self.node_in(current()))
         if any(node.op in (INPUT, PARAMETER) or has_effect(node) or node.label for node in needed):
-            raise unknown_value(f"the traced tensor {self.node.name}")
+            raise self.trace.unknown_value(f"the traced tensor {self.node.name}")
         return self.trace.evaluate(needed)  # it comes from constants alone
 
     def __str__(self) -> str:
@@ -76,12 +68,14 @@ class Trace:
         self.nodes: list[Node] = []
         self.is_split = is_split  # some node has a label
         self.assumed_whole = False  # a group was looked up as in a graph without labels
+        self.is_reusable = True  # False if a second run of the function might record another graph
         self.watched: dict[int, Any] = {}  # objects whose `_version` must stay as it is
         self.pinned: dict[Node, Array] = {}  # Input and Parameter nodes whose values decided a shape
         self._inputs = inputs
         self._label: Label | None = None  # of the innermost placed cell
         self._latest: dict[int, Node] = {}  # by id of a Parameter, or of a constant's data
         self._made_here: dict[int, Tensor] = {}
+        self._refusal: TypeError | None = None
 
     def run(self, function: Callable[..., Any], arguments: Any) -> Any:
         """Trace the function, and give its result with a `Result` in place of each tensor."""
@@ -101,7 +95,18 @@ class Trace:
 
         with _activated(self):
             args, kwargs = map_leaves(enter, arguments)
-            return map_leaves(leave, function(*args, **kwargs))
+            result = map_leaves(leave, function(*args, **kwargs))
+        if self._refusal:
+            raise self._refusal  # caught on its way, as by np.array_equal, which then answers False
+        return result
+
+    def unknown_value(self, what: str) -> TypeError:
+        self._refusal = TypeError(
+            f"{call_site()} needs the value of {what}, which graph mode does not know while it traces. "
+            "A Python branch, bool(), float() or asnumpy() cannot depend on a traced value: "
+            "compute both sides with operators, decide outside construct, or use eager mode."
+        )
+        return self._refusal
 
     @contextmanager
     def placed(self, label: Label | None) -> Iterator[None]:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import collectives
-from collectives import GRAPH_MODE, MismatchError, Parameter, Tensor, float32, nn, ops, set_context
+from collectives import GRAPH_MODE, MismatchError, Parameter, Tensor, float32, jit, nn, ops, set_context
 from collectives.common.initializer import initializer
 from collectives.communication import create_group, get_group_size, get_rank
 from collectives.graph import Label, incoming_edges
@@ -69,6 +69,14 @@ def test_the_innermost_label_wins_and_a_placeholder_is_an_input():
     assert_at_home(outer(outer(x)), 4 * x.asnumpy() - 1)
 
 
+def test_a_cells_label_covers_its_methods_but_no_function_that_is_given_the_cell():
+    weight = Parameter(x)
+    cell = Calls(lambda x: x * 2).place(*SERVER)
+    assert_at_home(jit(cell.construct)(x), 2 * x.asnumpy())
+    jit(lambda cell, x: ops.Assign()(weight, cell(x)))(cell, x)
+    assert_at_home(weight, 2 * x.asnumpy())
+
+
 def test_placing_again_compiles_again():
     add = ops.Add()
     cell = Calls(add)
@@ -105,6 +113,16 @@ def test_a_chain_between_two_processes_holds_only_a_few_values():
 def test_normal_values_are_the_same_on_every_process():
     values = Parameter(initializer("normal", (4,), float32), name="w").tolist()
     assert world.everyone.all_gather_object(values) == [values] * 5
+
+
+def test_a_parameter_that_is_renamed_after_its_first_use_has_one_value():
+    layer = Calls(lambda: layer.weight * 1).place(*SERVER)
+    layer.weight = Parameter(initializer("normal", (4,), float32))
+    layer()
+    model = Calls(lambda: layer() - layer.weight)
+    model.layer = layer
+    assert layer.weight.name == "layer.weight"
+    assert_at_home(model(), np.zeros(4, np.float32))
 
 
 def test_an_assigned_parameter_is_read_from_its_owner_in_every_graph():
