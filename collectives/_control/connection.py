@@ -80,10 +80,14 @@ class Connection:
                 while self._outbox:
                     with suppress(zmq.Again):  # ZeroMQ gives a connection up for good after a protocol error
                         self._socket.send(self._outbox.popleft(), zmq.DONTWAIT)
+                # In this order, what the coordinator said just before it hung up is heard before we count it as lost.
+                events = []
+                while readable(self._monitor):
+                    events.append(next_event(self._monitor))
                 while readable(self._socket):
                     self._receive(TO_RANK.decode(self._socket.recv()))
-                while readable(self._monitor):
-                    self._note(*next_event(self._monitor))
+                for event in events:
+                    self._note(*event)
                 self._tick()
         finally:
             self.broken = True
