@@ -131,8 +131,11 @@ class Client:
         assert isinstance(answer, m.Shrunk)
         return answer.group, answer.members
 
-    def leave(self, ledgers: Iterable[Ledger]) -> None:
-        """Say goodbye, and wait for the answer: the coordinator must hear it before it hears of our exit."""
+    def leave(self, ledgers: Iterable[Ledger], unraised: JobError | None = None) -> None:
+        """Say goodbye, and wait for the answer: the coordinator must hear it before it hears of our exit.
+
+        `unraised` is an error that came too late for the program to see, and that must fail the job.
+        """
         if self._ended:
             return
         self._ended, self._observed = True, None
@@ -141,9 +144,14 @@ class Client:
             self._connection.send(m.Closed(*abridge.ledgers([ledger])))
         # Rank 0 may be kept for as long as the job needs a coordinator on its host.
         seconds = _FOR_EVER if self._job.rank == 0 else _GOODBYE_SECONDS
-        answer = self._ask(lambda ticket: m.Goodbye(ticket, _crash()), seconds)
+        report = _to_report(unraised) if unraised else None
+        answer = self._ask(lambda ticket: m.Goodbye(ticket, _crash(), report), seconds)
         self._connection.close()
-        if isinstance(answer, m.Noted) and answer.must_fail:
+        must_fail = isinstance(answer, m.Noted) and answer.must_fail
+        if report and not answer:  # no coordinator is left to print it
+            print(f"{report.kind}: {report.text}", file=sys.stderr)
+            must_fail = True
+        if must_fail:
             for stream in (sys.stdout, sys.stderr):
                 with suppress(AttributeError, OSError, ValueError):
                     stream.flush()
@@ -274,6 +282,11 @@ class Client:
 def _to_error(report: m.Report) -> JobError:
     error: JobError = getattr(errors, report.kind)(report.text, report.ranks)
     return error
+
+
+def _to_report(error: JobError) -> m.Report:
+    case = getattr(error, "_case", m.RENDEZVOUS)
+    return m.Report(type(error).__name__, str(error)[:_MAX_TEXT], tuple(error.ranks), case)
 
 
 def _crash() -> str:

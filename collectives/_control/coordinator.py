@@ -105,7 +105,9 @@ class Coordinator:
 
     def unnoticed(self) -> str:
         """What must fail a job whose ranks have all succeeded."""
-        return reports.unnoticed(self.inquiries.unnoticed())
+        unraised = [member.unraised for member in self.roster if member.unraised]
+        news = [report for report in unraised if ("case", report.case) not in self._printed]
+        return reports.unnoticed(self.inquiries.unnoticed() + news)
 
     def finished(self) -> bool:
         """No rank is left to serve, or to wait for."""
@@ -193,8 +195,9 @@ class Coordinator:
             case m.Dying(ticket):
                 self._note_dying(member, message, now)
                 self.roster.send([rank], m.Noted(ticket))
-            case m.Goodbye(ticket, crash):
-                member.left, member.crash, self._goodbyes[rank] = True, crash, ticket
+            case m.Goodbye(ticket, crash, unraised):
+                member.left, member.crash, member.unraised = True, crash, unraised
+                self._goodbyes[rank] = ticket
                 self._went(member, now, announce=False)
         if isinstance(message, m.State | m.Shrink):
             self._stalls.changed(now)

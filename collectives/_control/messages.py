@@ -95,6 +95,7 @@ class Dying(NamedTuple):
 class Goodbye(NamedTuple):
     ticket: int
     crash: str  # the uncaught exception, if it is one of the program's own
+    unraised: Report | None = None  # the error of a collective that nobody waited for
 
 
 # From the coordinator.

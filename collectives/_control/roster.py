@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from .messages import Dying, FailGroup, Lost, Query, Shrunk, State, Thread, ToRank
+from .messages import Dying, FailGroup, Lost, Query, Report, Shrunk, State, Thread, ToRank
 from .records import Wait
 
 
@@ -35,7 +35,8 @@ class Member:
         self.asked = 0  # the latest query that it was sent
         self.culprit = -1  # named by the last error that it was given
         self.dying: Dying | None = None
-        self.crash = ""
+        self.crash = ""  # its program's own uncaught exception
+        self.unraised: Report | None = None  # an error that its program never saw
         # The ways of going. One may follow another: a goodbye, and then an exit.
         self.left = False
         self.returncode: int | None = None

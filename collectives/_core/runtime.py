@@ -91,6 +91,7 @@ class Runtime:
 
     def stop_waiting(self) -> None:
         """The program has failed, so its unfinished requests must not hold up its exit."""
+        self.has_had_trouble = True
         for membership in list(self._open.values()):
             membership.stop_waiting()
 
@@ -99,11 +100,12 @@ class Runtime:
         if self.forked or self._stopped:
             return
         dying = fatal_exception() is not None
-        ledgers = None
+        ledgers = unraised = None
         try:
             for membership in [] if dying else list(self._open.values()):
-                membership.finish_requests()
-            ledgers, start = self._ledgers(), monotonic()
+                error = membership.finish_requests()
+                unraised = unraised or error
+            ledgers, start = self._ledgers(), monotonic()  # before the engine gives every group up
             while not self.engine.drain(_PAUSE) and not (dying and monotonic() - start > _HASTY_EXIT_SECONDS):
                 self.drop_silent_peers()
         finally:
@@ -111,7 +113,7 @@ class Runtime:
             self.engine.stop()
             self._links.close()
             if self.client:
-                self.client.leave(ledgers or self._ledgers())
+                self.client.leave(ledgers or self._ledgers(), unraised)
 
     # What the control thread asks: see `records.Observed`.
 

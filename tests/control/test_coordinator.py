@@ -218,6 +218,19 @@ def test_without_a_launcher_the_last_goodbye_fails_a_job_with_a_mismatch():
     assert len(job.said) == 1 and job.coordinator.finished()
 
 
+@pytest.mark.parametrize("raised", [False, True], ids=["no rank raised it", "another rank died of it"])
+def test_an_error_that_ranks_left_unraised_is_printed_once(raised):
+    job = Simulation(3, supervised=False)
+    if raised:
+        job.send(0, m.Dying(1, 0, "MismatchError: ..."))
+    job.leave(0, status=None)
+    for rank in (1, 2):
+        job.send(rank, m.Goodbye(9, "", m.Report("MismatchError", "...", (0, 1, 2), 0)))
+    (said,) = job.said
+    assert said.startswith("MismatchError: ...") and "more group" not in said
+    assert job.got(2, m.Noted)[0].must_fail != raised
+
+
 def test_without_a_launcher_rank_0_stays_for_the_ranks_on_other_hosts():
     job = Simulation(2, meet=False, supervised=False)
     job.hello(0)

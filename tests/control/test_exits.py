@@ -1,11 +1,12 @@
 """How a program ends decides what its rank still waits for, and what the job says."""
 
+import re
 import subprocess
 import sys
 
 import pytest
 
-from tests.jobs import environment, launch
+from tests.jobs import environment, launch, succeed
 
 PROGRAM = """
 import atexit, code
@@ -35,3 +36,38 @@ def test_a_crash_waits_for_no_request_even_if_pytest_is_loaded(program):
     """
     job = launch("-n", 2, program(source), timeout=30)
     assert job.returncode == 1 and "KeyError: 'no such batch'" in job.stderr
+
+
+@pytest.mark.parametrize(
+    ("transport", "calls", "expected"),
+    [
+        ("auto", "world.rank or world.all_reduce(1, async_op=True)", "PeerLostError: rank 1 "),
+        ("zmq", "world.rank or world.all_reduce(1, async_op=True)", "PeerLostError: rank 1 "),
+        ("tcp", "world.broadcast([1.0], out=np.ones(1 + world.rank), async_op=True)", "MismatchError: the out of"),
+        ("auto", "(pair if world.rank else world).barrier(async_op=True)", "DeadlockError: ranks 0, 1"),
+        ("zmq", "with pair if world.rank else world as g: g.barrier(async_op=True)", "DeadlockError: ranks 0, 1"),
+    ],
+    ids=["a peer has gone", "the same on zmq", "an unfit out", "a deadlock at exit", "a deadlock in close"],
+)
+def test_a_collective_that_nobody_waited_for_fails_the_job_with_its_error(program, transport, calls, expected):
+    source = f"""
+        import numpy as np, collectives
+        world = collectives.init()
+        pair = world.subgroup([0, 1])
+        {calls}
+    """
+    job = launch("-n", 2, "--transport", transport, program(source))
+    assert job.returncode == 1 and job.stderr.startswith(expected), job.stderr
+    assert job.stderr.count("Error") == 1 and re.search(r"program.py:5 +(all_reduce|broadcast|barrier)", job.stderr)
+
+
+def test_a_program_that_has_caught_a_loss_may_leave_its_other_requests(program):
+    source = """
+        import contextlib, collectives
+        world = collectives.init()
+        if world.rank == 0:
+            world.subgroup([0, 1]).barrier(async_op=True)
+            with contextlib.suppress(collectives.PeerLostError):
+                world.barrier()
+    """
+    assert succeed("-n", 2, program(source)).stderr == ""

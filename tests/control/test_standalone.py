@@ -66,6 +66,23 @@ def test_a_mismatch_that_shows_only_at_exit_fails_a_rank(tmp_path):
     assert 1 in statuses and stderr.count("MismatchError") == 1
 
 
+def test_an_error_at_exit_fails_its_rank_though_the_coordinator_is_gone(tmp_path):
+    source = """
+        import contextlib, psutil, threading, collectives
+        world.barrier()
+        if rank == 0:
+            world.barrier(async_op=True)
+            killer = threading.Timer(0.3, psutil.Process().children()[0].kill)
+            killer.daemon = True
+            killer.start()
+        else:
+            with contextlib.suppress(collectives.PeerLostError):
+                world.subgroup([1, 2]).irecv().wait(20)
+    """
+    statuses, stderr = run_unwatched(source, tmp_path)
+    assert statuses == [1, 0, 0] and stderr.count("lost the coordinator on host") == 1
+
+
 def test_it_outlives_a_killed_rank_0_whose_child_lingers(tmp_path):
     source = """
         import collectives

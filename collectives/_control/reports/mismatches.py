@@ -68,5 +68,6 @@ def _forgotten_mismatch(book: Book, where: str) -> Report:
 def unnoticed(found: list[Report]) -> str:
     if not found:
         return ""
-    more = f" {len(found) - 1} more groups ended in a mismatch too." * (len(found) > 1)
+    others = len({report.case for report in found}) - 1
+    more = f" {others} more group{'s' * (others > 1)} ended in an error too." * (others > 0)
     return f"{found[0].kind}: {found[0].text}\nNo call raised this error: it showed only at close or exit.{more}"
