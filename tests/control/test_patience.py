@@ -3,8 +3,9 @@
 import re
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
-from tests.jobs import started, succeed
+from tests.jobs import TRANSPORTS, started, succeed
 
 
 def read_until(stream, wanted):
@@ -16,7 +17,7 @@ def read_until(stream, wanted):
     return text
 
 
-def test_slow_ranks_raise_no_alarm(program, transport):
+def test_slow_ranks_raise_no_alarm(program):
     source = """
         import ctypes, os, signal, subprocess, threading, time, collectives
         world = collectives.init()
@@ -55,7 +56,13 @@ def test_slow_ranks_raise_no_alarm(program, transport):
             else:
                 world.send(world.recv(peer), peer)
     """
-    assert succeed("-n", 2, "--transport", transport, "--host-timeout", 1, program(source)).stderr == ""
+    path = program(source)
+
+    def complaints(transport):
+        return succeed("-n", 2, "--transport", transport, "--host-timeout", 1, path).stderr
+
+    with ThreadPoolExecutor(len(TRANSPORTS)) as pool:  # the jobs mostly sleep
+        assert list(pool.map(complaints, TRANSPORTS)) == [""] * len(TRANSPORTS)
 
 
 def test_a_rank_in_the_debugger_is_reported_and_waited_for(program):
