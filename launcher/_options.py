@@ -77,6 +77,7 @@ def _variable(text: str) -> tuple[str, str]:
 
 count = partial(whole, 1, MAX_RANKS)
 _DEFAULTS = Job._field_defaults
+_ENV = Flag("--env", "NAME[=VALUE]", _variable, "give the ranks a variable, on every host; repeatable", [])
 
 # fmt: off
 FLAGS = {
@@ -86,7 +87,7 @@ FLAGS = {
         Flag("--transport", "NAME", partial(one_of, TRANSPORTS), "auto (the default), tcp or zmq", "auto",
              "COLLECTIVES_TRANSPORT"),
         Flag("--as", "mindspore", partial(one_of, ["mindspore"]), "let `import mindspore` give collectives"),
-        Flag("--env", "NAME[=VALUE]", _variable, "give the ranks a variable, on every host; repeatable", []),
+        _ENV,
     ],
     "output": [
         Flag("--tag-output", "", bool, "put its rank before each line"),
@@ -158,10 +159,11 @@ def parse(parser: Parser, arguments: Sequence[str], sections: Mapping[str, Seque
         end += 2 if arguments[end] in valued else 1
     options = parser.parse_args(arguments[:end])
     options.program = list(arguments[end:])
+    variables = {**os.environ, **dict(_value(_ENV, options.env, {}))}
     for flag in flags:
         if flag.value:
             name = flag.names.split()[0].lstrip("-").replace("-", "_")
-            setattr(options, name, _value(flag, getattr(options, name)))
+            setattr(options, name, _value(flag, getattr(options, name), variables))
     return options
 
 
@@ -169,10 +171,10 @@ def _starts_program(word: str) -> bool:
     return word == "--" or word.startswith("-m")
 
 
-def _value(flag: Flag, given: str | list[str] | None) -> object:
+def _value(flag: Flag, given: str | list[str] | None, variables: Mapping[str, str]) -> Any:
     source = flag.names.split()[0]
-    if given is None and os.environ.get(flag.variable):
-        source, given = flag.variable, os.environ[flag.variable]
+    if given is None and variables.get(flag.variable):
+        source, given = flag.variable, variables[flag.variable]
     try:
         if given is None:
             return flag.default

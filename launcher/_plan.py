@@ -42,7 +42,7 @@ def make_plan(options: Options) -> Plan:
     elif count := options.nproc_per_node or size or int(options.nnodes > 1):
         hosts = [("localhost", count)]
     else:
-        _refuse("say how many ranks to start: -n N")
+        _refuse("say how many ranks to start: -n N, before the program's name")
     if options.nnodes == 1:
         check_size(options, sum(count for _, count in hosts))
     return Plan(*_command(options), hosts, by_ssh)

@@ -54,7 +54,7 @@ def spawn(command: Sequence[str], variables: Mapping[str, str], streams: Sequenc
             if os.getppid() == parent:
                 os.execvpe(command[0], list(command), variables)
         except OSError as error:
-            os.write(2, os.fsencode(f"cannot run {command[0]}: {error.strerror}\n"))
+            os.write(2, os.fsencode(f"collectives: cannot run {command[0]}: {error.strerror}\n"))
         finally:
             os._exit(126)
     finally:

@@ -64,7 +64,8 @@ def check_program(setup: Setup) -> None:
     if program != sys.executable:
         folders = [""] if os.sep in program else os.get_exec_path()
         if not any(os.path.exists(os.path.join(folder, program)) for folder in folders):
-            raise LaunchError(f"cannot run {program}: there is no such program", 127)
+            hint = f" on the PATH. For the file in this folder, write ./{program}" if os.path.isfile(program) else ""
+            raise LaunchError(f"cannot run {program}: there is no such program{hint}", 127)
 
 
 def find_address(setup: Setup) -> dict[str, Any]:

@@ -97,7 +97,7 @@ class Transcript:
             ranks_by_error[bytes(self._held[rank])].append(rank)
         for first, *alike in reversed(ranks_by_error.values()):
             if alike:
-                self._console.say(f"collectives: the traceback of rank {first} is also that of {name_ranks(alike)}.")
+                self._console.say(f"collectives: the error of rank {first} is also that of {name_ranks(alike)}.")
             for rank in alike:
                 self._held[rank].clear()
             for rank in (first, *alike):

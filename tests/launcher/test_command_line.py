@@ -34,7 +34,7 @@ def test_the_manual_has_every_flag_and_variable():
     [
         ("", "a command is needed"),
         ("walk", "no command 'walk'"),
-        ("run x.py", "-n N"),
+        ("run x.py -n 2", "-n N, before the program's name"),
         ("run -n 2", "what to run"),
         ("run -n 2 -m", "what to run"),
         ("run -n", "expected one argument"),
@@ -49,6 +49,7 @@ def test_the_manual_has_every_flag_and_variable():
         ("run -n 2 --max-restarts -1 x.py", "--max-restarts"),
         ("run -n 2 --port-range 9-1 x.py", "--port-range"),
         ("run -n 2 --env NOT_SET_ANYWHERE x.py", "NOT_SET_ANYWHERE"),
+        ("run -n 2 --env COLLECTIVES_TRANSPORT=pigeon x.py", "COLLECTIVES_TRANSPORT: 'pigeon'"),
         ("run -n 2 --trace x.py data.csv", "would overwrite x.py"),
         ("run -n 2 --as mindspore echo", "needs a .py file or -m"),
         ("run -n 2 --nproc-per-node 3 x.py", "-n asks for 2"),

@@ -134,10 +134,11 @@ def test_a_missing_program_is_named_once(name, status):
     assert job.stderr.count(name) == 1
 
 
-def test_a_file_that_cannot_be_run_is_explained(program):
-    job = launch("-n", 1, program("text", "notes.txt"))
+def test_a_file_that_cannot_be_run_is_explained(program, tmp_path):
+    job = launch("-n", 2, program("text", "notes.txt"))
     assert job.returncode == 126
-    assert "Permission denied" in job.stderr
+    assert job.stderr.count("Permission denied") == 1
+    assert "write ./notes.txt" in launch("-n", 1, "notes.txt", cwd=tmp_path).stderr
 
 
 def test_closed_standard_streams_do_no_harm(tmp_path):
