@@ -71,18 +71,22 @@ def test_a_continued_line_has_one_tag():
         assert job.communicate("Ada\n", timeout=30)[0] == "Ada\n"
 
 
-def test_a_handled_exception_shows_while_the_rank_lives():
+def test_a_handled_exception_shows_while_the_rank_lives_and_is_not_repeated():
     source = """
         import traceback
         try:
             1 / 0
         except ZeroDivisionError:
             traceback.print_exc()
-        time.sleep(100)
+        sys.exit(int(input()))
     """
-    with started("-n", 1, *python(source)) as job:
+    with started("-n", 1, *python(source), stdin=subprocess.PIPE) as job:
         assert any(line.startswith("ZeroDivisionError") for line in job.stderr)
         assert job.poll() is None
+        assert job.communicate("3\n", timeout=30)[1].splitlines() == [
+            "collectives: rank 0 exited with status 3.",
+            "The last line that rank 0 wrote to stderr: ZeroDivisionError: division by zero",
+        ]
 
 
 def test_each_rank_has_a_log(tmp_path):

@@ -78,11 +78,6 @@ def test_the_coordinator_may_be_at_ipv6_loopback(address):
     assert sorted(job.stdout.split()) == ["2", "2", "::1", "::1"]
 
 
-def test_one_host_needs_no_name_lookup(tmp_path):
-    (tmp_path / "sitecustomize.py").write_text("import socket; socket.gethostname = lambda: 'no such host'")
-    assert succeed("-n", 2, *python(SUM), env={"PYTHONPATH": tmp_path}).stdout == "2\n2\n"
-
-
 def limit_files(soft, hard):
     return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
@@ -98,10 +93,11 @@ def test_a_low_hard_limit_says_how_many_are_needed():
     assert "16 ranks need 96 open files" in job.stderr
 
 
-def test_a_long_tmpdir_does_no_harm_and_stays_empty(tmp_path):
+def test_one_host_needs_no_name_lookup_and_leaves_a_long_tmpdir_empty(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import socket; socket.gethostname = lambda: 'no such host'")
     folder = tmp_path / ("t" * 200)
     folder.mkdir()
-    assert succeed("-n", 2, *python(SUM), env={"TMPDIR": folder}).stdout == "2\n2\n"
+    assert succeed("-n", 2, *python(SUM), env={"PYTHONPATH": tmp_path, "TMPDIR": folder}).stdout == "2\n2\n"
     assert list(folder.iterdir()) == []
 
 

@@ -1,5 +1,4 @@
 import signal
-import subprocess
 import time
 
 import psutil
@@ -56,25 +55,15 @@ def test_a_traceback_that_all_share_is_printed_once_though_they_are_slow_to_exit
     assert last_line(job.stderr).startswith("ModuleNotFoundError")
 
 
-def test_a_traceback_that_has_been_shown_is_not_repeated():
-    with started("-n", 1, *python("import atexit; atexit.register(input); 1 / 0"), stdin=subprocess.PIPE) as job:
-        assert any(line.startswith("ZeroDivisionError") for line in job.stderr)
-        assert job.communicate("\n", timeout=30)[1].splitlines() == [
-            "collectives: rank 0 exited with status 1.",
-            "The last line that rank 0 wrote to stderr: ZeroDivisionError: division by zero",
-        ]
-
-
 def test_a_syntax_error_is_printed_once_and_last(program):
     job = launch("-n", 3, program("def f(:"))
     assert job.stderr.count("SyntaxError") == 1
     assert last_line(job.stderr).startswith("SyntaxError")
 
 
-def test_an_error_without_a_traceback_comes_last_too():
-    job = launch(
-        "-n", 2, *shell("[ $RANK = 0 ] && echo no data >&2 && exit 4; while sleep 0.1; do echo noise >&2; done")
-    )
+def test_an_error_without_a_traceback_comes_last_too_and_ends_ranks_that_ignore_sigterm():
+    source = "trap '' TERM; [ $RANK = 0 ] && echo no data >&2 && exit 4; while sleep 0.1; do echo noise >&2; done"
+    job = launch("-n", 2, *shell(source), timeout=30)
     assert job.returncode == 4
     assert last_line(job.stderr) == "The last line that rank 0 wrote to stderr: no data"
 
@@ -85,11 +74,6 @@ def test_a_report_is_printed_once_and_last():
     assert job.stderr.startswith("MismatchError")
     assert job.stderr.count("Error") == 1
     assert "collectives: " not in job.stderr
-
-
-def test_a_failure_ends_even_ranks_that_ignore_sigterm():
-    source = "signal.signal(signal.SIGTERM, signal.SIG_IGN); world.barrier(); os._exit(5) if rank else time.sleep(100)"
-    assert launch("-n", 2, *joined(source), timeout=30).returncode == 5
 
 
 def test_success_waits_for_no_child_and_leaves_none():
