@@ -296,4 +296,6 @@ def _crash() -> str:
         return ""
     import traceback
 
-    return traceback.format_exception_only(error)[0].strip().partition("\n")[0][:200]
+    # A SyntaxError begins with indented lines that show its place.
+    summary = next(line for line in traceback.format_exception_only(error) if not line.startswith(" "))
+    return summary.partition("\n")[0][:200]

@@ -98,6 +98,8 @@ class Coordinator:
                 break
             if suspect.returncode == 0:
                 break
+            if suspect.culprit == chain[-1].rank and suspect.dying_since > chain[-1].dying_since:
+                break  # they blame each other, and the suspect's error only followed
             chain.append(suspect)
         # The report of the rank nearest to the cause tells it best, unless the cause has printed a traceback.
         texts = [self._take_report(member) for member in reversed(chain) if member.dying]
@@ -203,7 +205,7 @@ class Coordinator:
             self._stalls.changed(now)
 
     def _note_dying(self, member: Member, dying: m.Dying, now: float) -> None:
-        member.dying = dying
+        member.dying, member.dying_since = dying, now
         if self._supervised:
             self._unprinted[member.rank] = now + _UNPRINTED_SECONDS
             return

@@ -35,6 +35,7 @@ class Member:
         self.asked = 0  # the latest query that it was sent
         self.culprit = -1  # named by the last error that it was given
         self.dying: Dying | None = None
+        self.dying_since = 0.0
         self.crash = ""  # its program's own uncaught exception
         self.unraised: Report | None = None  # an error that its program never saw
         # The ways of going. One may follow another: a goodbye, and then an exit.

@@ -143,6 +143,22 @@ def test_blame_waits_for_the_rank_that_is_still_exiting():
     assert job.coordinator.blame(0, job.now) == (1, "")
 
 
+@pytest.mark.parametrize("first", [0, 1])
+def test_of_two_ranks_that_blame_each_other_the_earlier_error_is_printed(first):
+    job = Simulation(2, min_ranks=2)
+    job.send(1, m.Shrink(7, 0, job.everyone))
+    job.fail(0, Cause.ABANDONED, peer=1)
+    job.wait(1)
+    job.send(0, m.Dying(2, 0, job.error(0).text))
+    job.leave(0, status=None)
+    job.wait(0.01)
+    job.send(1, m.Dying(2, 0, job.error(1).text))
+    job.leave(1, status=1)
+    job.exit(0, 1)
+    blame = job.coordinator.blame(first, job.now)
+    assert blame.rank == 0 and blame.report.startswith("rank 1 called shrink() on a group while others needed it")
+
+
 def test_blame_does_not_wait_for_ever():
     job = Simulation(2)
     die_of_losing(job, 0, peer=1)

@@ -61,6 +61,19 @@ def test_a_collective_that_nobody_waited_for_fails_the_job_with_its_error(progra
     assert job.stderr.count("Error") == 1 and re.search(r"program.py:5 +(all_reduce|broadcast|barrier)", job.stderr)
 
 
+def test_peers_learn_the_exception_that_ended_a_rank(program):
+    source = """
+        import collectives
+        world = collectives.init()
+        try:
+            compile("x =", "settings.py", "exec") if world.rank else world.barrier()
+        except collectives.PeerLostError as error:
+            print(error)
+    """
+    job = succeed("-n", 2, "--min-ranks", 1, program(source))
+    assert job.stdout.startswith("rank 1 raised SyntaxError: invalid syntax, while others needed it.")
+
+
 def test_a_program_that_has_caught_a_loss_may_leave_its_other_requests(program):
     source = """
         import contextlib, collectives

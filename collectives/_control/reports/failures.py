@@ -1,6 +1,6 @@
 """Reports on ranks that are lost or late."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 from ..books import Book
 from ..job import Job
@@ -20,7 +20,7 @@ def failure(book: Book, rank: int, origin: Failure, roster: Roster) -> Report:
         return _timeout(book, rank, origin, calls, roster)
     if origin.cause in (Cause.LOST, Cause.ABANDONED) and origin.peer >= 0:
         return _lost(book, rank, origin, calls, roster)
-    return unaided(rank, origin, calls)
+    return unaided(rank, origin, calls.items())
 
 
 def _call_of(book: Book, member: Member, number: int) -> Row | None:
@@ -37,7 +37,7 @@ def _timeout(book: Book, rank: int, origin: Failure, calls: dict[int, Row], rost
         late = [each for each in book.members if each != rank and origin.peer == -1]
     late = late or [peer for peer in [origin.peer] if peer >= 0]
     rows = [*calls.items(), *((r, row) for r in late if r not in calls for row in doing(roster[r], book.query))]
-    return unaided(rank, origin, rows=rows, late=late)
+    return unaided(rank, origin, rows, late)
 
 
 def _lost(book: Book, rank: int, origin: Failure, calls: dict[int, Row], roster: Roster) -> Report:
@@ -72,17 +72,11 @@ def _lost(book: Book, rank: int, origin: Failure, calls: dict[int, Row], roster:
     return compose("PeerLostError", [head, *table(rows), origin.detail, advice], ranks, book.group, ranks[0])
 
 
-def unaided(
-    rank: int,
-    failure: Failure,
-    calls: Mapping[int, Row] | None = None,
-    rows: Collection[tuple[int, Row]] = (),
-    late: Collection[int] = (),
-) -> Report:
+def unaided(rank: int, failure: Failure, rows: Collection[tuple[int, Row]] = (), late: Collection[int] = ()) -> Report:
     """What a failure shows by itself, which is all that a rank has if the coordinator is silent."""
     peers = list(late) or [peer for peer in [failure.peer] if peer >= 0]
     peer, where = name_ranks(peers) if peers else "any other rank", in_group(failure.group, failure.members)
-    shown = table(rows or (calls or {rank: (failure.site, failure.text)}).items())
+    shown = table(rows or [(rank, (failure.site, failure.text))])
     match failure.cause:
         case Cause.MISMATCH:
             head = f"rank {rank} disagrees with {peer} on collective #{failure.number}{where}."
