@@ -1,9 +1,12 @@
 """A rank that waits: its threads, its signals, its forks, and the processor time that it uses."""
 
+import itertools
 import os
 import signal
+import sys
 import threading
 import time
+from contextlib import suppress
 from unittest import mock
 
 import numpy as np
@@ -85,6 +88,30 @@ def test_ctrl_c_in_a_receive_withdraws_it(group):
     group.barrier()
     group.send([1.0], right)
     assert (request.wait(), out) == (1, 0)
+
+
+def test_ctrl_c_at_any_point_of_starting_a_receive_leaves_nothing_behind(group):
+    """Python runs a signal's handler as a function starts and after a call, which is where a profiler looks in too."""
+
+    def interrupt(frame, event, _):
+        nonlocal left
+        if event in ("call", "c_return") and (left := left - 1) == 0:
+            raise KeyboardInterrupt
+
+    for point in itertools.count(1):
+        left, request = point, None
+        with suppress(KeyboardInterrupt):
+            sys.setprofile(interrupt)
+            request = group._messages.start_recv("recv", group.rank, 0, None, status=False)
+            sys.setprofile(None)
+        if request:
+            assert request.cancel() and point > 10
+            break
+        sender = threading.Thread(target=group.send, args=(point, group.rank), daemon=True)
+        sender.start()
+        sender.join(20)
+        assert not sender.is_alive(), "a lock is still held"
+        assert group.irecv(group.rank).wait(20) == point
 
 
 def test_a_function_that_ctrl_c_cuts_short_is_not_run_again_on_what_it_changed(group):

@@ -4,8 +4,8 @@ import os
 import socket
 import sys
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import zmq
@@ -24,7 +24,9 @@ class Engine:
     def __init__(self, rank: int, size: int, wire: Wire | None) -> None:
         """A world of one needs no `wire`."""
         self.rank = rank
-        self.lock = threading.Condition()
+        # Entered directly: Ctrl-C in a context manager written in Python, such as Condition, could leave it held.
+        self.lock = threading.RLock()
+        self._acted = threading.Condition(self.lock)
         self.busy: set[Port] = set()
         self.ended: set[int] = set()
         self._peers = [peer for peer in range(size) if peer != rank]
@@ -44,7 +46,7 @@ class Engine:
     def await_hellos(self, seconds: float) -> dict[int, tuple[int, int]]:
         """For each peer that is not yet connected both ways: which of us two has not reached the other."""
         with self.lock:
-            self.lock.wait_for(lambda: not self._silent and not self._ungreeted, seconds)
+            self._acted.wait_for(lambda: not self._silent and not self._ungreeted, seconds)
             unheard = {peer: (peer, self.rank) for peer in self._silent}
             return unheard | {peer: (self.rank, peer) for peer in self._ungreeted}
 
@@ -63,7 +65,7 @@ class Engine:
 
         with self.lock:
             self.settle()
-            return self.lock.wait_for(any_done, seconds)
+            return self._acted.wait_for(any_done, seconds)
 
     def keep_going(self) -> None:
         """The thread always does."""
@@ -75,7 +77,8 @@ class Engine:
             return self._moves, sorted(needs), [list(self._sent)], [list(self._taken)]
 
     def lose(self, rank: int) -> None:
-        with self.changing():
+        with self.lock:
+            self.ring()
             self._lost.add(rank)
 
     def drain(self, seconds: float) -> bool:
@@ -84,21 +87,19 @@ class Engine:
         return True
 
     def stop(self) -> None:
-        with self.changing():
+        with self.lock:
+            self.ring()
             self._stopping = True
         self._thread.join()
         self._bell.close()
         self._ringer.close()
 
-    @contextmanager
-    def changing(self) -> Iterator[None]:
-        """Hold the lock for a change that the thread must act on."""
-        with self.lock:
-            with suppress(OSError):  # it has been rung enough, or has stopped
-                self._ringer.send(b"!")
-            self._changed = True
-            self._moves += 1
-            yield
+    def ring(self) -> None:
+        """Under the lock, before a change that the thread must act on."""
+        with suppress(OSError):  # it has been rung enough, or has stopped
+            self._ringer.send(b"!")
+        self._changed = True
+        self._moves += 1
 
     def transmit(self, peer: int, frame: Frame) -> bool:
         assert self._wire
@@ -110,7 +111,7 @@ class Engine:
 
     def settle(self) -> None:
         """Under the lock: wait until the thread has acted on every change."""
-        self.lock.wait_for(lambda: not self._changed or self._stopping)
+        self._acted.wait_for(lambda: not self._changed or self._stopping)
 
     def _port(self, group: int) -> Port:
         if group not in self._ports:
@@ -142,7 +143,7 @@ class Engine:
                 self._take_in()
                 self._advance()
                 self._changed = False
-                self.lock.notify_all()
+                self._acted.notify_all()
         with self.lock:
             for peer in self._peers:
                 self.transmit(peer, Frame(Kind.FAREWELL, self.rank))

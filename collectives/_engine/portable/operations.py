@@ -47,7 +47,8 @@ class Operation:
         return False
 
     def abandon(self) -> None:
-        with self.port.engine.changing():
+        with self.port.engine.lock:
+            self.port.engine.ring()
             self.end((Fault.GIVEN_UP, -1, 0))
 
     def end(self, failure: tuple[int, int, int] | None = None) -> None:

@@ -1,7 +1,8 @@
 """A group within the zmq engine: its unfinished operations, and the frames that wait for them."""
 
+import weakref
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..interface import HISTORY, Array, Fault, Run
@@ -22,7 +23,9 @@ class Port:
         self.failure: tuple[int, int, int] | None = None
         self.collectives: deque[Collective] = deque()
         self.messages: deque[Frame] = deque()
-        self._transfers: list[Sending | Receiving] = []
+        self._sends: list[Sending] = []
+        # Dropping a receive withdraws it, or one that Ctrl-C cut short just as it was posted would swallow a message.
+        self._receives: list[weakref.ref[Receiving]] = []
         self._frames: defaultdict[int, deque[Frame]] = defaultdict(deque)
         self._uncredited_out: Counter[int] = Counter()
         self._uncredited_in: Counter[int] = Counter()
@@ -44,16 +47,16 @@ class Port:
                 self._runs[-1] = self._runs[-1]._replace(repeats=self._runs[-1].repeats + 1)
             else:
                 self._runs.append(Run(self._calls, 1, plan.label, site, 0))
-            return self._post(collective, self.collectives)
+            return self._post(collective, self.collectives.append)
 
     def send(self, data: Array, description: bytes, dest: int, tag: int) -> Operation:
-        return self._post(Sending(self, data, description, dest, tag), self._transfers)
+        return self._post(Sending(self, data, description, dest, tag), self._sends.append)
 
     def recv(self, out: Array | None, expected: bytes, source: int, tag: int) -> Operation:
-        return self._post(Receiving(self, out, expected, source, tag, consumes=True), self._transfers)
+        return self._post(Receiving(self, out, expected, source, tag, consumes=True), self._add_receive)
 
     def probe(self, source: int, tag: int) -> Operation:
-        return self._post(Receiving(self, None, b"", source, tag, consumes=False), self._transfers)
+        return self._post(Receiving(self, None, b"", source, tag, consumes=False), self._add_receive)
 
     def departure(self, rank: int) -> int:
         return self.fault_of(rank) or 0
@@ -63,7 +66,8 @@ class Port:
             return self._calls, self._digest, list(self._runs)
 
     def give_up(self) -> None:
-        with self.engine.changing():
+        with self.engine.lock:
+            self.engine.ring()
             self._fail((Fault.GIVEN_UP, -1, 0))
 
     def close(self) -> None:
@@ -94,14 +98,13 @@ class Port:
                 self._check_frames()
         except (Failed, MemoryError) as error:
             self._fail(_failure_of(error))
-        # Sends go first, so that a receive from this rank itself finds its message.
-        for transfer in sorted(self._transfers, key=lambda transfer: isinstance(transfer, Receiving)):
+        for transfer in self._transfers():
             try:
-                if not transfer.done:
-                    transfer.advance()
+                transfer.advance()
             except (Failed, MemoryError) as error:
                 transfer.end(_failure_of(error))
-        self._transfers[:] = [transfer for transfer in self._transfers if not transfer.done]
+        self._sends.clear()
+        self._receives[:] = map(weakref.ref, self._open_receives())
         if self.failure and not self._told_members:
             self._told_members = True
             for peer in set(self.members) - {self.engine.rank}:
@@ -109,7 +112,7 @@ class Port:
 
     def awaited_ranks(self) -> set[int]:
         """The ranks from which something is wanted that may lie behind their collectives on any group."""
-        ranks = {rank for transfer in self._transfers for rank in transfer.needs()}
+        ranks = {rank for receive in self._open_receives() for rank in receive.needs()}
         if self.collectives:
             ranks.update(rank for rank in self.collectives[0].awaited if not self._frames[rank])
         return ranks
@@ -122,7 +125,7 @@ class Port:
                 self.engine.transmit(peer, Frame(Kind.CREDIT, self.engine.rank, self.group, total=free))
 
     def is_idle(self) -> bool:
-        return not (self.collectives or self._transfers or any(self._frames.values()))
+        return not (self.collectives or self._sends or self._receives or any(self._frames.values()))
 
     def is_forgettable(self) -> bool:
         """Whether no frame of this group can come any more."""
@@ -165,14 +168,25 @@ class Port:
             raise Failed(Fault.LOST, peer, number)
         self._uncredited_out[peer] += kind == Kind.COLLECTIVE
 
-    def _post(self, operation: _Posted, queue: deque[_Posted] | list[_Posted]) -> _Posted:
-        with self.engine.changing():
+    def _post(self, operation: _Posted, enqueue: Callable[[_Posted], None]) -> _Posted:
+        with self.engine.lock:
+            self.engine.ring()
             if self.failure:
                 operation.end(self.failure)
             else:
-                queue.append(operation)
                 self.engine.busy.add(self)
+                enqueue(operation)
         return operation
+
+    def _add_receive(self, receive: Receiving) -> None:
+        self._receives.append(weakref.ref(receive))
+
+    def _open_receives(self) -> list[Receiving]:
+        return [receive for held in self._receives if (receive := held()) and not receive.done]
+
+    def _transfers(self) -> list[Sending | Receiving]:
+        """Sends go first, so that a receive from this rank itself finds its message."""
+        return [*(send for send in self._sends if not send.done), *self._open_receives()]
 
     def _check_frames(self) -> None:
         """A frame that our own call will never ask for shows a mismatch too."""
@@ -186,9 +200,9 @@ class Port:
 
     def _fail(self, failure: tuple[int, int, int]) -> None:
         self.failure = self.failure or failure
-        for operation in (*self.collectives, *self._transfers):
+        for operation in (*self.collectives, *self._transfers()):
             operation.end(self.failure)
-        for queue in (self.collectives, self._transfers, self.messages, self._frames, self._uncredited_in):
+        for queue in (self.collectives, self._sends, self._receives, self.messages, self._frames, self._uncredited_in):
             queue.clear()
         self.engine.busy.add(self)
 
