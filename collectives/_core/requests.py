@@ -50,7 +50,8 @@ class Request:
         """Whether `wait` would return, or raise, at once."""
         if self._finish and not self._membership.runtime.waiter.wait([self], 0):
             return False
-        self._settle()
+        if not self._operation.failure:  # a failure is left to `wait`, `close` or the exit, which raise it
+            self._settle()
         return True
 
     def cancel(self) -> bool:
