@@ -7,12 +7,13 @@ functions, and hand a call that is slow or fails to `resume`.
 from collections.abc import Callable
 from typing import Any
 
+from .._control import PACKAGE
 from .arguments import ANY
 from .collective_calls import CollectiveCalls
 from .descriptions import ARRAY, describe, parse
 from .membership import Membership
 from .messages import MessageCalls
-from .sites import PACKAGE, call_site
+from .sites import call_site
 
 Calls = tuple[Callable[..., Any], Callable[..., Any], Callable[..., Any], Callable[..., Any]]
 

@@ -5,8 +5,6 @@ from contextvars import ContextVar
 from functools import lru_cache
 from types import CodeType
 
-from .._control import PACKAGE as PACKAGE
-
 _NOT_THE_USERS = frozenset({"collectives", "numpy", "torch", "contextlib", "typing_extensions", "warnings"})
 _attributed: ContextVar[str] = ContextVar("site", default="")
 

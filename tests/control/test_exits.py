@@ -43,11 +43,12 @@ def test_a_crash_waits_for_no_request_even_if_pytest_is_loaded(program):
     [
         ("auto", "world.rank or world.all_reduce(1, async_op=True)", "PeerLostError: rank 1 "),
         ("zmq", "world.rank or world.all_reduce(1, async_op=True)", "PeerLostError: rank 1 "),
+        ("auto", "world.rank or collectives.wait_any([world.barrier(async_op=True)])", "PeerLostError: rank 1 "),
         ("tcp", "world.broadcast([1.0], out=np.ones(1 + world.rank), async_op=True)", "MismatchError: the out of"),
         ("auto", "(pair if world.rank else world).barrier(async_op=True)", "DeadlockError: ranks 0, 1"),
         ("zmq", "with pair if world.rank else world as g: g.barrier(async_op=True)", "DeadlockError: ranks 0, 1"),
     ],
-    ids=["a peer has gone", "the same on zmq", "an unfit out", "a deadlock at exit", "a deadlock in close"],
+    ids=["a peer has gone", "the same on zmq", "only seen to be done", "an unfit out", "a deadlock at exit", "a deadlock in close"],
 )
 def test_a_collective_that_nobody_waited_for_fails_the_job_with_its_error(program, transport, calls, expected):
     source = f"""
