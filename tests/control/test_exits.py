@@ -48,7 +48,14 @@ def test_a_crash_waits_for_no_request_even_if_pytest_is_loaded(program):
         ("auto", "(pair if world.rank else world).barrier(async_op=True)", "DeadlockError: ranks 0, 1"),
         ("zmq", "with pair if world.rank else world as g: g.barrier(async_op=True)", "DeadlockError: ranks 0, 1"),
     ],
-    ids=["a peer has gone", "the same on zmq", "only seen to be done", "an unfit out", "a deadlock at exit", "a deadlock in close"],
+    ids=[
+        "a peer has gone",
+        "the same on zmq",
+        "only seen to be done",
+        "an unfit out",
+        "a deadlock at exit",
+        "a deadlock in close",
+    ],
 )
 def test_a_collective_that_nobody_waited_for_fails_the_job_with_its_error(program, transport, calls, expected):
     source = f"""
