@@ -19,11 +19,14 @@ def program_threads(stacks: bool) -> list[Thread]:
     for thread in threading.enumerate():
         if thread.ident in frames or not isinstance(thread, threading._DummyThread):
             names[thread.ident or 0] = thread.name
-    return [
-        _describe(ident, name, frames.get(ident), stacks)
-        for ident, name in names.items()
-        if not name.startswith("collectives-")
-    ]
+    try:
+        return [
+            _describe(ident, name, frames.get(ident), stacks)
+            for ident, name in names.items()
+            if not name.startswith("collectives-")
+        ]
+    finally:
+        frames.clear()  # it holds this very frame, and that cycle would keep the program's arrays alive
 
 
 def _describe(ident: int, name: str, top: FrameType | None, with_stack: bool) -> Thread:

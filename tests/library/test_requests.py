@@ -107,12 +107,20 @@ def test_blocking_calls_keep_no_reference(group):
     left, right = neighbours(group)
     x, out = np.ones(3, np.dtype(float, metadata={})), np.ones(3)
     before = [sys.getrefcount(value) for value in (x, out, x.dtype)]
-    for _ in range(20):
-        group.all_reduce(x, out=out)
-        group.broadcast(x, out=out)
-        group.sendrecv(x, right, left, out=out)
-        assert sys.getrefcount(group.all_reduce(out)) == 1
-    assert [sys.getrefcount(value) for value in (x, out)] == before[:2]
+    results = []
+    gc.disable()  # a cycle would keep large arrays for long
+    try:
+        time.sleep(0.5 * (group.rank == 0))  # so that the others report a stall
+        for _ in range(20):
+            results.append(weakref.ref(group.all_reduce(out)))
+            group.all_reduce(x, out=out)
+            group.broadcast(x, out=out)
+            group.sendrecv(x, right, left, out=out)
+        # The control thread may be in the middle of such a report.
+        until(lambda: [sys.getrefcount(value) for value in (x, out)] == before[:2])
+        until(lambda: all(result() is None for result in results))
+    finally:
+        gc.enable()
     assert sys.getrefcount(x.dtype) < before[2] + 10
 
 
