@@ -2,6 +2,8 @@
 
 import atexit
 import os
+import threading
+from contextlib import suppress
 from time import monotonic
 from typing import TYPE_CHECKING
 
@@ -45,6 +47,8 @@ class Runtime:
         self.role = next(role for role, ranks in self.roles.items() if self.rank in ranks)
 
         atexit.register(self.stop)
+        with suppress(RuntimeError):  # the main thread has already ended
+            threading._register_atexit(self._stop_if_dying)  # type: ignore[attr-defined]
         os.register_at_fork(after_in_child=self._leave_to_parent)
         if self.client:
             self.client.watch(self)
@@ -138,6 +142,11 @@ class Runtime:
     def fail_group(self, group: int, error: JobError) -> None:
         if membership := self._open.get(group):
             membership.fail(error)
+
+    def _stop_if_dying(self) -> None:
+        """Python waits for the program's threads before `atexit`, perhaps for ever, and the peers would wait too."""
+        if fatal_exception() is not None and sum(not thread.daemon for thread in threading.enumerate()) > 1:
+            self.stop()
 
     def _ledgers(self) -> list[Ledger]:
         return [membership.ledger() for membership in list(self._open.values())]

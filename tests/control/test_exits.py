@@ -38,6 +38,19 @@ def test_a_crash_waits_for_no_request_even_if_pytest_is_loaded(program):
     assert job.returncode == 1 and "KeyError: 'no such batch'" in job.stderr
 
 
+def test_a_crash_ends_the_job_although_a_thread_lives_on(program):
+    source = """
+        import threading, collectives
+        world = collectives.init()
+        if world.rank == 1:
+            threading.Thread(target=world.recv).start()
+            raise KeyError("no such batch")
+        world.barrier()
+    """
+    job = launch("-n", 2, program(source), timeout=30)
+    assert job.returncode == 1 and "KeyError: 'no such batch'" in job.stderr
+
+
 @pytest.mark.parametrize(
     ("transport", "calls", "expected"),
     [
