@@ -101,6 +101,10 @@ FAILURES = {
         lambda world: world.all_reduce(np.ones(world.rank)),
     ),
     "disagree": (collectives.MismatchError, lambda world: world.gather(1, root=1 - world.rank)),
+    "^ranks 0, 1": (
+        collectives.DeadlockError,
+        lambda world: [world, world.subgroup([0, 1])][world.rank].barrier(async_op=True) and None,
+    ),
     "rank 1 was killed by SIGKILL": (
         collectives.PeerLostError,
         lambda world: os.kill(os.getpid(), signal.SIGKILL) if world.rank else world.barrier(),
