@@ -89,7 +89,7 @@ def main():
     ours, _ = best.pop("collectives")
     rival = min(best, key=best.get)
     speedup = best[rival][0] / ours
-    print(f"{speedup:.2f}x the speed of the faster MPI ({rival})")
+    print(f"{speedup:.3f}x the speed of the faster MPI ({rival})")
     sys.exit(speedup < options.least)
 
 
