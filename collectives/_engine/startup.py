@@ -72,7 +72,7 @@ def start_with_peers(job: Job, client: "Client") -> Started:
             engine, frame_bytes = _start_portable(job, client, cards, listeners.network)
             return Started(engine, transport, frame_bytes, hosts, nodes, Links())
 
-        frame_bytes, ring_bytes = _sizes(hosts, transport)
+        frame_bytes, ring_bytes = frame_and_ring_bytes(hosts, transport)
         neighbours = {rank for rank in range(job.size) if hosts[rank] == hosts[job.rank]}
         links = Handshakes(job, client, cards, neighbours if transport == "auto" else (), ring_bytes).run(listeners)
     cores = {core for rank in neighbours for core in cards[rank]["cores"]}
@@ -101,7 +101,7 @@ def _numbered(values: list[Any]) -> list[int]:
     return [numbers.setdefault(value, len(numbers)) for value in values]
 
 
-def _sizes(hosts: list[int], transport: str) -> tuple[int, int]:
+def frame_and_ring_bytes(hosts: list[int], transport: str) -> tuple[int, int]:
     """The most data in a frame, and the bytes of a ring: 0 where ranks are too many for rings to be of use."""
     frame_bytes = _SOCKET_FRAME_BYTES
     while frame_bytes > _SMALLEST_FRAME_BYTES and frame_bytes * (len(hosts) - 1) > _FRAMES_OF_ALL_PEERS:

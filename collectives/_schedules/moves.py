@@ -34,29 +34,36 @@ def broadcast(layout: Layout, root: int, source: Span, target: Span, fan_out: in
         parent, children = among_hosts.parent, among_hosts.children + children
 
     if parent is None:
-        return [[*(Send(child, source) for child in children), Copy(target, source)]]
+        return [[*(Send(child, source, _is_input(source, target)) for child in children), Copy(target, source)]]
     return [*idle(among_hosts.depth + depth), [Recv(parent, target), *(Send(child, target) for child in children)]]
 
 
 def gather(layout: Layout, root: int, mine: Span, targets: Sequence[Span]) -> Schedule:
     """Every rank sends straight to the root, whose link is the limit whatever the route."""
     if layout.rank != root:
-        return [[Send(root, mine)], []]
+        return [[Send(root, mine, _is_input(mine, targets[layout.rank]))], []]
     return [[Copy(targets[root], mine)], [Recv(peer, targets[peer]) for peer in layout.others()]]
 
 
 def scatter(layout: Layout, root: int, sources: Sequence[Span], mine: Span) -> Schedule:
     if layout.rank != root:
         return [[], [Recv(root, mine)]]
-    return [[*(Send(peer, sources[peer]) for peer in layout.others()), Copy(mine, sources[root])], []]
+    return [[*(Send(peer, sources[peer], offered=True) for peer in layout.others()), Copy(mine, sources[root])], []]
 
 
 def exchange(layout: Layout, sources: Sequence[Span], targets: Sequence[Span]) -> Schedule:
     """`sources[i]` goes straight to rank i, so no byte moves twice. With one source for all, that is all_gather."""
     others = layout.others()
-    outgoing: Round = [Send(peer, sources[peer]) for peer in others]
+    # One source for all is best read once, chunk by chunk, and not by each peer for itself.
+    offered = sources[0] != sources[-1]
+    outgoing: Round = [Send(peer, sources[peer], offered) for peer in others]
     outgoing.append(Copy(targets[layout.rank], sources[layout.rank]))
     return [outgoing, [Recv(peer, targets[peer]) for peer in reversed(others)]]
+
+
+def _is_input(source: Span, target: Span) -> bool:
+    """False where a move ends a reduction, whose result comes chunk by chunk, in scratch space or in its target."""
+    return source.buffer >= 0 and source != target
 
 
 def _fan_out_on_a_host(layout: Layout, ranks: int) -> int:

@@ -4,10 +4,11 @@ An engine runs a plan in ticks. In tick t it goes through the instructions in or
 `t - delay` of its operands, if they have such a chunk. Chunk 0 always exists, so even an empty span sends a frame.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .steps import CARRY, SECOND_CARRY, STAGING, Arrival, Copy, Recv, Schedule, Send, Span
+from .steps import CARRY, SECOND_CARRY, STAGING, Arrival, Copy, Finish, Fold, Recv, Schedule, Send, Span
 
 SEND, RECV, COPY, FOLD = range(4)
 LOCAL = -1  # as a peer
@@ -40,6 +41,7 @@ class Instruction(NamedTuple):
     length: int  # in elements, or WHOLE
     contributors: int  # of a fold that ends here, else 0
     operands: list[Operand]  # the target first; a send or a receive has one, with both a peer and a place
+    offered: bool = False  # of a send
 
 
 class Plan(NamedTuple):
@@ -67,29 +69,24 @@ def compile_plan(schedule: Schedule, members: Sequence[int], frame_bytes: int, e
         scratch = max(scratch, offset + width * (place.length if staged else min(place.length, chunk)))
         return Operand(peer, SCRATCH, offset, chunk * width * staged, width)
 
-    instructions = []
-    ticks_per_round = _ticks_per_round(schedule, len(members), chunk)
-    for index, steps in enumerate(schedule):
-        delay = index * ticks_per_round
+    instructions, delay = [], 0
+    for steps in schedule:
+        ticks = 1
         for step in steps:
-            if isinstance(step, Send | Recv):
-                kind = SEND if isinstance(step, Send) else RECV
-                instructions.append(
-                    Instruction(kind, delay, step.span.length, 0, [operand(step.span, members[step.peer])])
-                )
-            elif not isinstance(step, Copy):
+            if isinstance(step, Finish):
+                ticks = max(1, math.ceil(step.length / chunk))
+            elif isinstance(step, Send):
+                operands = [operand(step.span, members[step.peer])]
+                instructions.append(Instruction(SEND, delay, step.span.length, 0, operands, step.offered))
+            elif isinstance(step, Recv):
+                operands = [operand(step.span, members[step.peer])]
+                instructions.append(Instruction(RECV, delay, step.span.length, 0, operands))
+            elif isinstance(step, Fold):
                 contributors = 0 if step.target.partial else step.contributors
                 operands = [operand(step.target), *map(operand, step.sources)]
                 instructions.append(Instruction(FOLD, delay, step.target.length, contributors, operands))
             elif step.target != step.source:
                 operands = [operand(step.target), operand(step.source)]
                 instructions.append(Instruction(COPY, delay, step.source.length, 0, operands))
+        delay += ticks
     return Plan(instructions, chunk, scratch, element.dtype, element.op)
-
-
-def _ticks_per_round(schedule: Schedule, size: int, chunk: int) -> int:
-    """Rounds overlap, a chunk apart. But staging regroups spans, so there a round must end before the next begins."""
-    first = schedule[0][0] if schedule[0] else None
-    if isinstance(first, Copy) and first.target.buffer == STAGING:
-        return max(1, -(-first.source.length * size // chunk))
-    return 1

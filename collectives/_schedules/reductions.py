@@ -15,6 +15,7 @@ from .steps import (
     STAGING,
     Arrival,
     Copy,
+    Finish,
     Fold,
     Layout,
     Recv,
@@ -142,6 +143,8 @@ def _climb_and_fold(layout: Layout, count: int) -> Schedule:
         elif rank % held == 0:
             rounds[-2].append(Send(rank - rank % wider, stretch(rank, held)))
         held = wider
-    # A round of its own: the fold's first chunk needs later chunks of the stretches.
+    # Stretches are regrouped from round to round, so the first chunk of one needs later chunks of those before.
+    for steps in rounds:
+        steps.append(Finish(size * count))
     fold = Fold(Span(OUTPUT, 0, count), [stretch(peer, 1) for peer in range(size)], size)
     return [*rounds, [] if rank else [fold]]

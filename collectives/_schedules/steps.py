@@ -48,8 +48,11 @@ class Arrival(NamedTuple):
 
 
 class Send(NamedTuple):
+    """A span that is complete from the start may be `offered`: a peer on this host can then read it all at once."""
+
     peer: int
     span: Span
+    offered: bool = False
 
 
 class Recv(NamedTuple):
@@ -70,7 +73,13 @@ class Fold(NamedTuple):
     contributors: int
 
 
-Step = Send | Recv | Copy | Fold
+class Finish(NamedTuple):
+    """Keeps the next round from overlapping this one. All ranks give it, with the length of the round's longest span."""
+
+    length: int
+
+
+Step = Send | Recv | Copy | Fold | Finish
 Round = list[Step]
 Schedule = list[Round]
 

@@ -6,13 +6,13 @@ from collections import Counter
 from functools import partial
 
 from collectives._bench.calls import show_bytes
+from collectives._engine.startup import frame_and_ring_bytes
 from collectives._schedules import choice, moves
 from collectives._schedules.plans import Element, compile_plan
 from collectives._schedules.steps import INPUT, OUTPUT, WHOLE, Layout, Send, Span
 from tests.benchmarks import harness
 
 FLOAT32_SUM = Element("float32", "sum", 4, 4)
-FRAME_BYTES = 8192  # what the engine uses with so many peers
 SCHEDULES = {
     "barrier": lambda layout, nbytes: moves.barrier(layout),
     "broadcast": lambda layout, nbytes: moves.broadcast(layout, 0, Span(INPUT, 0, WHOLE), Span(OUTPUT, 0, WHOLE)),
@@ -36,11 +36,16 @@ def layouts(options):
     return [Layout(rank, hosts) for rank in range(options.simulated)]
 
 
+def frame_bytes(layout):
+    return frame_and_ring_bytes(layout.hosts, "auto")[0]
+
+
 def plans(options):
     def build(call, layout, nbytes):
-        compile_plan(SCHEDULES[call](layout, nbytes), range(layout.size), FRAME_BYTES, FLOAT32_SUM)
+        compile_plan(SCHEDULES[call](layout, nbytes), range(layout.size), frame, FLOAT32_SUM)
 
     every = layouts(options)
+    frame = frame_bytes(every[0])
     for call, nbytes in SMALL + LARGE:
         builds = (partial(build, call, layout, nbytes) for layout in (every[0], every[len(every) // 2], every[-1]))
         slowest = max(min(timeit.repeat(each, number=1, repeat=options.rounds)) for each in builds)
@@ -73,12 +78,13 @@ def estimate(options):
 def traffic(call, nbytes, layouts):
     """Counts as messages the frames into which the engine cuts each send."""
     crossing, links, messages = set(), Counter(), Counter()
+    frame = frame_bytes(layouts[0])
     for layout in layouts:
         home = layout.hosts[layout.rank]
         for number, steps in enumerate(SCHEDULES[call](layout, nbytes)):
-            for peer, span in (step for step in steps if isinstance(step, Send)):
+            for peer, span, _ in (step for step in steps if isinstance(step, Send)):
                 size = nbytes if span.length == WHOLE else 4 * span.length
-                frames = max(math.ceil(size / FRAME_BYTES), 1)
+                frames = max(math.ceil(size / frame), 1)
                 messages[layout.rank] += frames
                 messages[peer] += frames
                 if layout.hosts[peer] != home:

@@ -97,6 +97,13 @@ def run_each_call(group, count):
     assert group.all_to_all_v([group.rank] * group.size) == list(range(group.size))
 
 
+def run_large_moves(group):
+    """Blocks that are large enough to be pulled, and end in a short frame."""
+    random, calls = Random(0), itertools.product(model.MOVES, ("plain", "in place"))
+    for name, out in calls:
+        _case(group, random, name, FLOAT32, (2**20 + 3,), out=out).start(group)()
+
+
 def run_bfloat16(group):
     dtype, random = model.bfloat16(), Random(group.transport)
     calls = [*itertools.product(model.REDUCTIONS, model.ops_for(dtype)), *((name, None) for name in model.MOVES)]

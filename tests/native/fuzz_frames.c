@@ -87,6 +87,7 @@ static void write_frame(struct job *job, struct script *script, enum stream stre
 {
     static const char filler[FRAME_BYTES + LONGEST_DESCRIPTION];
     struct frame frame = {.kind = draw(script) % 6};
+    frame.flags = draw(script) % 4;
     frame.group = draw(script) % 3;
     frame.number = draw(script) % 4;
     frame.check = draw(script) % 3;
@@ -172,9 +173,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         else if (step == 6)
             engine_lose(job.engine, 1);
         else
-            engine_look_everywhere(job.engine);
+            engine_look_around(job.engine, true);
     }
-    engine_look_everywhere(job.engine);
+    engine_look_around(job.engine, true);
     end_job(&job);
     return 0;
 }

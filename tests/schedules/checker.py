@@ -80,7 +80,10 @@ class _Rank:
     def run(self):
         """Yields a peer and whether a frame moved, after each try."""
         chunk, work = self._plan.chunk, []
+        written = {each.operands[0].buffer for each in self._plan.instructions if each.kind != SEND}
         for order, instruction in enumerate(self._plan.instructions):
+            if instruction.offered and instruction.operands[0].buffer in written:
+                raise Broken(f"rank {self.number} offers a buffer that it writes to")
             length = self._count if instruction.length == WHOLE else instruction.length
             for index, start in enumerate(range(0, max(length, 1), chunk)):
                 work.append((instruction.delay + index, order, instruction, index, min(chunk, length - start)))

@@ -26,6 +26,7 @@ def run_pair(first, second, **options):
         ("expects", [[Send(1, MINE)]], [[Recv(0, PARTIAL)]]),
         ("never written", [[Send(1, RESULT)]], [[Recv(0, RESULT)]]),
         ("writes to its input", [[Send(1, MINE)]], [[Recv(0, MINE)]]),
+        ("offers", [[Copy(RESULT, MINE), Send(1, RESULT, offered=True)]], [[Recv(0, RESULT)]]),
         ("holes", [[Copy(Span(OUTPUT, 1, 1), Span(INPUT, 0, 1))]], [[]]),
         ("from the right", [[Fold(PARTIAL, [MINE], 1), Fold(RESULT, [MINE, PARTIAL], 2)]], [[]]),
         ("rounded", [[Fold(RESULT, [MINE], 1), Fold(RESULT, [RESULT, MINE], 2)]], [[]]),

@@ -3,13 +3,14 @@
 #pragma once
 
 #include "frame.h"
-#include "ring.h"
+#include "pulls.h"
 
 struct channel {
     int socket;
     size_t frame_bytes;
     char *shared; /* NULL if frames go over the socket */
     struct ring inbound, outbound;
+    struct pulls pulls;
 
     /* The next frame to come in, once channel_peek has given it. */
     struct frame head;
@@ -25,6 +26,10 @@ struct channel {
     struct backlog *backlog, *backlog_end; /* accepted, and not yet written */
     const void *backlog_owner;             /* who sent the one frame of data in it; stays set if that frame is lost */
 
+    /* Bursts of small frames: see sockets.c. */
+    uint64_t in_a_row, waits; /* the frames sent since this rank had waited that many times */
+    bool batching, owes_acknowledgement;
+
     bool readable;   /* the socket may have input */
     bool held;       /* we see the next frame and leave it there, to hold its sender back */
     bool wants_room; /* the last frame did not fit the ring */
@@ -37,6 +42,8 @@ struct channel {
 /* `memory` is the descriptor of two rings, or -1. The sides differ in `lower`. False, with errno, on failure. */
 bool channel_open(struct channel *channel, int socket, int memory, bool lower, size_t frame_bytes);
 void channel_close(struct channel *channel);
+/* Nothing more can be sent. */
+void channel_stop_writing(struct channel *channel);
 /* Expect nothing more from the peer. */
 void channel_hang_up(struct channel *channel);
 /* The peer broke the protocol: believe nothing more. */
@@ -49,6 +56,8 @@ bool channel_send(struct channel *channel, const struct frame *frame, const char
 void channel_send_notice(struct channel *channel, const struct frame *frame);
 /* Whether the backlog is empty. */
 bool channel_flush(struct channel *channel);
+/* This rank is about to wait, so no frame must be held for others to join it. */
+void channel_end_burst(struct channel *channel);
 /* Whether closing the socket now could lose nothing. */
 bool channel_is_drained(struct channel *channel);
 
@@ -60,6 +69,8 @@ const char *channel_data(struct channel *channel);
 void channel_release(struct channel *channel);
 /* Instead of those two: move its data to `target`, or drop it if that is NULL. Call again until it gives true. */
 bool channel_take(struct channel *channel, char *target, bool past_cache);
+/* May come before channel_take: see pulls_take. */
+size_t channel_pull(struct channel *channel, char *target, size_t room);
 
 /* For poll(): the events to wait for, and what to do when there were some. */
 short channel_events(const struct channel *channel);

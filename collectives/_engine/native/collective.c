@@ -2,10 +2,6 @@
 
 #include "copy.h"
 
-/* No plan sends one peer more than this many frames before it takes one from that peer. If we take in as many for
- * a collective that is stuck, its ranks cannot block each other, whatever else fills their channels. */
-enum { FRAMES_IN_FLIGHT = 4 };
-
 /* An instruction, at one chunk. */
 struct step {
     struct engine *engine;
@@ -94,13 +90,10 @@ static bool has_expected_size(struct step *step, const struct operand *operand, 
            fail(step, FAULT_MISMATCH, operand->peer);
 }
 
-/* Sockets can be too small for what is in flight. While we cannot send to a peer, it may be stuck sending to us. */
-static void make_room_for(struct engine *engine, const struct op *op, int peer)
+/* Whether the input and the output are one, and the call receives into it. */
+static bool overwrites_input(const struct op *op)
 {
-    struct channel *channel = channel_to(engine, peer, COLLECTIVES);
-    if (!channel->shared && op->plan->hears[peer] && op->group->members[peer].set_aside < FRAMES_IN_FLIGHT &&
-        channel_peek(channel))
-        set_frame_aside(engine, peer);
+    return op->plan->hears_any && op->plan->buffer_count == 3 && op->buffers[1].data == op->buffers[2].data;
 }
 
 static bool run_send(struct step *step)
@@ -122,15 +115,14 @@ static bool run_send(struct step *step)
     enum fault fault = group_cannot_send(step->engine, op->group, operand->peer, COLLECTIVES);
     if (!data || fault)
         return fail(step, fault, operand->peer);
-    if (!channel_send(channel, &frame, buffer->description, data, op)) {
-        if (channel->unwritable)
-            return fail(step, FAULT_LOST, operand->peer);
-        make_room_for(step->engine, op, operand->peer);
-        return false;
-    }
-    if (channel->backlog_owner == op)
-        op->backlogged = step->engine->backlogs = true;
-    return true;
+    bool offered = step->instruction->offered && !overwrites_input(op);
+    enum frame_place place = step->chunk ? LATER : offered ? FIRST_OF_OFFERED : FIRST;
+    if (op_send(step->engine, op, channel, &frame, buffer->description, data, place))
+        return true;
+    if (channel->unwritable)
+        return fail(step, FAULT_LOST, operand->peer);
+    make_room_for(step->engine, op, operand->peer);
+    return false;
 }
 
 static bool run_recv(struct step *step)
@@ -149,20 +141,25 @@ static bool run_recv(struct step *step)
     char *target = has_expected_size(step, operand, frame) ? locate(step, operand) : NULL;
     if (!target)
         return false;
-    bool past_cache = outgrows_cache(step->op->buffers[operand->buffer].size);
-    if (!member->first)
-        return channel_take(channel, target, past_cache) ||
-               fail(step, channel->ended ? FAULT_LOST : NO_FAULT, operand->peer);
-    copy_bytes(target, member->first->body, frame->length);
-    drop_set_aside(member);
-    return true;
+    if (member->first) {
+        if (!(frame->flags & FRAME_PULLED))
+            copy_bytes(target, member->first->body, frame->length);
+        drop_set_aside(member);
+        return true;
+    }
+    const struct buffer *buffer = &step->op->buffers[operand->buffer];
+    uint64_t rest_of_span = frame->total - step->chunk * operand->stride;
+    if (operand->buffer != SCRATCH && !overwrites_input(step->op))
+        channel_pull(channel, target, smaller(rest_of_span, buffer->data + buffer->size - target));
+    return channel_take(channel, target, outgrows_cache(buffer->size)) ||
+           fail(step, channel->ended ? FAULT_LOST : NO_FAULT, operand->peer);
 }
 
 static bool run_copy(struct step *step)
 {
     const struct operand *to = &step->instruction->operands[0], *from = &step->instruction->operands[1];
     const struct buffer *original = &step->op->buffers[from->buffer];
-    if (to->buffer && !step->op->buffers[to->buffer].data &&
+    if (to->buffer != SCRATCH && !step->op->buffers[to->buffer].data &&
         !accept(step, to, original->description, original->described, length_of(step->op, step->instruction)))
         return false;
     char *target = locate(step, to), *source = locate(step, from);
@@ -304,8 +301,8 @@ void collective_post(struct engine *engine, struct op *op)
         TAILQ_INSERT_TAIL(&engine->busy, group, in_busy);
     group->busy = true;
     if (op->plan->scratch) {
-        op->buffers[0] = (struct buffer){allocate_bulk(op->plan->scratch), op->plan->scratch, .owns_data = true};
-        if (!op->buffers[0].data)
+        op->buffers[SCRATCH] = (struct buffer){allocate_bulk(op->plan->scratch), op->plan->scratch, .owns_data = true};
+        if (!op->buffers[SCRATCH].data)
             group_fail(engine, group, (struct failure){FAULT_NO_MEMORY, -1, op->number});
     }
 }
@@ -331,43 +328,5 @@ void collective_needs(struct engine *engine, struct op *op, bool *needed)
         int peer = instruction->operands[i].peer;
         if (peer != LOCAL && (instruction->kind != FOLD || !has_whole_frame(engine, op->group, peer)))
             needed[peer] = true;
-    }
-}
-
-/* A frame that our own call will never ask for shows a mismatch too. */
-static void check_frame(struct engine *engine, struct group *group, int peer, const struct frame *frame)
-{
-    const struct op *current = TAILQ_FIRST(&group->collectives);
-    uint64_t number = current ? current->number : group->started + 1;
-    if (frame->number < number || (current && frame->number == number && frame->check != current->plan->check))
-        group_fail(engine, group, (struct failure){FAULT_MISMATCH, peer, frame->number});
-}
-
-static bool could_want_more(struct engine *engine, int peer)
-{
-    struct group *group;
-    TAILQ_FOREACH (group, &engine->busy, in_busy) {
-        const struct op *op = TAILQ_FIRST(&group->collectives);
-        if (op && op->plan->hears[peer] && group->members[peer].set_aside < FRAMES_IN_FLIGHT)
-            return true;
-    }
-    return engine->peers[peer].receivers > 0;
-}
-
-void collectives_sweep(struct engine *engine, int peer, bool dig)
-{
-    struct channel *channel = channel_to(engine, peer, COLLECTIVES);
-    channel->held = false;
-    renew_quota(engine);
-    for (const struct frame *frame; engine->quota > 0 && (frame = channel_peek(channel));) {
-        struct group *group = frame->kind == FRAME_COLLECTIVE ? group_get(engine, frame->group) : NULL;
-        if (group && !group->failure.fault)
-            check_frame(engine, group, peer, frame);
-        if (group && !group->failure.fault && !(dig && could_want_more(engine, peer))) {
-            channel->held = !channel->taking && !could_want_more(engine, peer);
-            return;
-        }
-        if (!set_frame_aside(engine, peer))
-            return;
     }
 }

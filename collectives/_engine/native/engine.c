@@ -10,6 +10,8 @@
 
 #include "copy.h"
 
+enum { SMALLEST_OFFER_IN_EXCHANGE = 640 << 10, SMALLEST_OFFER_IN_CROWD = 4 << 20 };
+
 static void init_locks(struct engine *engine)
 {
     pthread_condattr_t monotonic;
@@ -117,13 +119,41 @@ void engine_leave(struct engine *engine)
     }
 }
 
+/* A pull beats the ring only if the writer's core has better things to do than to copy: to run another rank, or to
+ * receive. And two cores that share a cache exchange arrays through rings faster than the kernel copies them once. */
+static bool pull_could_pay(const struct engine *engine, const struct op *op, const struct channel *channel,
+                           uint64_t total)
+{
+    bool also_receives = engine->unfinished > 1 || (op->plan && op->plan->hears_any);
+    return (total >= SMALLEST_OFFER_IN_CROWD && engine->crowded) ||
+           (total >= SMALLEST_OFFER_IN_EXCHANGE && also_receives && ring_is_far(&channel->outbound));
+}
+
+bool op_send(struct engine *engine, struct op *op, struct channel *channel, const struct frame *frame,
+             const char *description, const char *data, enum frame_place place)
+{
+    if (place == FIRST_OF_OFFERED && pull_could_pay(engine, op, channel, frame->total))
+        pulls_begin_offer(&channel->pulls, op, data, frame->total);
+    else if (place != LATER && channel->pulls.owner == op)
+        channel->pulls.owner = NULL; /* an earlier operation had this address */
+    if (channel->waits != engine->waits)
+        channel->in_a_row = 0;
+    channel->waits = engine->waits;
+    if (!channel_send(channel, frame, description, data, op))
+        return false;
+    engine->batching |= channel->batching;
+    if (channel->backlog_owner == op)
+        op->backlogged = engine->backlogs = true;
+    return true;
+}
+
 void op_finish(struct engine *engine, struct op *op, struct failure failure)
 {
     engine->moves++;
     engine->unfinished--;
     engine->transfers -= op->kind != OP_COLLECTIVE;
     if (op->kind == OP_COLLECTIVE)
-        buffer_free(&op->buffers[0]);
+        buffer_free(&op->buffers[SCRATCH]);
     op->failure = failure;
     if (op->orphan)
         free(op);

@@ -1,9 +1,13 @@
 /* The state of the native engine, which knows nothing of Python. All of it is guarded by the engine's one lock.
  *
- *   groups.c      groups, their failure, and the frames that are set aside for them
- *   collective.c  runs a plan
- *   messages.c    sends, receives and their matching
- *   progress.c    drives all of those: spinning, sleeping, and the background thread
+ *   groups.c        groups and their failure
+ *   collective.c    runs a plan
+ *   early_frames.c  a collective's frames that come before their turn
+ *   sends.c         messages on their way out,
+ *   receives.c      and their matching as they come in
+ *   progress.c      moves all of those along, and sleeps until they can move
+ *   waiting.c       a caller that waits: when it spins, yields and sleeps
+ *   background.c    the thread that works while callers compute
  */
 #pragma once
 
@@ -14,7 +18,7 @@
 #include "channel.h"
 #include "kernels.h"
 
-enum { WILDCARD = -1, LOCAL = -1, WHOLE = -1, GROUP_BUCKETS = 256 };
+enum { WILDCARD = -1, LOCAL = -1, WHOLE = -1, SCRATCH = 0, GROUP_BUCKETS = 256 };
 enum stream { COLLECTIVES, MESSAGES, STREAMS };
 
 /* As `Fault` in interface.py. */
@@ -26,7 +30,13 @@ struct failure {
     uint64_t number;
 };
 
-#define GIVEN_UP ((struct failure){FAULT_GIVEN_UP, -1, 0})
+static inline struct failure because(enum fault fault, int peer)
+{
+    return (struct failure){fault, peer, 0};
+}
+
+#define SUCCESS because(NO_FAULT, -1)
+#define GIVEN_UP because(FAULT_GIVEN_UP, -1)
 
 /* A plan, as _schedules/plans.py describes it. */
 
@@ -41,6 +51,7 @@ struct instruction {
     enum instruction_kind kind;
     int64_t delay, length;
     unsigned contributors;
+    bool offered;
     size_t operand_count;
     struct operand *operands;
 };
@@ -51,6 +62,7 @@ struct plan {
     struct instruction *instructions;
     struct kernel kernel;
     bool *hears; /* for each rank, whether anything comes from it */
+    bool hears_any;
 };
 
 /* An operation: one collective, send, receive or probe. */
@@ -73,14 +85,14 @@ struct op {
     struct group *group;
     struct buffer *buffers; /* a collective's first is its scratch space */
     size_t buffer_count;
+    bool backlogged; /* a frame of its own may be in a backlog */
 
     /* A collective */
     const struct plan *plan;
     uint64_t number;
     int64_t tick;
-    size_t next;     /* the instruction that it has come to */
-    bool more;       /* a later tick has work */
-    bool backlogged; /* a frame of its own may be in a backlog */
+    size_t next; /* the instruction that it has come to */
+    bool more;   /* a later tick has work */
 
     /* The others */
     int peer;
@@ -101,7 +113,8 @@ struct message {
     int source;
     int64_t tag;
     uint64_t total, arrived;
-    char *data; /* the receiver's buffer, or our own; NULL if there was no memory for it */
+    uint64_t pulled; /* up to here, data may be in place before its frames have arrived */
+    char *data;      /* the receiver's buffer, or our own; NULL if there was no memory for it */
     bool owns_data;
     size_t described;
     char description[];
@@ -155,6 +168,8 @@ struct engine {
 
     unsigned unfinished, transfers; /* all operations, and those that are no collectives */
     bool backlogs;                  /* some channel may have one */
+    bool batching;                  /* some channel may be in a burst */
+    uint64_t waits;
     bool leaving, stopped;
     uint64_t moves; /* grows with every change that could end a wait */
     int64_t quota;  /* the bytes that one operation or channel may still move before the others get a turn */
@@ -180,6 +195,17 @@ static inline struct channel *channel_to(struct engine *engine, int peer, enum s
     return &engine->peers[peer].channels[stream];
 }
 
+/* All channels, counted through from 0 to `size * STREAMS`. */
+static inline struct channel *channel_at(struct engine *engine, int index)
+{
+    return channel_to(engine, index / STREAMS, index % STREAMS);
+}
+
+static inline bool has_work(const struct engine *engine)
+{
+    return engine->unfinished || engine->backlogs;
+}
+
 static inline void renew_quota(struct engine *engine)
 {
     engine->quota = 1 << 20;
@@ -202,6 +228,10 @@ void engine_abandon(struct engine *engine, struct op *op);
 void engine_lose(struct engine *engine, int peer);
 /* Give up all groups without telling anyone, and drop whatever comes. */
 void engine_leave(struct engine *engine);
+/* As channel_send. A span may be offered (see pulls.h) if none of it will change until it is sent. */
+enum frame_place { FIRST, FIRST_OF_OFFERED, LATER };
+bool op_send(struct engine *engine, struct op *op, struct channel *channel, const struct frame *frame,
+             const char *description, const char *data, enum frame_place place);
 void op_finish(struct engine *engine, struct op *op, struct failure failure);
 /* Sets `needed[rank]` for each rank that could let the operation move. */
 void op_needs(struct engine *engine, struct op *op, bool *needed);
@@ -223,43 +253,69 @@ bool group_take_abort(struct engine *engine, struct group *group, int peer, enum
 /* Why nothing more can be sent to the peer on this group, and why nothing more will come from it. */
 enum fault group_cannot_send(struct engine *engine, struct group *group, int peer, enum stream stream);
 enum fault group_cannot_receive(struct engine *engine, struct group *group, int peer, enum stream stream);
-/* Gets the next frame of a peer's collectives out of the way. False if that cannot be done yet. */
-bool set_frame_aside(struct engine *engine, int peer);
-void drop_set_aside(struct member *member);
 
 /* collective.c */
 
 void collective_post(struct engine *engine, struct op *op);
 void collectives_advance(struct engine *engine);
 void collective_needs(struct engine *engine, struct op *op, bool *needed);
+
+/* early_frames.c */
+
+/* Gets the next frame of a peer's collectives out of the way. False if that cannot be done yet. */
+bool set_frame_aside(struct engine *engine, int peer);
+void drop_set_aside(struct member *member);
+void make_room_for(struct engine *engine, const struct op *op, int peer);
 /* Checks the frame that is next from a peer, and if we may `dig`, takes in what could stand before one we need. */
 void collectives_sweep(struct engine *engine, int peer, bool dig);
 
-/* messages.c */
+/* sends.c */
 
 void send_post(struct engine *engine, struct op *op);
 void send_abandon(struct engine *engine, struct op *op);
+void sends_advance(struct engine *engine);
+void sends_fail_group(struct engine *engine, struct group *group);
+
+/* receives.c */
+
 void receive_post(struct engine *engine, struct op *op);
 void receive_abandon(struct engine *engine, struct op *op);
-void messages_advance(struct engine *engine);
+void receive_from_self(struct engine *engine, struct group *group, const struct frame *frame,
+                       const struct buffer *buffer);
+void receives_advance(struct engine *engine);
+void receives_fail_group(struct engine *engine, struct group *group);
 /* Takes in the peer's messages, wanted or not. */
 void messages_sweep(struct engine *engine, int peer);
 /* Nothing more will come from the peer on this group. */
 void messages_end_from(struct engine *engine, struct group *group, int peer, enum fault fault);
-void messages_fail_group(struct engine *engine, struct group *group);
 
 /* progress.c */
 
 bool engine_try_lock(struct engine *engine);
 void engine_lock(struct engine *engine);
 void engine_unlock(struct engine *engine);
+/* Lets other threads have the lock, and other processes the core. */
+void engine_yield(struct engine *engine);
+/* Lets go of the lock until the condition is signalled, or the deadline passes. */
+void engine_await(struct engine *engine, pthread_cond_t *condition, int64_t deadline);
+void engine_flush_backlogs(struct engine *engine);
 /* Moves what can be moved at once. */
 void engine_advance(struct engine *engine);
-/* The same on every channel, whether or not an operation asks for it. */
-void engine_look_everywhere(struct engine *engine);
+/* The same, for a caller that has just started an operation. */
+void engine_visit(struct engine *engine);
+/* The same on every channel, whether or not an operation asks for it. For `dig`, see collectives_sweep. */
+void engine_look_around(struct engine *engine, bool dig);
+/* Sleeps unless something can move. False if a signal came. */
+bool engine_doze(struct engine *engine, int64_t deadline);
+
+/* waiting.c */
+
 /* Drives the engine until one of the operations is done, or `seconds` pass, or a signal comes. Says whether one is. */
 bool engine_wait(struct engine *engine, struct op *const *ops, size_t count, double seconds, bool fresh);
+bool engine_drain(struct engine *engine, double seconds);
+
+/* background.c */
+
 /* Lets the background thread finish what is unfinished. False, with errno, if it cannot be started. */
 bool engine_keep_going(struct engine *engine);
-bool engine_drain(struct engine *engine, double seconds);
 void engine_stop(struct engine *engine);

@@ -15,6 +15,11 @@ enum frame_kind {
     FRAME_ABORT,   /* the sender has given the group up, and this is its last frame of it on this channel */
 };
 
+enum frame_flag {
+    FRAME_IN_BURST = 1, /* the frames after it may be waiting for its acknowledgement: see sockets.c */
+    FRAME_PULLED = 2,   /* it comes without its data, which the receiver has already: see pulls.h */
+};
+
 struct frame {
     uint64_t group;
     uint64_t number; /* of a collective on its group */
@@ -22,7 +27,8 @@ struct frame {
     uint64_t total;  /* bytes in the whole span or message */
     uint32_t length; /* bytes of data in this frame */
     uint16_t described;
-    uint16_t kind;
+    uint8_t kind;
+    uint8_t flags;
 };
 
 /* No length from a peer is used before it has passed this. */

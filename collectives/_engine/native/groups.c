@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "copy.h"
-
 struct group *group_get(struct engine *engine, uint64_t id)
 {
     struct group *group;
@@ -21,14 +19,6 @@ struct group *group_get(struct engine *engine, uint64_t id)
     if (engine->leaving)
         group_fail(engine, group, GIVEN_UP);
     return group;
-}
-
-void drop_set_aside(struct member *member)
-{
-    struct set_aside *first = member->first;
-    member->first = first->next;
-    member->set_aside--;
-    free(first);
 }
 
 static void tell_members(struct engine *engine, struct group *group)
@@ -59,7 +49,8 @@ void group_fail(struct engine *engine, struct group *group, struct failure failu
         TAILQ_REMOVE(&group->collectives, op, link);
         op_finish(engine, op, failure);
     }
-    messages_fail_group(engine, group);
+    receives_fail_group(engine, group);
+    sends_fail_group(engine, group);
     for (int peer = 0; peer < engine->size; peer++)
         while (group->members[peer].first)
             drop_set_aside(&group->members[peer]);
@@ -118,46 +109,4 @@ enum fault group_cannot_receive(struct engine *engine, struct group *group, int 
     if (group->members[peer].aborted[stream])
         return FAULT_ABANDONED;
     return peer != engine->rank && channel_to(engine, peer, stream)->ended ? FAULT_LOST : NO_FAULT;
-}
-
-static bool keep_frame(struct engine *engine, struct group *group, int peer)
-{
-    struct channel *channel = channel_to(engine, peer, COLLECTIVES);
-    const struct frame *frame = &channel->head;
-    /* If a collective has begun to take the frame, it will finish that itself. */
-    const char *data = channel->taking ? NULL : channel_data(channel);
-    if (!data)
-        return false;
-    struct set_aside *kept = malloc(sizeof *kept + frame->length + frame->described);
-    if (!kept) {
-        group_fail(engine, group, (struct failure){FAULT_NO_MEMORY, peer, frame->number});
-        return true;
-    }
-    *kept = (struct set_aside){.frame = *frame};
-    copy_bytes(kept->body, data, frame->length);
-    copy_bytes(kept->body + frame->length, channel->description, frame->described);
-
-    struct member *member = &group->members[peer];
-    *(member->first ? &member->last->next : &member->first) = kept;
-    member->last = kept;
-    member->set_aside++;
-    channel_release(channel);
-    return true;
-}
-
-bool set_frame_aside(struct engine *engine, int peer)
-{
-    struct channel *channel = channel_to(engine, peer, COLLECTIVES);
-    const struct frame *frame = &channel->head;
-    struct group *group = group_get(engine, frame->group);
-    if (!group || (frame->kind != FRAME_COLLECTIVE && frame->kind != FRAME_ABORT)) {
-        channel_break(channel);
-        return false;
-    }
-    if (frame->kind == FRAME_ABORT)
-        return group_take_abort(engine, group, peer, COLLECTIVES);
-    bool gone = group->failure.fault ? channel_take(channel, NULL, false) : keep_frame(engine, group, peer);
-    if (gone)
-        count_move(engine, frame->length);
-    return gone;
 }

@@ -45,7 +45,7 @@ bool operation_post(PortObject *port, OperationObject *first, OperationObject *s
         (*operation)->posted = true;
         engine_post(engine, &(*operation)->op);
     }
-    engine_advance(engine);
+    engine_visit(engine);
     engine_unlock(engine);
     if (!open)
         PyErr_SetString(PyExc_ValueError, "this group is closed");

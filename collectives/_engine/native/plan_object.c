@@ -22,7 +22,7 @@ static bool read_operand(const struct engine *engine, struct plan *plan, enum in
     if (width * plan->chunk > engine->frame_bytes)
         return refuse("a chunk does not fit a frame");
     if (operand->peer != LOCAL && kind != SEND)
-        plan->hears[operand->peer] = true;
+        plan->hears[operand->peer] = plan->hears_any = true;
     if ((size_t)operand->buffer >= plan->buffer_count)
         plan->buffer_count = operand->buffer + 1;
     return true;
@@ -31,16 +31,18 @@ static bool read_operand(const struct engine *engine, struct plan *plan, enum in
 static bool read_instruction(const struct engine *engine, struct plan *plan, PyObject *tuple,
                              struct instruction *instruction)
 {
-    int kind;
+    int kind, offered;
     long long delay, length;
     PyObject *operands;
-    if (!PyArg_ParseTuple(tuple, "iLLIO!", &kind, &delay, &length, &instruction->contributors, &PyList_Type, &operands))
+    if (!PyArg_ParseTuple(tuple, "iLLIO!p", &kind, &delay, &length, &instruction->contributors, &PyList_Type, &operands,
+                          &offered))
         return false;
     Py_ssize_t count = PyList_GET_SIZE(operands);
     bool folds = kind == FOLD && plan->kernel.combine && count >= 2 && count <= engine->size + 1;
     if (!folds && !(kind == COPY && count == 2) && !((kind == SEND || kind == RECV) && count == 1))
         return refuse("no such instruction or kernel");
     instruction->kind = kind;
+    instruction->offered = offered;
     instruction->delay = delay;
     instruction->length = length;
     instruction->operand_count = count;

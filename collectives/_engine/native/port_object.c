@@ -203,7 +203,7 @@ static PyObject *close_group(PyObject *object, PyObject *Py_UNUSED(nothing))
     if (self->group)
         group_close(engine, self->group);
     self->group = NULL;
-    engine_look_everywhere(engine); /* the members' aborts let earlier groups be forgotten */
+    engine_look_around(engine, true); /* the members' aborts let earlier groups be forgotten */
     engine_keep_going(engine);
     engine_unlock(engine);
     Py_RETURN_NONE;

@@ -6,19 +6,23 @@
 #include "clock.h"
 #include "copy.h"
 
-enum { LINE = 64, LINE_PAIR = 128, PAGE = 4096, INLINE_BYTES = 80, FRAMES_IN_AREA = 5 };
+enum { LINE = 64, LINE_PAIR = 128, PAGE = 4096, INLINE_BYTES = 80 };
 enum { SMALLEST_TIMED_COPY = 8192, COPIES_BETWEEN_TRIALS = 32 };
 
 struct slot {
     alignas(LINE_PAIR) _Atomic uint64_t stamp;
     struct frame frame;
-    char body[INLINE_BYTES];
+    union {
+        char body[INLINE_BYTES];
+        struct offer offer; /* if the body is not here */
+    };
 };
 
 /* Processors fetch cache lines in pairs, so words with different writers stand that far apart. */
 struct ring_header {
     alignas(LINE_PAIR) _Atomic uint64_t slots_read;
     _Atomic uint64_t bytes_read;
+    alignas(LINE_PAIR) _Atomic uint64_t claimed;
     alignas(LINE_PAIR) atomic_uint asleep[2];
 };
 
@@ -60,16 +64,22 @@ struct place {
     uint64_t start, bytes, used;
 };
 
+static bool is_inline(const struct frame *frame)
+{
+    return (uint64_t)frame->length + frame->described <= INLINE_BYTES;
+}
+
 static struct place place_of(const struct ring *ring, const struct frame *frame)
 {
-    uint64_t body = (uint64_t)frame->length + frame->described;
-    uint64_t bytes = body <= INLINE_BYTES ? 0 : round_up(body, LINE), left = ring->data_bytes - ring->position;
+    bool needs_none = is_inline(frame) || frame->flags & FRAME_PULLED;
+    uint64_t bytes = needs_none ? 0 : round_up((uint64_t)frame->length + frame->described, LINE);
+    uint64_t left = ring->data_bytes - ring->position;
     return bytes <= left ? (struct place){ring->position, bytes, bytes} : (struct place){0, bytes, left + bytes};
 }
 
-static struct slot *next_slot(const struct ring *ring)
+static struct slot *slot_ahead(const struct ring *ring, unsigned ahead)
 {
-    return &ring->slots[ring->slots_passed & (ring->slot_count - 1)];
+    return &ring->slots[(ring->slots_passed + ahead) & (ring->slot_count - 1)];
 }
 
 static void pass(struct ring *ring, struct place place)
@@ -85,13 +95,18 @@ static bool has_room(const struct ring *ring, struct place place)
            ring->bytes_passed + place.used - ring->bytes_freed <= ring->data_bytes;
 }
 
+bool ring_is_far(const struct ring *ring)
+{
+    /* The reader has to fetch from memory what is written past the cache, so that way must win clearly. */
+    return 3 * ring->copy_costs[true] < 2 * ring->copy_costs[false];
+}
+
 /* If the reader shares a cache with us, writing through it is twice as fast as writing past it. If not, as between
  * the chiplets of one processor, it is three times slower. Ranks move between cores, so we keep timing both ways. */
 static void copy_the_faster_way(struct ring *ring, char *body, const char *data, size_t bytes)
 {
     bool is_trial = ++ring->timed_copies % COPIES_BETWEEN_TRIALS == 0;
-    /* The reader then has to fetch from memory, so going past the cache must win clearly. */
-    bool past_cache = (3 * ring->copy_costs[true] < 2 * ring->copy_costs[false]) != is_trial;
+    bool past_cache = ring_is_far(ring) != is_trial;
     int64_t start = now();
     copy_bulk(body, data, bytes, past_cache);
     uint64_t cost = (now() - start) * SMALLEST_TIMED_COPY / bytes + 1, *estimate = &ring->copy_costs[past_cache];
@@ -102,7 +117,8 @@ static void copy_the_faster_way(struct ring *ring, char *body, const char *data,
 /* The stores that publish, and the loads that see them, are sequentially consistent rather than only release and
  * acquire: else a store could pass the look at the sleeper's flag that follows it, and a wake-up be missed. */
 
-bool ring_write(struct ring *ring, const struct frame *frame, const char *description, const char *data)
+bool ring_write(struct ring *ring, const struct frame *frame, const char *description, const char *data,
+                struct offer offer)
 {
     struct place place = place_of(ring, frame);
     if (!has_room(ring, place)) {
@@ -111,13 +127,17 @@ bool ring_write(struct ring *ring, const struct frame *frame, const char *descri
         if (!has_room(ring, place))
             return false;
     }
-    struct slot *slot = next_slot(ring);
-    char *body = place.bytes ? ring->data + place.start : slot->body;
-    if (frame->length >= SMALLEST_TIMED_COPY)
-        copy_the_faster_way(ring, body, data, frame->length);
-    else
-        copy_bytes(body, data, frame->length);
-    copy_bytes(body + frame->length, description, frame->described);
+    struct slot *slot = slot_ahead(ring, 0);
+    if (!is_inline(frame))
+        slot->offer = offer;
+    if (!(frame->flags & FRAME_PULLED)) {
+        char *body = place.bytes ? ring->data + place.start : slot->body;
+        if (frame->length >= SMALLEST_TIMED_COPY)
+            copy_the_faster_way(ring, body, data, frame->length);
+        else
+            copy_bytes(body, data, frame->length);
+        copy_bytes(body + frame->length, description, frame->described);
+    }
     slot->frame = *frame;
     pass(ring, place);
     atomic_store(&slot->stamp, ring->slots_passed);
@@ -126,14 +146,15 @@ bool ring_write(struct ring *ring, const struct frame *frame, const char *descri
 
 enum ring_state ring_peek(struct ring *ring, struct frame *frame, const char **body)
 {
-    struct slot *slot = next_slot(ring);
+    struct slot *slot = slot_ahead(ring, 0);
     if (atomic_load(&slot->stamp) != ring->slots_passed + 1)
         return RING_EMPTY;
     *frame = slot->frame; /* only our own copy is checked and used */
     if (!frame_is_sound(frame, ring->frame_bytes))
         return RING_CORRUPT;
     struct place place = place_of(ring, frame);
-    *body = place.bytes ? ring->data + place.start : slot->body;
+    /* Even a pulled frame gets a body that can be read, though it means nothing. */
+    *body = is_inline(frame) ? slot->body : ring->data + (place.bytes ? place.start : 0);
     return RING_READY;
 }
 
@@ -142,6 +163,23 @@ void ring_release(struct ring *ring, const struct frame *frame)
     pass(ring, place_of(ring, frame));
     atomic_store_explicit(&ring->header->bytes_read, ring->bytes_passed, memory_order_release);
     atomic_store(&ring->header->slots_read, ring->slots_passed);
+}
+
+struct offer ring_offer(const struct ring *ring, unsigned ahead)
+{
+    struct slot *slot = slot_ahead(ring, ahead);
+    bool is_here = atomic_load(&slot->stamp) == ring->slots_passed + ahead + 1;
+    return is_here && !is_inline(&slot->frame) ? slot->offer : (struct offer){0};
+}
+
+void ring_claim(struct ring *ring, uint64_t position)
+{
+    atomic_store_explicit(&ring->header->claimed, position, memory_order_release);
+}
+
+uint64_t ring_claimed(const struct ring *ring)
+{
+    return atomic_load_explicit(&ring->header->claimed, memory_order_acquire);
 }
 
 void ring_set_asleep(struct ring *ring, enum ring_side side, bool asleep)

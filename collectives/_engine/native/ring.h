@@ -8,6 +8,15 @@
 
 #include "frame.h"
 
+enum { FRAMES_IN_AREA = 5 };
+
+/* Where the bytes that follow a frame's data are: in the writer's memory, and among all that the writer has offered.
+ * See pulls.h. */
+struct offer {
+    const char *rest; /* NULL for no offer */
+    uint64_t position;
+};
+
 /* One side's view of a ring. */
 struct ring {
     struct ring_header *header;
@@ -26,10 +35,19 @@ size_t ring_bytes(size_t frame_bytes);
 void ring_attach(struct ring *ring, char *memory, size_t frame_bytes);
 
 /* False if there is no room. */
-bool ring_write(struct ring *ring, const struct frame *frame, const char *description, const char *data);
+bool ring_write(struct ring *ring, const struct frame *frame, const char *description, const char *data,
+                struct offer offer);
 /* The description follows the data at `*body`. Both stay valid until ring_release. */
 enum ring_state ring_peek(struct ring *ring, struct frame *frame, const char **body);
 void ring_release(struct ring *ring, const struct frame *frame);
+
+/* For the writer: whether the two sides seem to share no cache at present. */
+bool ring_is_far(const struct ring *ring);
+/* The offer of the frame that stands `ahead` places after the next one, if it is here. */
+struct offer ring_offer(const struct ring *ring, unsigned ahead);
+/* The reader has pulled what was offered up to this position. */
+void ring_claim(struct ring *ring, uint64_t position);
+uint64_t ring_claimed(const struct ring *ring);
 
 /* A side sets its flag, looks at the ring once more, and sleeps. The other takes the flag down and wakes it. */
 enum ring_side { RING_READER, RING_WRITER };

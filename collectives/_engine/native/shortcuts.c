@@ -2,7 +2,7 @@
 #include "binding.h"
 
 enum { MOST_AXES = 6, CACHE_ENTRIES = 128 };
-#define FIRST_SLICE 0.02
+#define FIRST_SLICE 0.02 /* seconds, after which Python takes over the wait */
 
 /* The Python objects that the shortcuts are made with. */
 enum helper {

@@ -1,17 +1,10 @@
-/* Messages to one peer go out one after another, so that only a message's first frame needs to be matched.
- * A message that no receive wants yet gets memory of its own, and moves to the receiver's buffer when one does. */
+/* Matches messages with receives. A message that no receive wants yet gets memory of its own, and moves to the
+ * receiver's buffer when one does. */
 #include "engine.h"
 
 #include <stdlib.h>
 
 #include "copy.h"
-
-static struct failure because(enum fault fault, int peer)
-{
-    return (struct failure){fault, peer, 0};
-}
-
-#define SUCCESS because(NO_FAULT, -1)
 
 /* Matching */
 
@@ -69,7 +62,7 @@ static void relocate(struct engine *engine, struct message *message, char *data,
     if (engine->peers[message->source].incoming == message)
         arrived += channel_to(engine, message->source, MESSAGES)->delivered;
     if (data && message->data)
-        copy_bytes(data, message->data, arrived);
+        copy_bytes(data, message->data, arrived > message->pulled ? arrived : message->pulled);
     if (message->owns_data)
         free(message->data);
     message->data = data;
@@ -222,6 +215,9 @@ static bool take_frame(struct engine *engine, int source)
 
     struct message *message = peer->incoming;
     char *target = message && message->data ? message->data + message->arrived : NULL;
+    size_t filled = target ? channel_pull(channel, target, message->total - message->arrived) : 0;
+    if (filled)
+        message->pulled = message->arrived + filled;
     if (!channel_take(channel, target, outgrows_cache(frame->total)))
         return false;
     count_move(engine, frame->length);
@@ -254,119 +250,26 @@ void messages_sweep(struct engine *engine, int peer)
     take_in(engine, peer, true);
 }
 
-/* Sending */
-
-static struct frame next_frame(const struct engine *engine, const struct op *op)
+void receive_from_self(struct engine *engine, struct group *group, const struct frame *frame,
+                       const struct buffer *buffer)
 {
-    return (struct frame){
-        .kind = op->begun ? FRAME_MORE : FRAME_MESSAGE,
-        .group = op->group->id,
-        .check = op->tag,
-        .total = op->buffers->size,
-        .length = smaller(op->buffers->size - op->sent, engine->frame_bytes),
-        .described = op->begun ? 0 : op->buffers->described,
-    };
+    struct message *message = begin_message(engine, group, engine->rank, frame, buffer->description);
+    if (!message)
+        return;
+    if (message->data)
+        copy_bytes(message->data, buffer->data, message->total);
+    message->arrived = message->total;
+    end_if_received(engine, message);
 }
 
-static void send_to_self(struct engine *engine, struct op *op)
+void receives_advance(struct engine *engine)
 {
-    struct frame frame = next_frame(engine, op);
-    struct message *message = begin_message(engine, op->group, engine->rank, &frame, op->buffers->description);
-    if (message) {
-        if (message->data)
-            copy_bytes(message->data, op->buffers->data, message->total);
-        message->arrived = message->total;
-        end_if_received(engine, message);
-    }
-    op_finish(engine, op, op->group->failure);
-}
-
-void send_post(struct engine *engine, struct op *op)
-{
-    if (op->peer == engine->rank)
-        send_to_self(engine, op);
-    else
-        TAILQ_INSERT_TAIL(&engine->peers[op->peer].sends, op, link);
-}
-
-static void end_send(struct engine *engine, struct op *op, struct failure failure)
-{
-    TAILQ_REMOVE(&engine->peers[op->peer].sends, op, link);
-    op_finish(engine, op, failure);
-}
-
-static bool is_accepted(const struct op *op)
-{
-    return op->begun && op->sent == op->buffers->size;
-}
-
-/* Whether the send has ended. */
-static bool advance_send(struct engine *engine, struct op *op)
-{
-    struct channel *channel = channel_to(engine, op->peer, MESSAGES);
-    /* A message that has begun is completed even if the peer has given the group up, to keep the stream in step. */
-    enum fault refusal = op->begun ? NO_FAULT : group_cannot_send(engine, op->group, op->peer, MESSAGES);
-    while (!refusal && !is_accepted(op) && engine->quota > 0) {
-        struct frame frame = next_frame(engine, op);
-        if (!channel_send(channel, &frame, op->buffers->description, op->buffers->data + op->sent, op))
-            break;
-        op->begun = true;
-        op->sent += frame.length;
-        count_move(engine, frame.length);
-    }
-    engine->backlogs |= channel->backlog != NULL;
-    bool written = is_accepted(op) && channel->backlog_owner != op;
-    if (!written && !refusal && !channel->unwritable)
-        return false;
-    end_send(engine, op, written ? SUCCESS : because(refusal ? refusal : FAULT_LOST, op->peer));
-    return true;
-}
-
-void send_abandon(struct engine *engine, struct op *op)
-{
-    if (op->begun && !is_accepted(op)) {
-        struct orphan {
-            struct op op;
-            struct buffer rest;
-            char data[];
-        } *orphan = malloc(sizeof *orphan + op->buffers->size);
-        if (!orphan) {
-            group_fail(engine, op->group, because(FAULT_NO_MEMORY, op->peer));
-            return;
-        }
-        copy_bytes(orphan->data + op->sent, op->buffers->data + op->sent, op->buffers->size - op->sent);
-        orphan->rest = (struct buffer){.data = orphan->data, .size = op->buffers->size};
-        orphan->op = (struct op){.kind = OP_SEND,
-                                 .group = op->group,
-                                 .buffers = &orphan->rest,
-                                 .peer = op->peer,
-                                 .tag = op->tag,
-                                 .sent = op->sent,
-                                 .begun = true,
-                                 .orphan = true};
-        engine->unfinished++;
-        engine->transfers++;
-        TAILQ_INSERT_BEFORE(op, &orphan->op, link);
-    }
-    end_send(engine, op, GIVEN_UP);
-}
-
-/* Both */
-
-void messages_advance(struct engine *engine)
-{
-    for (int peer = 0; peer < engine->size; peer++) {
-        struct op_queue *sends = &engine->peers[peer].sends;
-        renew_quota(engine);
-        while (!TAILQ_EMPTY(sends) && advance_send(engine, TAILQ_FIRST(sends)))
-            continue;
-    }
     for (int peer = 0; peer < engine->size; peer++)
         if (is_wanted(&engine->peers[peer]))
             take_in(engine, peer, false);
 }
 
-void messages_fail_group(struct engine *engine, struct group *group)
+void receives_fail_group(struct engine *engine, struct group *group)
 {
     for (struct op *op; (op = TAILQ_FIRST(&group->receives));) {
         unpost(engine, op);
@@ -374,10 +277,4 @@ void messages_fail_group(struct engine *engine, struct group *group)
     }
     while (!TAILQ_EMPTY(&group->messages))
         end_message(engine, TAILQ_FIRST(&group->messages), group->failure);
-    for (int i = 0; i < group->size; i++)
-        for (struct op *op = TAILQ_FIRST(&engine->peers[group->ranks[i]].sends), *next; op; op = next) {
-            next = TAILQ_NEXT(op, link);
-            if (op->group == group)
-                end_send(engine, op, group->failure);
-        }
 }

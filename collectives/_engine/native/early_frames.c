@@ -1,0 +1,108 @@
+/* A collective's frame may come before its call can use it. It then stays in its channel, which holds its sender back,
+ * unless it could stand before something that we need: then it is set aside. */
+#include "engine.h"
+
+#include <stdlib.h>
+
+#include "copy.h"
+
+/* No plan sends one peer more than this many frames before it takes one from that peer. If we take in as many for
+ * a collective that is stuck, its ranks cannot block each other, whatever else fills their channels. */
+enum { FRAMES_IN_FLIGHT = 4 };
+
+void drop_set_aside(struct member *member)
+{
+    struct set_aside *first = member->first;
+    member->first = first->next;
+    member->set_aside--;
+    free(first);
+}
+
+static bool keep_frame(struct engine *engine, struct group *group, int peer)
+{
+    struct channel *channel = channel_to(engine, peer, COLLECTIVES);
+    const struct frame *frame = &channel->head;
+    /* If a collective has begun to take the frame, it will finish that itself. */
+    const char *data = channel->taking ? NULL : channel_data(channel);
+    if (!data)
+        return false;
+    struct set_aside *kept = malloc(sizeof *kept + frame->length + frame->described);
+    if (!kept) {
+        group_fail(engine, group, (struct failure){FAULT_NO_MEMORY, peer, frame->number});
+        return true;
+    }
+    *kept = (struct set_aside){.frame = *frame};
+    copy_bytes(kept->body, data, frame->length);
+    copy_bytes(kept->body + frame->length, channel->description, frame->described);
+
+    struct member *member = &group->members[peer];
+    *(member->first ? &member->last->next : &member->first) = kept;
+    member->last = kept;
+    member->set_aside++;
+    channel_release(channel);
+    return true;
+}
+
+bool set_frame_aside(struct engine *engine, int peer)
+{
+    struct channel *channel = channel_to(engine, peer, COLLECTIVES);
+    const struct frame *frame = &channel->head;
+    struct group *group = group_get(engine, frame->group);
+    if (!group || (frame->kind != FRAME_COLLECTIVE && frame->kind != FRAME_ABORT)) {
+        channel_break(channel);
+        return false;
+    }
+    if (frame->kind == FRAME_ABORT)
+        return group_take_abort(engine, group, peer, COLLECTIVES);
+    bool gone = group->failure.fault ? channel_take(channel, NULL, false) : keep_frame(engine, group, peer);
+    if (gone)
+        count_move(engine, frame->length);
+    return gone;
+}
+
+/* Sockets can be too small for what is in flight. While we cannot send to a peer, it may be stuck sending to us. */
+void make_room_for(struct engine *engine, const struct op *op, int peer)
+{
+    struct channel *channel = channel_to(engine, peer, COLLECTIVES);
+    if (!channel->shared && op->plan->hears[peer] && op->group->members[peer].set_aside < FRAMES_IN_FLIGHT &&
+        channel_peek(channel))
+        set_frame_aside(engine, peer);
+}
+
+/* A frame that our own call will never ask for shows a mismatch too. */
+static void check_frame(struct engine *engine, struct group *group, int peer, const struct frame *frame)
+{
+    const struct op *current = TAILQ_FIRST(&group->collectives);
+    uint64_t number = current ? current->number : group->started + 1;
+    if (frame->number < number || (current && frame->number == number && frame->check != current->plan->check))
+        group_fail(engine, group, (struct failure){FAULT_MISMATCH, peer, frame->number});
+}
+
+static bool could_want_more(struct engine *engine, int peer)
+{
+    struct group *group;
+    TAILQ_FOREACH (group, &engine->busy, in_busy) {
+        const struct op *op = TAILQ_FIRST(&group->collectives);
+        if (op && op->plan->hears[peer] && group->members[peer].set_aside < FRAMES_IN_FLIGHT)
+            return true;
+    }
+    return engine->peers[peer].receivers > 0;
+}
+
+void collectives_sweep(struct engine *engine, int peer, bool dig)
+{
+    struct channel *channel = channel_to(engine, peer, COLLECTIVES);
+    channel->held = false;
+    renew_quota(engine);
+    for (const struct frame *frame; engine->quota > 0 && (frame = channel_peek(channel));) {
+        struct group *group = frame->kind == FRAME_COLLECTIVE ? group_get(engine, frame->group) : NULL;
+        if (group && !group->failure.fault)
+            check_frame(engine, group, peer, frame);
+        if (group && !group->failure.fault && !(dig && could_want_more(engine, peer))) {
+            channel->held = !channel->taking && !could_want_more(engine, peer);
+            return;
+        }
+        if (!set_frame_aside(engine, peer))
+            return;
+    }
+}

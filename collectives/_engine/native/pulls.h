@@ -1,0 +1,31 @@
+/* A ring copies data twice. For a large span the reader may instead pull the rest of it out of the writer's memory.
+ *
+ * The writer never waits for that. It sends the span through the ring as usual, and each frame offers the address of
+ * what follows. A reader that takes the offer has the kernel copy those bytes, and afterwards claims them. The writer
+ * leaves the data out of the frames that are claimed. Such a frame thus proves that the writer was alive and still in
+ * its call when the copy had ended, so the reader needs no other check. If the kernel refuses, nothing is claimed.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "ring.h"
+
+struct pulls {
+    /* For the writer: the span on offer, where its next frame begins, and the position of its end. */
+    const void *owner;
+    struct offer next;
+    uint64_t end;
+    /* For the reader */
+    pid_t writer; /* 0 once the kernel has refused */
+    uint64_t claimed;
+};
+
+/* Offers the span that `owner` is about to send, in place of any earlier one. */
+void pulls_begin_offer(struct pulls *pulls, const void *owner, const char *data, uint64_t total);
+/* As ring_write, for a frame that may be of that span. */
+bool pulls_write(struct pulls *pulls, struct ring *ring, const struct frame *frame, const char *description,
+                 const char *data, const void *owner);
+/* Takes the offer of the ring's next frame, if that pays. The frame's data is due at `target`, where `room` bytes are
+ * left of the span. Says up to where, from `target`, the span will be filled without more data from the ring, or 0. */
+size_t pulls_take(struct pulls *pulls, struct ring *ring, const struct frame *frame, char *target, size_t room);

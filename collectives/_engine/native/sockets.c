@@ -1,0 +1,180 @@
+#include "sockets.h"
+
+#include <errno.h>
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include "copy.h"
+
+/* A read for a header takes in up to this much. The rest of a large frame goes straight to where it is wanted. */
+enum { READ_AHEAD = 16384 };
+/* Joining a frame this small costs less than the kernel takes to gather its pieces. */
+enum { LARGEST_JOINED = 4608 };
+enum { FRAMES_BEFORE_BURST = 8, LARGEST_IN_BURST = 16384 };
+
+size_t socket_input_capacity(size_t frame_bytes)
+{
+    return frame_bytes + LONGEST_DESCRIPTION + 2 * READ_AHEAD;
+}
+
+/* Bursts. A packet costs many times more than a small frame. So once a rank has sent several such frames without
+ * waiting for anything, we turn Nagle's algorithm on: while a packet is unacknowledged, the kernel collects the next.
+ * The sender turns it off as soon as it waits, and the receiver, when it runs out of input, acknowledges at once
+ * instead of after the usual 40 ms. A frame is thus held for no longer than a round trip. */
+
+static void set_tcp_option(const struct channel *channel, int option, int value)
+{
+    setsockopt(channel->socket, IPPROTO_TCP, option, &value, sizeof value); /* a Unix socket has no need of any */
+}
+
+bool socket_count_frame(struct channel *channel, const struct frame *frame)
+{
+    if (frame->length > LARGEST_IN_BURST)
+        channel_end_burst(channel);
+    return ++channel->in_a_row > FRAMES_BEFORE_BURST;
+}
+
+void socket_start_batching(struct channel *channel)
+{
+    if (!channel->batching)
+        set_tcp_option(channel, TCP_NODELAY, false);
+    channel->batching = true;
+}
+
+void channel_end_burst(struct channel *channel)
+{
+    if (channel->batching)
+        set_tcp_option(channel, TCP_NODELAY, true);
+    channel->batching = false;
+    channel->in_a_row = 0;
+}
+
+static void acknowledge_burst(struct channel *channel)
+{
+    if (channel->owes_acknowledgement && channel->head.flags & FRAME_IN_BURST)
+        set_tcp_option(channel, TCP_QUICKACK, true);
+    channel->owes_acknowledgement = false;
+}
+
+/* Writing */
+
+size_t join_pieces(char *target, const struct iovec *pieces, size_t count, size_t skipped)
+{
+    size_t size = 0;
+    for (const struct iovec *piece = pieces; piece < pieces + count; piece++) {
+        size_t gone = smaller(skipped, piece->iov_len);
+        if (gone < piece->iov_len)
+            copy_bytes(target + size, (char *)piece->iov_base + gone, piece->iov_len - gone);
+        size += piece->iov_len - gone;
+        skipped -= gone;
+    }
+    return size;
+}
+
+size_t socket_write(struct channel *channel, struct iovec *pieces, size_t count, size_t size)
+{
+    char joined[LARGEST_JOINED];
+    struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
+    int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
+    ssize_t written = size <= sizeof joined
+                          ? send(channel->socket, joined, join_pieces(joined, pieces, count, 0), flags)
+                          : sendmsg(channel->socket, &message, flags);
+    if (written < 0 && errno != EAGAIN && errno != EINTR)
+        channel_stop_writing(channel);
+    return written < 0 ? 0 : (size_t)written;
+}
+
+bool socket_is_acknowledged(const struct channel *channel)
+{
+    int unacknowledged = 0, family = AF_UNIX;
+    getsockopt(channel->socket, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof family});
+    return family == AF_UNIX || ioctl(channel->socket, SIOCOUTQ, &unacknowledged) || !unacknowledged;
+}
+
+/* Reading */
+
+static size_t read_pieces(struct channel *channel, struct iovec *pieces, size_t count)
+{
+    struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
+    ssize_t got = count == 1 ? recv(channel->socket, pieces->iov_base, pieces->iov_len, MSG_DONTWAIT)
+                             : recvmsg(channel->socket, &message, MSG_DONTWAIT);
+    if (got > 0) {
+        channel->owes_acknowledgement = true;
+        return (size_t)got;
+    }
+    channel->readable = false;
+    if (got == 0 || (errno != EAGAIN && errno != EINTR) || channel->hung_up)
+        channel_break(channel);
+    else
+        acknowledge_burst(channel);
+    return 0;
+}
+
+/* Whether `wanted` bytes are in the input. A read asks for `ahead` more. */
+static bool fill_input(struct channel *channel, size_t wanted, size_t ahead)
+{
+    size_t here = channel->end - channel->start;
+    if (here >= wanted)
+        return true;
+    if (!here || channel->start + wanted + ahead > socket_input_capacity(channel->frame_bytes)) {
+        memmove(channel->input, channel->input + channel->start, here);
+        channel->start = 0;
+        channel->end = here;
+    }
+    channel->end += read_pieces(channel, &(struct iovec){channel->input + channel->end, wanted - here + ahead}, 1);
+    return channel->end - channel->start >= wanted;
+}
+
+bool socket_peek(struct channel *channel)
+{
+    if (!fill_input(channel, sizeof channel->head, READ_AHEAD))
+        return false;
+    memcpy(&channel->head, channel->input + channel->start, sizeof channel->head);
+    if (!frame_is_sound(&channel->head, channel->frame_bytes)) {
+        channel_break(channel);
+        return false;
+    }
+    if (!fill_input(channel, sizeof channel->head + channel->head.described, READ_AHEAD))
+        return false;
+    channel_end_burst(channel); /* this is a conversation */
+    channel->start += sizeof channel->head;
+    channel->description = channel->input + channel->start;
+    return true;
+}
+
+const char *socket_data(struct channel *channel)
+{
+    bool complete = fill_input(channel, channel->head.described + channel->head.length, sizeof channel->head);
+    channel->description = channel->input + channel->start;
+    return complete ? channel->description + channel->head.described : NULL;
+}
+
+bool socket_take(struct channel *channel, char *target)
+{
+    if (!channel->taking)
+        channel->start += channel->head.described;
+    channel->taking = true;
+    for (size_t left; (left = channel->head.length - channel->delivered);) {
+        size_t got = smaller(channel->end - channel->start, left);
+        if (got) {
+            if (target)
+                copy_bytes(target + channel->delivered, channel->input + channel->start, got);
+            channel->start += got;
+        } else if (target) {
+            /* The next header comes along for free. */
+            struct iovec pieces[] = {{target + channel->delivered, left}, {channel->input, sizeof channel->head}};
+            if (!(got = read_pieces(channel, pieces, 2)))
+                return false;
+            channel->start = 0;
+            channel->end = got > left ? got - left : 0;
+        } else if (!fill_input(channel, 1, left)) {
+            return false;
+        }
+        channel->delivered += smaller(got, left);
+    }
+    return true;
+}

@@ -1,0 +1,125 @@
+/* A caller that waits drives the engine itself. While nothing moves it spins, then yields its core, then looks at the
+ * channels that it was not waiting on, and at last sleeps in poll(). */
+#include "engine.h"
+
+#include <sys/eventfd.h>
+
+#include "clock.h"
+
+#define SPIN_TIME (20 * MICROSECOND)
+#define SWEEP_INTERVAL (200 * MICROSECOND)
+#define TIME_AWAKE (2 * MILLISECOND)
+#define COSTLY_YIELD (1 * MILLISECOND)
+#define LONGEST_SPELL (100 * MILLISECOND)
+
+static void relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+/* A yield is the cheapest way to let another rank run. But a process that computes keeps the core for its whole time
+ * slice, and only a sleeper gets it back early. So after costly yields we sleep instead, for ever longer spells. */
+static void yield_warily(struct engine *engine, int64_t start)
+{
+    engine_yield(engine);
+    int64_t end = now();
+    if (end - start < COSTLY_YIELD)
+        return;
+    /* While large frames move, the process that kept the core is most likely a rank that copies them. */
+    bool again = !engine->moved_bulk && start - engine->no_yield_until < 10 * COSTLY_YIELD;
+    engine->moved_bulk = false;
+    engine->no_yield_spell = again ? smaller(4 * engine->no_yield_spell + COSTLY_YIELD, LONGEST_SPELL) : 0;
+    engine->no_yield_until = end + engine->no_yield_spell;
+}
+
+static bool any_done(struct op *const *ops, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (ops[i]->done)
+            return true;
+    return false;
+}
+
+static void end_bursts(struct engine *engine)
+{
+    engine->waits++;
+    for (int i = 0; engine->batching && i < engine->size * STREAMS; i++)
+        channel_end_burst(channel_at(engine, i));
+    engine->batching = false;
+}
+
+static void drive(struct engine *engine, struct op *const *ops, size_t count, int64_t limit, bool fresh)
+{
+    int64_t time = now(), deadline = time + limit;
+    int64_t idle_since = fresh ? time : time - TIME_AWAKE, next_sweep = time + SWEEP_INTERVAL;
+    for (uint64_t moves = engine->moves; !engine->stopped; moves = engine->moves) {
+        engine_advance(engine);
+        if (any_done(ops, count))
+            return;
+        end_bursts(engine);
+        time = now();
+        if (time >= deadline) {
+            engine_look_around(engine, true);
+            return;
+        }
+        bool may_yield = time >= engine->no_yield_until;
+        if (moves != engine->moves) {
+            idle_since = time;
+        } else if (time - idle_since >= (may_yield ? TIME_AWAKE : SPIN_TIME)) {
+            if (!engine_doze(engine, deadline) || any_done(ops, count))
+                return;
+        } else if (time >= next_sweep) {
+            engine_look_around(engine, false);
+            next_sweep = moves != engine->moves ? time : time + SWEEP_INTERVAL;
+        } else if (may_yield && (engine->crowded || time - idle_since >= SPIN_TIME)) {
+            yield_warily(engine, time);
+        } else {
+            relax();
+        }
+        if (engine->contenders)
+            engine_yield(engine);
+    }
+}
+
+bool engine_wait(struct engine *engine, struct op *const *ops, size_t count, double seconds, bool fresh)
+{
+    if (any_done(ops, count))
+        return true;
+    if (!engine->drivers++ && engine->polling)
+        eventfd_write(engine->kick, 1); /* the background thread steps back */
+    drive(engine, ops, count, (int64_t)(seconds * SECOND), fresh);
+    engine->drivers--;
+    engine->visits++;
+    if (engine->thread_parked && has_work(engine))
+        pthread_cond_signal(&engine->work);
+    return any_done(ops, count);
+}
+
+static bool is_drained(struct engine *engine)
+{
+    for (int i = 0; i < engine->size * STREAMS; i++)
+        if (!channel_is_drained(channel_at(engine, i)))
+            return false;
+    return true;
+}
+
+bool engine_drain(struct engine *engine, double seconds)
+{
+    int64_t deadline = now() + (int64_t)(seconds * SECOND);
+    /* Callers have finished their own operations, so a send that is left was cut short by an interruption. */
+    for (int peer = 0; peer < engine->size; peer++)
+        if (!TAILQ_EMPTY(&engine->peers[peer].sends) && TAILQ_FIRST(&engine->peers[peer].sends)->orphan)
+            return engine_wait(engine, NULL, 0, seconds, false);
+    engine_leave(engine);
+    /* No event tells of an acknowledgement, so ask again and again, ever more rarely. */
+    for (int64_t pause = MILLISECOND; !is_drained(engine); pause *= 2) {
+        if (now() >= deadline)
+            return false;
+        drive(engine, NULL, 0, pause, false);
+    }
+    return true;
+}

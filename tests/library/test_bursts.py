@@ -1,0 +1,61 @@
+"""Over TCP, small frames that are sent in a row share packets, and still arrive without delay."""
+
+import socket
+import struct
+import time
+
+import pytest
+
+pytestmark = pytest.mark.parametrize("transport", ["tcp"])
+
+MESSAGES = 1  # the stream
+# From Linux's `struct tcp_info`: the bytes that are not yet sent, and the packets with data that were.
+TCP_INFO = struct.Struct("=144xI8xI")
+
+
+def connection_to(group, peer):
+    return group._membership.runtime._links.sockets[peer, MESSAGES]
+
+
+def unsent_bytes_and_packets(group, peer):
+    return TCP_INFO.unpack(connection_to(group, peer).getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, TCP_INFO.size))
+
+
+def converse(group):
+    """After this, the kernel delays its acknowledgements in the hope of a reply."""
+    for _ in range(20):
+        group.sendrecv(0, 1 - group.rank, 1 - group.rank)
+
+
+def test_a_burst_shares_packets_until_its_sender_waits(group):
+    if group.rank == 2:
+        return
+    converse(group)
+    if group.rank == 1:
+        time.sleep(0.2)
+        assert [int(group.recv(0)) for _ in range(500)] == list(range(500))
+        group.send(0, 0)
+        return
+    _, before = unsent_bytes_and_packets(group, 1)
+    for number in range(500):
+        group.send(number, 1)
+    answer = group.irecv(1)
+    with pytest.raises(TimeoutError):
+        answer.wait(0.001)
+    unsent, after = unsent_bytes_and_packets(group, 1)
+    answer.wait()
+    assert unsent == 0 and after - before < 100
+
+
+def test_a_receiver_that_has_used_up_a_burst_stops_delaying_its_acknowledgements(group):
+    """Else the end of a burst would take 40 ms to come, if its sender had gone on to compute."""
+    if group.rank == 2:
+        return
+    converse(group)
+    if group.rank == 0:
+        for number in range(30):
+            group.send(number, 1)
+        return
+    assert [int(group.recv(0)) for _ in range(30)] == list(range(30))
+    assert group.irecv(0).cancel()
+    assert connection_to(group, 0).getsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK)
