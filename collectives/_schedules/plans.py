@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .steps import CARRY, SECOND_CARRY, STAGING, Arrival, Copy, Finish, Fold, Recv, Schedule, Send, Span
+from .steps import CARRY, SECOND_CARRY, STAGING, Arrival, Finish, Fold, Recv, Schedule, Send, Span
 
 SEND, RECV, COPY, FOLD = range(4)
 LOCAL = -1  # as a peer

@@ -74,7 +74,7 @@ class Fold(NamedTuple):
 
 
 class Finish(NamedTuple):
-    """Keeps the next round from overlapping this one. All ranks give it, with the length of the round's longest span."""
+    """Keeps the next round from overlapping this one. All ranks give it, with the same longest span."""
 
     length: int
 
