@@ -148,5 +148,5 @@ class Author:
         random, chance = self.random, self.random.random()
         if chance < 0.55:
             return tuple(random.choices([0, 1, 2, 3, 5], [1, 4, 8, 8, 8], k=random.randrange(4)))
-        nbytes = 2 ** random.randint(*((4, 13) if chance < 0.97 else (14, 20)))
+        nbytes = 2 ** random.randint(*((4, 13) if chance < 0.97 else (14, 20) if chance < 0.999 else (21, 22)))
         return (max(0, nbytes // dtype.itemsize + random.choice([-1, 0, 1, random.randrange(nbytes // 16)])),)
