@@ -101,7 +101,7 @@ class Stalls:
             self._proof = Proof(moves, self._roster.interventions, now + _SETTLING_SECONDS)
 
     def _declare(self, waits: dict[int, list[Wait]]) -> None:
-        report = reports.deadlock(waits)
+        report = reports.deadlock(waits, self._roster, self._inquiries.books)
         # Ranks in shrink() are recovering already. Failing the others brings those there too.
         others = {rank: its for rank, its in waits.items() if any(wait.number != SHRINKING for wait in its)}
         for rank, its_waits in (others or waits).items():

@@ -107,6 +107,28 @@ def test_a_mismatch_that_only_the_coordinator_sees_can_be_caught(program, transp
     assert succeed("-n", 2, "--transport", transport, program(source)).stdout == "2\n2\n"
 
 
+@pytest.mark.parametrize(
+    ("second", "third", "expected"),
+    [
+        ("world.broadcast(None)", "pass", r"PeerLostError: rank 2 .*exited.*needed it"),
+        ("world.recv(0)", "os.kill(os.getpid(), 9)", r"PeerLostError: rank 2 was killed by SIGKILL"),
+        ("world.recv(0)", "pass", r"DeadlockError: ranks 0, 1 (.*\n)+  rank 2 .*exited"),
+    ],
+    ids=["it left before a collective", "it was killed", "it may only have finished"],
+)
+def test_a_rank_that_a_receive_from_any_outlives_is_named(program, second, third, expected):
+    source = f"""
+        import os, collectives
+        world = collectives.init()
+        try:
+            exec(["world.recv()", "{second}", "{third}"][world.rank])
+        except collectives.JobError as error:
+            world.rank or print(f"{{type(error).__name__}}: {{error}}")
+    """
+    job = launch("-n", 3, "--min-ranks", 1, program(source))
+    assert re.match(expected, job.stdout), job.stdout + job.stderr
+
+
 def test_a_deadlock_among_thousands_of_requests_is_reported_briefly(program):
     source = """
         import collectives

@@ -49,12 +49,14 @@ def _lost(book: Book, rank: int, origin: Failure, calls: dict[int, Row], roster:
     if peer.going and peer not in lost and (peer.culprit < 0 or peer.crash or not lost):
         lost.append(peer)
     lost.sort(key=lambda member: member is not peer)
+    ranks = [member.rank for member in lost or [peer]]
+    rows = [(each, row) for each, row in calls.items() if each not in ranks]
+    for each in ranks:
+        if last := book.call(each, book.calls_of(each)):
+            rows.append((each, (last.site, f"{last.text} was its last known collective")))
     if lost:
-        head = f"{fates_of(lost)}, while others{where} needed {'it' if len(lost) == 1 else 'them'}."
-        advice = (
-            _TO_SURVIVE if lost[0].failed else f"{SAME_ORDER}\nLook for a loop that it left early, or a missing send."
-        )
-    elif origin.cause is Cause.LOST:
+        return missed(lost, where, rows, book.group, origin.detail)
+    if origin.cause is Cause.LOST:
         head = f"rank {rank} lost its connection to rank {peer.rank} on host {peer.host}."
         sign = (
             "That rank still runs" if peer.answered(book.query) else "That rank does not answer the coordinator either"
@@ -64,12 +66,14 @@ def _lost(book: Book, rank: int, origin: Failure, calls: dict[int, Row], roster:
         deed = "called shrink() on" if peer.rank in book.shrinking else "closed"
         head = f"rank {peer.rank} {deed} a group while others{where} needed it."
         advice = "A rank may give a group up only after its part in all of the group's calls."
-    ranks = [member.rank for member in lost or [peer]]
-    rows = [(each, row) for each, row in calls.items() if each not in ranks]
-    for each in ranks:
-        if last := book.call(each, book.calls_of(each)):
-            rows.append((each, (last.site, f"{last.text} was its last known collective")))
-    return compose("PeerLostError", [head, *table(rows), origin.detail, advice], ranks, book.group, ranks[0])
+    return compose("PeerLostError", [head, *table(rows), origin.detail, advice], ranks, book.group, peer.rank)
+
+
+def missed(lost: list[Member], where: str, rows: list[tuple[int, Row]], group: int, detail: str = "") -> Report:
+    head = f"{fates_of(lost)}, while others{where} needed {'it' if len(lost) == 1 else 'them'}."
+    advice = _TO_SURVIVE if lost[0].failed else f"{SAME_ORDER}\nLook for a loop that it left early, or a missing send."
+    ranks = [member.rank for member in lost]
+    return compose("PeerLostError", [head, *table(rows), detail, advice], ranks, group, ranks[0])
 
 
 def unaided(rank: int, failure: Failure, rows: Collection[tuple[int, Row]] = (), late: Collection[int] = ()) -> Report:

@@ -2,18 +2,25 @@
 
 from collections.abc import Collection, Mapping
 
+from ..books import Book
 from ..messages import Report
 from ..records import Wait
-from ..roster import Roster
+from ..roster import Member, Roster
 from ..wording import agree, in_groups, name_ranks, table
-from .parts import compose, doing, wait_row
+from .failures import missed
+from .parts import compose, doing, fate_of, wait_row
 
 
-def deadlock(waits: Mapping[int, list[Wait]]) -> Report:
+def deadlock(waits: Mapping[int, list[Wait]], roster: Roster, books: Mapping[int, Book]) -> Report:
+    """A receive from ANY outlives its sender. So the cause may be a lost rank that no call was told of."""
     every = [wait for its_waits in waits.values() for wait in its_waits]
     head = f"{agree(waits, 'waits for itself', 'wait for each other')}, so none of these calls can ever return."
     places = in_groups({wait.group: wait.members for wait in every})
     rows = [(rank, wait_row(wait, places[wait.group])) for rank in sorted(waits) for wait in waits[rank]]
+    if lost := [member for member in roster if member.gone and _was_needed(member, waits, books)]:
+        return missed(lost, "", rows, every[0].group)
+    senders = {rank for waiter, its in waits.items() for wait in its if waiter in wait.on for rank in wait.members}
+    rows += [(rank, ("", fate_of(roster[rank]))) for rank in sorted(senders) if roster[rank].gone]
     if len(places) > 1:
         advice = (
             "They wait on different groups. Make each call on the same group, and in the same order, on every rank."
@@ -23,6 +30,16 @@ def deadlock(waits: Mapping[int, list[Wait]]) -> Report:
     else:
         advice = "No matching message was sent. Check sources and tags, send before you receive, or use sendrecv()."
     return compose("DeadlockError", [head, *table(rows), advice], waits, every[0].group)
+
+
+def _was_needed(gone: Member, waits: Mapping[int, list[Wait]], books: Mapping[int, Book]) -> bool:
+    """Whether it never made a collective that is awaited, or failed while a receive from ANY could have had it."""
+    for waiter, its_waits in waits.items():
+        for wait in (wait for wait in its_waits if gone.rank in wait.members):
+            calls = books[wait.group].calls_of(gone.rank) if wait.group in books else 0
+            if wait.number > calls or (gone.failed and waiter in wait.on):
+                return True
+    return False
 
 
 def stall(waits: Mapping[int, list[Wait]], roster: Roster) -> str:
