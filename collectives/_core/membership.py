@@ -115,10 +115,10 @@ class Membership:
         ]
         return Ledger(self.id, self.members, calls, digest, recent, self.port.failure is not None)
 
-    def finish_requests(self) -> JobError | None:
+    def finish_requests(self) -> Exception | None:
         """Withdraw unmatched receives, and wait for the other requests, since peers count on them.
 
-        Gives the error of a collective that nobody waited for, unless the program knows of trouble.
+        Gives the error of a call that nobody waited for, but no `JobError` if the program knows of trouble.
         """
         knew = self.runtime.has_had_trouble
         for request in self._unfinished():
@@ -128,7 +128,7 @@ class Membership:
         self._retire(list(self._background))
         failure = self.port.failure
         if knew or not failure or (failure[0] == Fault.GIVEN_UP and not self._error):
-            return None
+            return next((request._error for request in self._background if request._error), None)
         calls = (run for run in self.ledger().recent if run.first <= failure[2] < run.first + run.repeats)
         return self._explain(*failure, *next(((run.text, run.site) for run in calls), ("close()", call_site())))
 
@@ -149,12 +149,13 @@ class Membership:
             raise error
 
     def _retire(self, requests: list[Request]) -> None:
-        """Let go of those that are done, once they have filled their `out`."""
+        """Let go of those that are done, once they have filled their `out`. One that could not is kept."""
         for request in requests:
             if request._operation.done:
                 if request._owes_out and not request._operation.failure:
                     request._settle()
-                self.release(request)
+                if not request._error:
+                    self.release(request)
 
     def _unfinished(self) -> list[Request]:
         return [request for request in list(self._background) if not request._operation.done]

@@ -43,6 +43,7 @@ class Request:
             raise TimeoutError(f"{self._text} is not done after {timeout} s")
         self._settle()
         if self._error:
+            self._membership.release(self)
             raise self._error
         return self._result
 
@@ -104,7 +105,6 @@ class Request:
         with self._settling:
             if self._finish is None:
                 return
-            self._membership.release(self)
             if self._operation.failure:
                 self._error = self._membership.error_of(self)
             else:
@@ -113,6 +113,8 @@ class Request:
                 except Exception as error:
                     self._error = error
             self._finish, self._unfit = None, str
+            if not self._error:
+                self._membership.release(self)
 
 
 def wait_all(requests: Iterable[Request], timeout: float | None = None) -> list[Any]:

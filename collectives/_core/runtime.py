@@ -107,8 +107,9 @@ class Runtime:
         ledgers = unraised = None
         try:
             for membership in [] if dying else list(self._open.values()):
-                error = membership.finish_requests()
-                unraised = unraised or error
+                if (error := membership.finish_requests()) and not unraised:
+                    text = f"on rank {self.rank}, a call that nobody waited for raised {error!r}"
+                    unraised = error if isinstance(error, JobError) else JobError(text, [self.rank])
             ledgers, start = self._ledgers(), monotonic()  # before the engine gives every group up
             while not self.engine.drain(_PAUSE) and not (dying and monotonic() - start > _HASTY_EXIT_SECONDS):
                 self.drop_silent_peers()

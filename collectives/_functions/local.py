@@ -19,7 +19,6 @@ from .outcomes import Failure, Result, cause_among
 
 _Value = TypeVar("_Value")
 _HOME = str(Path(__file__).parents[2])
-_REPORTED = {kind.__name__: kind for kind in errors.JobError.__subclasses__()}
 
 
 def run(fn: Callable[..., _Value], n: int, *args: Any, **kwargs: Any) -> list[_Value]:
@@ -97,8 +96,9 @@ def _error_of(outcomes: list[Result | Failure | None], text: str, cause: int | N
     if failure:
         return failure.error()
     name, _, report = text.partition(": ")
-    if name in _REPORTED:  # no rank raised it
-        return _REPORTED[name](report, range(len(outcomes)))
+    kind: type[errors.JobError] | None = getattr(errors, name, None) if name.endswith("Error") else None
+    if kind:  # no rank raised it
+        return kind(report, range(len(outcomes)))
     silent = [rank for rank, outcome in enumerate(outcomes) if outcome is None]
     text = text or f"rank {silent[0]} exited before its function had returned."
     return errors.PeerLostError(text, silent if cause is None else [cause])

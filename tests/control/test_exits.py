@@ -82,6 +82,15 @@ def test_a_collective_that_nobody_waited_for_fails_the_job_with_its_error(progra
     assert job.stderr.count("Error") == 1 and re.search(r"program.py:5 +(all_reduce|broadcast|barrier)", job.stderr)
 
 
+def test_so_does_one_whose_op_raises(program):
+    source = """
+        import numpy as np, collectives
+        collectives.init().all_reduce(np.ones(3), lambda a, b: 1 / 0, out=np.zeros(3), async_op=True)
+    """
+    job = launch("-n", 2, program(source))
+    assert job.returncode == 1 and "ZeroDivisionError" in job.stderr, job.stderr
+
+
 def test_peers_learn_the_exception_that_ended_a_rank(program):
     source = """
         import collectives

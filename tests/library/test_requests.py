@@ -89,6 +89,11 @@ def test_dropped_requests_have_filled_an_out_of_any_layout_by_close(group):
     assert outs.all()
 
 
+def test_close_raises_what_kept_a_dropped_request_from_filling_its_out(group):
+    with pytest.raises(ZeroDivisionError), group.subgroup(range(3)) as other:
+        other.all_reduce(np.ones(3), lambda a, b: 1 / 0, out=np.zeros(3), async_op=True)
+
+
 def test_polling_a_receive_leaves_room_for_a_send_to_oneself_after_all_peers_have_gone(group):
     with group.subgroup(range(3)) as deserted:
         if group.rank == 0:
