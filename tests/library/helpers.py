@@ -1,11 +1,13 @@
 """Small things that tests on real ranks share."""
 
+import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
+import psutil
 
 LARGE = 6 * 2**20  # bytes: more than any ring or socket buffer holds
 
@@ -28,6 +30,19 @@ def until(condition, seconds=20):
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.002)
+
+
+def freeze():
+    os.kill(os.getpid(), signal.SIGSTOP)
+
+
+@contextmanager
+def while_frozen(pid):
+    until(lambda: psutil.Process(pid).status() == psutil.STATUS_STOPPED)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 def in_threads(function, items):

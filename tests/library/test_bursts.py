@@ -1,10 +1,12 @@
 """Over TCP, small frames that are sent in a row share packets, and still arrive without delay."""
 
+import os
 import socket
 import struct
-import time
 
 import pytest
+
+from tests.library.helpers import freeze, while_frozen
 
 pytestmark = pytest.mark.parametrize("transport", ["tcp"])
 
@@ -28,23 +30,26 @@ def converse(group):
 
 
 def test_a_burst_shares_packets_until_its_sender_waits(group):
+    """The receiver is frozen, since one that keeps up is sent each frame at once."""
+    receiver = group.broadcast_object(os.getpid(), root=1)
     if group.rank == 2:
         return
     converse(group)
     if group.rank == 1:
-        time.sleep(0.2)
+        freeze()
         assert [int(group.recv(0)) for _ in range(500)] == list(range(500))
         group.send(0, 0)
         return
-    _, before = unsent_bytes_and_packets(group, 1)
-    for number in range(500):
-        group.send(number, 1)
-    answer = group.irecv(1)
-    with pytest.raises(TimeoutError):
-        answer.wait(0.001)
-    unsent, after = unsent_bytes_and_packets(group, 1)
+    with while_frozen(receiver):
+        _, before = unsent_bytes_and_packets(group, 1)
+        for number in range(500):
+            group.send(number, 1)
+        answer = group.irecv(1)
+        with pytest.raises(TimeoutError):
+            answer.wait(0.001)
+        unsent, after = unsent_bytes_and_packets(group, 1)
     answer.wait()
-    assert unsent == 0 and after - before < 100
+    assert unsent == 0 and after - before < 100, (unsent, after - before)
 
 
 def test_a_receiver_that_has_used_up_a_burst_stops_delaying_its_acknowledgements(group):

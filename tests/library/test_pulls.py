@@ -5,17 +5,15 @@ import errno
 import mmap
 import os
 import platform
-import signal
 import struct
 from contextlib import contextmanager
 
 import numpy as np
-import psutil
 import pytest
 
 from tests.library import sweeps
 from tests.library.crew import Crew
-from tests.library.helpers import LARGE, is_large, large, neighbours, until
+from tests.library.helpers import LARGE, freeze, is_large, large, neighbours, until, while_frozen
 
 LIBC, ZERO = ctypes.CDLL(None), ctypes.c_ulong(0)
 PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS, PR_SET_PTRACER = 22, 38, 0x59616D61
@@ -77,19 +75,6 @@ def process_of_rank_0(group):
     elif group.rank == 0:
         group.recv(1)
     return pid
-
-
-def freeze():
-    os.kill(os.getpid(), signal.SIGSTOP)
-
-
-@contextmanager
-def while_frozen(pid):
-    until(lambda: psutil.Process(pid).status() == psutil.STATUS_STOPPED)
-    try:
-        yield
-    finally:
-        os.kill(pid, signal.SIGCONT)
 
 
 def test_every_move_gives_the_bits_of_the_model(group):

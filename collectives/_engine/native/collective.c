@@ -93,7 +93,9 @@ static bool has_expected_size(struct step *step, const struct operand *operand, 
 /* Whether the input and the output are one, and the call receives into it. */
 static bool overwrites_input(const struct op *op)
 {
-    return op->plan->hears_any && op->plan->buffer_count == 3 && op->buffers[1].data == op->buffers[2].data;
+    enum { INPUT = 1, OUTPUT, BUFFERS_OF_ARRAY_CALL };
+    return op->plan->hears_any && op->plan->buffer_count == BUFFERS_OF_ARRAY_CALL &&
+           op->buffers[INPUT].data == op->buffers[OUTPUT].data;
 }
 
 static bool run_send(struct step *step)
@@ -225,7 +227,7 @@ static bool is_in_backlog(struct engine *engine, const struct op *op, const stru
            channel_to(engine, instruction->operands->peer, COLLECTIVES)->backlog_owner == op;
 }
 
-/* A call returns only when its frames are with the kernel, which delivers them even if we then compute or exit. */
+/* A call returns only when its frames are with the kernel, which delivers them even if we then compute. */
 static bool run_out_backlogs(struct step *step)
 {
     const struct plan *plan = step->op->plan;

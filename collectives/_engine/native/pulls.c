@@ -1,5 +1,6 @@
 #include "pulls.h"
 
+#include <sys/random.h>
 #include <sys/uio.h>
 
 /* A pull has a fixed cost of some microseconds, and keeps the engine from all else while it lasts. */
@@ -7,8 +8,9 @@ enum { SMALLEST_PULL = 256 << 10, LARGEST_PULL = 32 << 20 };
 
 void pulls_begin_offer(struct pulls *pulls, const void *owner, const char *data, uint64_t total)
 {
-    pulls->owner = owner;
-    pulls->next = (struct offer){data, pulls->end};
+    bool has_token = pulls->token || getrandom(&pulls->token, sizeof pulls->token, GRND_NONBLOCK) > 0;
+    pulls->owner = has_token ? owner : NULL;
+    pulls->next = (struct offer){data, pulls->end, &pulls->token, pulls->token};
     pulls->end += total;
 }
 
@@ -17,7 +19,9 @@ bool pulls_write(struct pulls *pulls, struct ring *ring, const struct frame *fra
 {
     if (!owner || owner != pulls->owner || data != pulls->next.rest)
         return ring_write(ring, frame, description, data, (struct offer){0});
-    struct offer offer = {data + frame->length, pulls->next.position + frame->length};
+    struct offer offer = pulls->next;
+    offer.rest += frame->length;
+    offer.position += frame->length;
     struct frame flagged = *frame;
     flagged.flags = offer.position <= ring_claimed(ring) ? FRAME_PULLED : 0;
     if (!ring_write(ring, &flagged, description, data, offer))
@@ -33,10 +37,21 @@ static bool is_slow_distance(const char *target, const char *source)
     return distance > 0 && distance < 32;
 }
 
+static bool read_from_writer(struct pulls *pulls, struct offer offer, char *target, size_t bytes)
+{
+    uint64_t token = 0;
+    struct iovec ours[] = {{&token, sizeof token}, {target, bytes}};
+    struct iovec theirs[] = {{(void *)offer.witness, sizeof token}, {(void *)offer.rest, bytes}};
+    ssize_t got = process_vm_readv(pulls->writer, ours, 2, theirs, 2, 0);
+    if (token != offer.token)
+        pulls->writer = 0; /* the kernel refuses, or has named the wrong process, as some sandboxes do */
+    return pulls->writer && got == (ssize_t)(sizeof token + bytes);
+}
+
 size_t pulls_take(struct pulls *pulls, struct ring *ring, const struct frame *frame, char *target, size_t room)
 {
     struct offer first = ring_offer(ring, 0), last = first;
-    if (!pulls->writer || !first.rest || first.position <= pulls->claimed)
+    if (!pulls->writer || !first.rest || first.position <= pulls->tried)
         return 0;
     /* What is in the ring already need not be pulled. */
     for (unsigned ahead = 1; ahead < FRAMES_IN_AREA; ahead++) {
@@ -49,11 +64,9 @@ size_t pulls_take(struct pulls *pulls, struct ring *ring, const struct frame *fr
     size_t bytes = smaller(room - smaller(skipped, room), LARGEST_PULL);
     if (bytes < SMALLEST_PULL || is_slow_distance(target + skipped, last.rest))
         return 0;
-    struct iovec ours = {target + skipped, bytes}, theirs = {(void *)last.rest, bytes};
-    if (process_vm_readv(pulls->writer, &ours, 1, &theirs, 1, 0) != (ssize_t)bytes) {
-        pulls->writer = 0;
+    pulls->tried = last.position + bytes;
+    if (!read_from_writer(pulls, last, target + skipped, bytes))
         return 0;
-    }
-    ring_claim(ring, pulls->claimed = last.position + bytes);
+    ring_claim(ring, pulls->tried);
     return skipped + bytes;
 }

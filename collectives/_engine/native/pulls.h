@@ -3,7 +3,8 @@
  * The writer never waits for that. It sends the span through the ring as usual, and each frame offers the address of
  * what follows. A reader that takes the offer has the kernel copy those bytes, and afterwards claims them. The writer
  * leaves the data out of the frames that are claimed. Such a frame thus proves that the writer was alive and still in
- * its call when the copy had ended, so the reader needs no other check. If the kernel refuses, nothing is claimed.
+ * its call when the copy had ended, and a random token, read with the data, that the copy came from that very process.
+ * If the kernel refuses, nothing is claimed.
  */
 #pragma once
 
@@ -15,10 +16,10 @@ struct pulls {
     /* For the writer: the span on offer, where its next frame begins, and the position of its end. */
     const void *owner;
     struct offer next;
-    uint64_t end;
+    uint64_t end, token;
     /* For the reader */
-    pid_t writer; /* 0 once the kernel has refused */
-    uint64_t claimed;
+    pid_t writer;   /* 0 once the kernel has refused */
+    uint64_t tried; /* the position up to which it has pulled, or failed to */
 };
 
 /* Offers the span that `owner` is about to send, in place of any earlier one. */

@@ -15,6 +15,8 @@ enum { FRAMES_IN_AREA = 5 };
 struct offer {
     const char *rest; /* NULL for no offer */
     uint64_t position;
+    const uint64_t *witness; /* also in the writer's memory, where it holds `token` */
+    uint64_t token;
 };
 
 /* One side's view of a ring. */

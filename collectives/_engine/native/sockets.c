@@ -24,7 +24,7 @@ size_t socket_input_capacity(size_t frame_bytes)
 /* Bursts. A packet costs many times more than a small frame. So once a rank has sent several such frames without
  * waiting for anything, we turn Nagle's algorithm on: while a packet is unacknowledged, the kernel collects the next.
  * The sender turns it off as soon as it waits, and the receiver, when it runs out of input, acknowledges at once
- * instead of after the usual 40 ms. A frame is thus held for no longer than a round trip. */
+ * instead of after the usual 40 ms. A frame that is waited for is thus held for no longer than a round trip. */
 
 static void set_tcp_option(const struct channel *channel, int option, int value)
 {
