@@ -116,6 +116,8 @@ def time_cell(library, call, nbytes, dtype, seconds):
 
 if __name__ == "__main__":
     library = LIBRARIES[sys.argv[1]]()
+    # The kernel takes a while to spread new ranks evenly over the cores.
+    median_of_batches(partial(time_batch, library, library.barrier), 0.3)
     report(library, [time_cell(library, *cell, float(sys.argv[3])) for cell in json.loads(sys.argv[2])])
     if isinstance(library, Torch):
         library.dist.destroy_process_group()
