@@ -10,7 +10,13 @@ from tests.library import data, model, sweeps
 from tests.library.crew import Crew
 
 
-@pytest.fixture(scope="module", params=itertools.product(TRANSPORTS, (1, 2, 3, 4, 7)), ids="{0[0]}-{0[1]}".format)
+def every_job():
+    for transport, size in itertools.product(TRANSPORTS, (1, 2, 3, 4, 7)):
+        is_slow = size == 7 and transport != "auto"
+        yield pytest.param((transport, size), id=f"{transport}-{size}", marks=[pytest.mark.cluster] * is_slow)
+
+
+@pytest.fixture(scope="module", params=list(every_job()))
 def crew(request):
     transport, size = request.param
     crew = Crew(size, transport)

@@ -11,16 +11,21 @@ from tests.library.helpers import freeze, while_frozen
 pytestmark = pytest.mark.parametrize("transport", ["tcp"])
 
 MESSAGES = 1  # the stream
-# From Linux's `struct tcp_info`: the bytes that are not yet sent, and the packets with data that were.
-TCP_INFO = struct.Struct("=144xI8xI")
+PACKETS_WITH_DATA = struct.Struct("=156xI")  # in Linux's `struct tcp_info`
 
 
 def connection_to(group, peer):
     return group._membership.runtime._links.sockets[peer, MESSAGES]
 
 
-def unsent_bytes_and_packets(group, peer):
-    return TCP_INFO.unpack(connection_to(group, peer).getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, TCP_INFO.size))
+def packets_sent(connection):
+    return PACKETS_WITH_DATA.unpack(connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, PACKETS_WITH_DATA.size))[
+        0
+    ]
+
+
+def sends_at_once(connection):
+    return connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 def converse(group):
@@ -40,16 +45,17 @@ def test_a_burst_shares_packets_until_its_sender_waits(group):
         assert [int(group.recv(0)) for _ in range(500)] == list(range(500))
         group.send(0, 0)
         return
+    connection = connection_to(group, 1)
     with while_frozen(receiver):
-        _, before = unsent_bytes_and_packets(group, 1)
+        before = packets_sent(connection)
         for number in range(500):
             group.send(number, 1)
+        assert packets_sent(connection) - before < 100 and not sends_at_once(connection)
         answer = group.irecv(1)
         with pytest.raises(TimeoutError):
             answer.wait(0.001)
-        unsent, after = unsent_bytes_and_packets(group, 1)
+        assert sends_at_once(connection)
     answer.wait()
-    assert unsent == 0 and after - before < 100, (unsent, after - before)
 
 
 def test_a_receiver_that_has_used_up_a_burst_stops_delaying_its_acknowledgements(group):
