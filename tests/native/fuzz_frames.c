@@ -121,11 +121,12 @@ static const struct plan *plan_for(unsigned choice)
     static struct operand whole[] = {{1, 2, 0, CHUNK, 1}};
     static struct operand outgoing[] = {{1, 1, 0, CHUNK, 1}};
     static struct operand folded[] = {{LOCAL, 2, 0, CHUNK, 1}, {LOCAL, 1, 0, CHUNK, 1}, {1, 0, 0, 0, 1}};
-    static struct instruction broadcast[] = {{RECV, 1, WHOLE, 0, 1, whole}};
-    static struct instruction all_reduce[] = {{SEND, 0, 40, 0, 1, outgoing}, {FOLD, 1, 40, 2, 3, folded}};
+    static struct instruction broadcast[] = {{RECV, 1, WHOLE, .operand_count = 1, .operands = whole}};
+    static struct instruction all_reduce[] = {{SEND, 0, 40, .operand_count = 1, .operands = outgoing},
+                                              {FOLD, 1, 40, .contributors = 2, .operand_count = 3, .operands = folded}};
     static struct plan plans[] = {
-        {CHECK, CHUNK, .instruction_count = 1, .instructions = broadcast, .hears = hears},
-        {CHECK, CHUNK, .instruction_count = 2, .instructions = all_reduce, .hears = hears},
+        {CHECK, CHUNK, .instruction_count = 1, .instructions = broadcast, .hears = hears, .hears_any = true},
+        {CHECK, CHUNK, .instruction_count = 2, .instructions = all_reduce, .hears = hears, .hears_any = true},
     };
     assert(kernel_find(&plans[1].kernel, "uint8", "sum"));
     return &plans[choice % 2];
