@@ -130,6 +130,21 @@ def test_eight_ranks_on_one_core_pass_1000_barriers_in_seconds(transport):
     succeed("-n", 8, "--transport", transport, *python(source), preexec_fn=lambda: os.sched_setaffinity(0, {core}))
 
 
+def test_ranks_that_share_cores_keep_the_affinity_they_were_given():
+    """Three ranks are pinned to one core. The last may use two, and leaves the full one whenever it is put there."""
+    cores = set(sorted(os.sched_getaffinity(0))[:2])
+    source = f"""{START}
+given = {cores} if rank == 3 else {{{min(cores)}}}
+for _ in range(20):
+    os.sched_setaffinity(0, {{{min(cores)}}})
+    os.sched_setaffinity(0, given)
+    for _ in range(300):
+        world.barrier()
+    assert os.sched_getaffinity(0) == given
+"""
+    succeed("-n", 4, "--transport", "auto", *python(source), preexec_fn=lambda: os.sched_setaffinity(0, cores))
+
+
 @pytest.mark.cluster
 def test_a_tiny_dev_shm_does_no_harm_and_a_kill_leaves_nothing_in_it():
     source = START + "print((world.all_reduce(np.ones(2**23)) == 3).all()); world.barrier(); os.kill(os.getpid(), 9)"

@@ -10,7 +10,11 @@
 
 #include "copy.h"
 
-enum { SMALLEST_OFFER_IN_EXCHANGE = 640 << 10, SMALLEST_OFFER_IN_CROWD = 4 << 20 };
+enum {
+    SMALLEST_OFFER_TO_SEVERAL = 512 << 10,
+    SMALLEST_OFFER_IN_EXCHANGE = 640 << 10,
+    SMALLEST_OFFER_IN_CROWD = 4 << 20
+};
 
 static void init_locks(struct engine *engine)
 {
@@ -31,6 +35,7 @@ struct engine *engine_new(int rank, int size, const int *descriptors, size_t fra
     engine->rank = rank;
     engine->frame_bytes = frame_bytes;
     engine->crowded = crowded;
+    engine->core = NO_CORE;
     TAILQ_INIT(&engine->busy);
     init_locks(engine);
     engine->kick = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -119,13 +124,16 @@ void engine_leave(struct engine *engine)
     }
 }
 
-/* A pull beats the ring only if the writer's core has better things to do than to copy: to run another rank, or to
- * receive. And two cores that share a cache exchange arrays through rings faster than the kernel copies them once. */
+/* A pull beats the ring only if the writer's core has better things to do than to copy: to serve other readers, to run
+ * another rank, or to receive. And two cores that share a cache exchange arrays through rings faster than the kernel
+ * copies them once. */
 static bool pull_could_pay(const struct engine *engine, const struct op *op, const struct channel *channel,
                            uint64_t total)
 {
     bool also_receives = engine->unfinished > 1 || (op->plan && op->plan->hears_any);
-    return (total >= SMALLEST_OFFER_IN_CROWD && engine->crowded) ||
+    bool serves_several = op->plan && !op->plan->hears_any && op->group->size > 2;
+    return (total >= SMALLEST_OFFER_TO_SEVERAL && serves_several) ||
+           (total >= SMALLEST_OFFER_IN_CROWD && engine->crowded) ||
            (total >= SMALLEST_OFFER_IN_EXCHANGE && also_receives && ring_is_far(&channel->outbound));
 }
 

@@ -7,6 +7,7 @@
  *   receives.c      and their matching as they come in
  *   progress.c      moves all of those along, and sleeps until they can move
  *   waiting.c       a caller that waits: when it spins, yields and sleeps
+ *   crowding.c      spreads ranks that share cores evenly over them
  *   background.c    the thread that works while callers compute
  */
 #pragma once
@@ -186,6 +187,9 @@ struct engine {
     int64_t next_look;                      /* when even a rank that never waits looks at all its channels */
     int64_t no_yield_until, no_yield_spell; /* see yield_warily */
     bool moved_bulk;
+    int64_t yielded_at, spin_credit; /* see bet_on_spinning */
+    int core;                        /* that the neighbours were told: see crowding.c */
+    int64_t next_move;
     pthread_t thread;
     bool has_thread, thread_parked;
 };
@@ -313,6 +317,13 @@ bool engine_doze(struct engine *engine, int64_t deadline);
 /* Drives the engine until one of the operations is done, or `seconds` pass, or a signal comes. Says whether one is. */
 bool engine_wait(struct engine *engine, struct op *const *ops, size_t count, double seconds, bool fresh);
 bool engine_drain(struct engine *engine, double seconds);
+
+/* crowding.c */
+
+/* Tells the neighbours on which core this rank runs, or with NO_CORE that it sleeps. */
+void crowd_announce(struct engine *engine, int core);
+/* Moves this thread to an emptier core, if there is one and the time has come. */
+void crowd_spread(struct engine *engine, int64_t time, bool core_is_shared);
 
 /* background.c */
 

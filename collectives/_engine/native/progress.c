@@ -154,6 +154,7 @@ static void set_asleep(struct engine *engine, bool asleep)
 {
     for (int i = 0; i < engine->size * STREAMS; i++)
         channel_set_asleep(channel_at(engine, i), asleep);
+    crowd_announce(engine, asleep ? NO_CORE : sched_getcpu());
 }
 
 bool engine_doze(struct engine *engine, int64_t deadline)

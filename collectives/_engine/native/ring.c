@@ -7,7 +7,8 @@
 #include "copy.h"
 
 enum { LINE = 64, LINE_PAIR = 128, PAGE = 4096, INLINE_BYTES = 80 };
-enum { SMALLEST_TIMED_COPY = 8192, COPIES_BETWEEN_TRIALS = 32 };
+enum { SMALLEST_TRIAL = 2048, LARGEST_TRIAL = 4096, MOST_VOTES = 3 };
+#define TRIAL_INTERVAL (250 * MICROSECOND)
 
 struct slot {
     alignas(LINE_PAIR) _Atomic uint64_t stamp;
@@ -24,6 +25,7 @@ struct ring_header {
     _Atomic uint64_t bytes_read;
     alignas(LINE_PAIR) _Atomic uint64_t claimed;
     alignas(LINE_PAIR) atomic_uint asleep[2];
+    atomic_uint writers_core; /* counted from 1, since the memory starts as zeros */
 };
 
 static uint64_t round_up(uint64_t value, uint64_t unit)
@@ -97,21 +99,44 @@ static bool has_room(const struct ring *ring, struct place place)
 
 bool ring_is_far(const struct ring *ring)
 {
-    /* The reader has to fetch from memory what is written past the cache, so that way must win clearly. */
-    return 3 * ring->copy_costs[true] < 2 * ring->copy_costs[false];
+    return 2 * ring->far_votes > MOST_VOTES;
 }
 
-/* If the reader shares a cache with us, writing through it is twice as fast as writing past it. If not, as between
- * the chiplets of one processor, it is three times slower. Ranks move between cores, so we keep timing both ways. */
+static int64_t time_of_copy(char *target, const char *source, size_t bytes, bool past_cache)
+{
+    int64_t start = now();
+    copy_bulk(target, source, bytes, past_cache);
+    atomic_thread_fence(memory_order_seq_cst); /* the time must include the stores */
+    return now() - start;
+}
+
+/* Copies the first bytes of a frame one way and the next bytes the other, and says how many that were. */
+static size_t try_both_ways(struct ring *ring, char *body, const char *data, size_t bytes)
+{
+    size_t half = smaller(bytes, LARGEST_TRIAL) / 2 / LINE * LINE;
+    for (size_t at = 0; at < 2 * half; at += LINE)
+        (void)*(const volatile char *)(data + at); /* or fetching the source would hide the difference */
+    int64_t through = time_of_copy(body, data, half, false);
+    int64_t past = time_of_copy(body + half, data + half, half, true);
+    /* The reader has to fetch from memory what is written past the cache, so that way must win clearly. */
+    if (2 * through > 3 * past)
+        ring->far_votes += ring->far_votes < MOST_VOTES;
+    else
+        ring->far_votes -= ring->far_votes > 0;
+    return 2 * half;
+}
+
+/* If the reader shares a cache with us, a frame written through it arrives up to twice as fast as one written past it.
+ * If not, as between the chiplets of one processor, it is five times slower. Ranks move, so we keep trying both. */
 static void copy_the_faster_way(struct ring *ring, char *body, const char *data, size_t bytes)
 {
-    bool is_trial = ++ring->timed_copies % COPIES_BETWEEN_TRIALS == 0;
-    bool past_cache = ring_is_far(ring) != is_trial;
-    int64_t start = now();
-    copy_bulk(body, data, bytes, past_cache);
-    uint64_t cost = (now() - start) * SMALLEST_TIMED_COPY / bytes + 1, *estimate = &ring->copy_costs[past_cache];
-    /* One copy that was interrupted must not count for much. */
-    *estimate = *estimate ? (*estimate + smaller(cost, 3 * *estimate / 2 + 1)) / 2 : cost;
+    size_t copied = 0;
+    int64_t time = now();
+    if (time >= ring->next_trial) {
+        ring->next_trial = time + TRIAL_INTERVAL;
+        copied = try_both_ways(ring, body, data, bytes);
+    }
+    copy_bulk(body + copied, data + copied, bytes - copied, ring_is_far(ring));
 }
 
 /* The stores that publish, and the loads that see them, are sequentially consistent rather than only release and
@@ -132,7 +157,7 @@ bool ring_write(struct ring *ring, const struct frame *frame, const char *descri
         slot->offer = offer;
     if (!(frame->flags & FRAME_PULLED)) {
         char *body = place.bytes ? ring->data + place.start : slot->body;
-        if (frame->length >= SMALLEST_TIMED_COPY)
+        if (frame->length >= SMALLEST_TRIAL)
             copy_the_faster_way(ring, body, data, frame->length);
         else
             copy_bytes(body, data, frame->length);
@@ -180,6 +205,16 @@ void ring_claim(struct ring *ring, uint64_t position)
 uint64_t ring_claimed(const struct ring *ring)
 {
     return atomic_load_explicit(&ring->header->claimed, memory_order_acquire);
+}
+
+void ring_set_writers_core(struct ring *ring, int core)
+{
+    atomic_store_explicit(&ring->header->writers_core, core + 1, memory_order_relaxed);
+}
+
+int ring_writers_core(const struct ring *ring)
+{
+    return (int)(atomic_load_explicit(&ring->header->writers_core, memory_order_relaxed) - 1);
 }
 
 void ring_set_asleep(struct ring *ring, enum ring_side side, bool asleep)

@@ -28,7 +28,8 @@ struct ring {
     uint64_t slots_passed, bytes_passed; /* written or read so far, counting the bytes skipped at the end of the area */
     uint64_t position;                   /* bytes_passed, within the area */
     uint64_t slots_freed, bytes_freed;   /* for the writer: the reader's counts when it last looked */
-    uint64_t copy_costs[2], timed_copies; /* for the writer: through the cache, and past it */
+    int64_t next_trial;                  /* for the writer: see try_both_ways */
+    int far_votes;
 };
 
 enum ring_state { RING_EMPTY, RING_READY, RING_CORRUPT };
@@ -50,6 +51,11 @@ struct offer ring_offer(const struct ring *ring, unsigned ahead);
 /* The reader has pulled what was offered up to this position. */
 void ring_claim(struct ring *ring, uint64_t position);
 uint64_t ring_claimed(const struct ring *ring);
+
+/* Only a hint, for crowding.c: where the writer runs, or NO_CORE. */
+enum { NO_CORE = -1 };
+void ring_set_writers_core(struct ring *ring, int core);
+int ring_writers_core(const struct ring *ring);
 
 /* A side sets its flag, looks at the ring once more, and sleeps. The other takes the flag down and wakes it. */
 enum ring_side { RING_READER, RING_WRITER };

@@ -9,8 +9,12 @@
 #define SPIN_TIME (20 * MICROSECOND)
 #define SWEEP_INTERVAL (200 * MICROSECOND)
 #define TIME_AWAKE (2 * MILLISECOND)
+#define QUICKEST_SWITCH (2 * MICROSECOND) /* to another process and back */
 #define COSTLY_YIELD (1 * MILLISECOND)
 #define LONGEST_SPELL (100 * MILLISECOND)
+#define SPIN_TIME_IN_CROWD (8 * MICROSECOND)
+#define LONGEST_TURN (400 * MICROSECOND)
+enum { COST_OF_LOST_BET = 64, MOST_CREDIT = 2 * COST_OF_LOST_BET };
 
 static void relax(void)
 {
@@ -26,14 +30,30 @@ static void relax(void)
 static void yield_warily(struct engine *engine, int64_t start)
 {
     engine_yield(engine);
-    int64_t end = now();
-    if (end - start < COSTLY_YIELD)
+    int64_t end = engine->yielded_at = now();
+    if (end - start < COSTLY_YIELD) {
+        if (engine->crowded)
+            crowd_spread(engine, end, end - start >= QUICKEST_SWITCH);
         return;
+    }
     /* While large frames move, the process that kept the core is most likely a rank that copies them. */
     bool again = !engine->moved_bulk && start - engine->no_yield_until < 10 * COSTLY_YIELD;
     engine->moved_bulk = false;
     engine->no_yield_spell = again ? smaller(4 * engine->no_yield_spell + COSTLY_YIELD, LONGEST_SPELL) : 0;
     engine->no_yield_until = end + engine->no_yield_spell;
+    /* Other processes want the cores too, and only the kernel knows where they are. */
+    if (again)
+        engine->next_move = engine->no_yield_until + 10 * engine->no_yield_spell;
+}
+
+/* Where ranks share cores, a waiter yields at once. But two ranks that trade messages need no switch at all while both
+ * are running, so a receive spins first if that has nearly always paid. Says until when, or 0. */
+static int64_t bet_on_spinning(struct engine *engine, const struct op *op, int64_t time)
+{
+    if (!engine->crowded || op->kind != OP_RECV || time - engine->yielded_at > LONGEST_TURN)
+        return 0;
+    engine->spin_credit += engine->spin_credit < MOST_CREDIT;
+    return engine->spin_credit > 0 ? time + SPIN_TIME_IN_CROWD : 0;
 }
 
 static bool any_done(struct op *const *ops, size_t count)
@@ -56,6 +76,7 @@ static void drive(struct engine *engine, struct op *const *ops, size_t count, in
 {
     int64_t time = now(), deadline = time + limit;
     int64_t idle_since = fresh ? time : time - TIME_AWAKE, next_sweep = time + SWEEP_INTERVAL;
+    int64_t bet_until = count ? bet_on_spinning(engine, ops[0], time) : 0;
     for (uint64_t moves = engine->moves; !engine->stopped; moves = engine->moves) {
         engine_advance(engine);
         if (any_done(ops, count))
@@ -75,7 +96,9 @@ static void drive(struct engine *engine, struct op *const *ops, size_t count, in
         } else if (time >= next_sweep) {
             engine_look_around(engine, false);
             next_sweep = moves != engine->moves ? time : time + SWEEP_INTERVAL;
-        } else if (may_yield && (engine->crowded || time - idle_since >= SPIN_TIME)) {
+        } else if (may_yield && (engine->crowded ? time >= bet_until : time - idle_since >= SPIN_TIME)) {
+            engine->spin_credit -= bet_until ? COST_OF_LOST_BET : 0;
+            bet_until = 0;
             yield_warily(engine, time);
         } else {
             relax();

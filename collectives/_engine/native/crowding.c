@@ -1,0 +1,74 @@
+/* Where ranks outnumber cores, every call lasts as long as the fullest core takes. Linux is slow to move processes that
+ * only ever yield, and may leave three on one core and one on another for seconds. So ranks even that out themselves.
+ * Nothing is pinned: the kernel stays free to move them on. */
+#include "engine.h"
+
+#include <sched.h>
+
+#include "clock.h"
+
+#define MOVE_INTERVAL (2 * MILLISECOND)
+
+static void tell_neighbours(struct engine *engine, int core)
+{
+    for (int peer = 0; peer < engine->size; peer++)
+        if (channel_to(engine, peer, COLLECTIVES)->shared)
+            ring_set_writers_core(&channel_to(engine, peer, COLLECTIVES)->outbound, core);
+}
+
+/* Counts the neighbours that are awake on each core. False if a higher rank shares ours: only one may leave it. */
+static bool count_neighbours(struct engine *engine, int core, uint16_t *counts)
+{
+    for (int peer = 0; peer < engine->size; peer++) {
+        struct channel *channel = channel_to(engine, peer, COLLECTIVES);
+        int its_core = channel->shared && !channel->hung_up ? ring_writers_core(&channel->inbound) : NO_CORE;
+        if (its_core == core && peer > engine->rank)
+            return false;
+        if (its_core >= 0 && its_core < CPU_SETSIZE)
+            counts[its_core]++;
+    }
+    return true;
+}
+
+static int emptiest(const cpu_set_t *allowed, const uint16_t *counts, int core)
+{
+    int best = core;
+    for (int other = 0; other < CPU_SETSIZE; other++)
+        if (counts[other] < counts[best] && CPU_ISSET(other, allowed))
+            best = other;
+    return best;
+}
+
+static void move_to(int core, const cpu_set_t *allowed)
+{
+    cpu_set_t only;
+    CPU_ZERO(&only);
+    CPU_SET(core, &only);
+    if (!sched_setaffinity(0, sizeof only, &only))
+        sched_setaffinity(0, sizeof *allowed, allowed);
+}
+
+void crowd_announce(struct engine *engine, int core)
+{
+    if (engine->crowded && core != engine->core)
+        tell_neighbours(engine, core);
+    engine->core = core;
+}
+
+void crowd_spread(struct engine *engine, int64_t time, bool core_is_shared)
+{
+    int core = sched_getcpu();
+    crowd_announce(engine, core);
+    if (!core_is_shared || time < engine->next_move || core < 0 || core >= CPU_SETSIZE)
+        return;
+    engine->next_move = time + MOVE_INTERVAL;
+    uint16_t counts[CPU_SETSIZE] = {0};
+    cpu_set_t allowed;
+    if (!count_neighbours(engine, core, counts) || sched_getaffinity(0, sizeof allowed, &allowed))
+        return;
+    int target = emptiest(&allowed, counts, core);
+    if (target != core) {
+        crowd_announce(engine, target);
+        move_to(target, &allowed);
+    }
+}
