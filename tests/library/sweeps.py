@@ -101,7 +101,7 @@ def run_large_moves(group):
     """Blocks that are large enough to be pulled, and end in a short frame."""
     random, calls = Random(0), itertools.product(model.MOVES, ("plain", "in place"))
     for name, out in calls:
-        _case(group, random, name, FLOAT32, (2**20 + 3,), out=out).start(group)()
+        _case(group, random, name, FLOAT32, (3 * 2**19 + 3,), out=out).start(group)()
 
 
 def run_bfloat16(group):

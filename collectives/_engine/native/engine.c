@@ -13,7 +13,7 @@
 enum {
     SMALLEST_OFFER_TO_SEVERAL = 512 << 10,
     SMALLEST_OFFER_IN_EXCHANGE = 640 << 10,
-    SMALLEST_OFFER_IN_CROWD = 4 << 20
+    SMALLEST_OFFER_IN_CROWD = 6 << 20
 };
 
 static void init_locks(struct engine *engine)
