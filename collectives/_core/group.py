@@ -16,7 +16,7 @@ from .messages import MessageCalls, Status
 from .planning import Planner, hash64
 from .requests import Request
 from .runtime import Runtime
-from .shortcuts import plain_calls, quickest_calls
+from .shortcuts import shortcuts_for, with_shortcut
 
 if TYPE_CHECKING:
     from .conveniences import Grid
@@ -62,9 +62,7 @@ class Group:
         layout = Layout(self.rank, hosts, shared_memory=runtime.transport == "auto")
         self._planner = Planner(runtime.engine, layout, members, runtime.frame_bytes)
         self._collectives, self._messages = CollectiveCalls(membership, self._planner), MessageCalls(membership)
-        self._run, self._send, self._recv, self._sendrecv = quickest_calls(
-            membership, self._collectives, self._messages
-        )
+        self._shortcuts = shortcuts_for(membership, self._collectives, self._messages)
 
     def __repr__(self) -> str:
         return f"<Group: rank {self.rank} of {self.size}, transport {self.transport}>"
@@ -74,65 +72,75 @@ class Group:
 
     # Collectives on arrays.
 
+    @with_shortcut
     def barrier(self, *, async_op: bool = False) -> Any:
         """Return once every rank has called it."""
-        return self._run("barrier", None, "", 0, None, async_op)
+        return self._collectives.run("barrier", None, "", 0, None, async_op)
 
+    @with_shortcut
     def broadcast(self, x: Any, root: int = 0, *, out: Any = None, async_op: bool = False) -> Any:
         """The root's array, on every rank. The others' `x` is not read, and may be None."""
-        return self._run("broadcast", x, "", root, out, async_op)
+        return self._collectives.run("broadcast", x, "", root, out, async_op)
 
+    @with_shortcut
     def gather(
         self, x: Any, root: int = 0, *, axis: int = 0, uneven: bool = False, out: Any = None, async_op: bool = False
     ) -> Any:
         """At the root, the arrays joined on `axis` in rank order. None elsewhere."""
         if axis != 0 or uneven:
             return _conveniences().gather(self._collectives, "gather", x, root, axis, uneven, out)._give(async_op, out)
-        return self._run("gather", x, "", root, out, async_op)
+        return self._collectives.run("gather", x, "", root, out, async_op)
 
+    @with_shortcut
     def all_gather(
         self, x: Any, *, axis: int = 0, uneven: bool = False, out: Any = None, async_op: bool = False
     ) -> Any:
         """The arrays joined on `axis` in rank order, on every rank."""
         if axis != 0 or uneven:
             return _conveniences().gather(self._collectives, "all_gather", x, 0, axis, uneven, out)._give(async_op, out)
-        return self._run("all_gather", x, "", 0, out, async_op)
+        return self._collectives.run("all_gather", x, "", 0, out, async_op)
 
+    @with_shortcut
     def scatter(
         self, x: Any, root: int = 0, *, axis: int = 0, uneven: bool = False, out: Any = None, async_op: bool = False
     ) -> Any:
         """Block `rank` of `axis` of the root's array. The others' `x` is not read, and may be None."""
         if axis != 0 or uneven:
             return _conveniences().scatter(self._collectives, x, root, axis, uneven, out)._give(async_op, out)
-        return self._run("scatter", x, "", root, out, async_op)
+        return self._collectives.run("scatter", x, "", root, out, async_op)
 
+    @with_shortcut
     def reduce(self, x: Any, op: Op = "sum", root: int = 0, *, out: Any = None, async_op: bool = False) -> Any:
         """At the root, the elementwise left fold of the arrays in rank order. None elsewhere."""
-        return self._run("reduce", x, op, root, out, async_op)
+        return self._collectives.run("reduce", x, op, root, out, async_op)
 
+    @with_shortcut
     def all_reduce(self, x: Any, op: Op = "sum", *, out: Any = None, async_op: bool = False) -> Any:
         """The elementwise left fold of the arrays in rank order, on every rank."""
-        return self._run("all_reduce", x, op, 0, out, async_op)
+        return self._collectives.run("all_reduce", x, op, 0, out, async_op)
 
+    @with_shortcut
     def reduce_scatter(
         self, x: Any, op: Op = "sum", *, axis: int = 0, uneven: bool = False, out: Any = None, async_op: bool = False
     ) -> Any:
         """Block `rank` of `axis` of the reduction."""
         if axis != 0 or uneven:
             return _conveniences().reduce_scatter(self._collectives, x, op, axis, uneven, out)._give(async_op, out)
-        return self._run("reduce_scatter", x, op, 0, out, async_op)
+        return self._collectives.run("reduce_scatter", x, op, 0, out, async_op)
 
+    @with_shortcut
     def all_to_all(
         self, x: Any, *, split_axis: int = 0, concat_axis: int = 0, out: Any = None, async_op: bool = False
     ) -> Any:
         """Block i of `split_axis` goes to rank i, and what arrives is joined on `concat_axis` in rank order."""
         if split_axis != 0 or concat_axis != 0:
             return _conveniences().all_to_all(self._collectives, x, split_axis, concat_axis, out)._give(async_op, out)
-        return self._run("all_to_all", x, "", 0, out, async_op)
+        return self._collectives.run("all_to_all", x, "", 0, out, async_op)
 
+    @with_shortcut
     def scan(self, x: Any, op: Op = "sum", *, exclusive: bool = False, out: Any = None, async_op: bool = False) -> Any:
         """The reduction over ranks 0 to `rank`. If `exclusive`, up to `rank - 1`, and None on rank 0."""
-        return self._run("exclusive scan" if exclusive else "scan", x, op, 0, out, async_op)
+        return self._collectives.run("exclusive scan" if exclusive else "scan", x, op, 0, out, async_op)
 
     def fsum(self, x: Any) -> float:
         """`math.fsum` of all ranks' elements: rounded once, and so the same however they are shared out."""
@@ -167,23 +175,24 @@ class Group:
 
     # Messages.
 
+    @with_shortcut
     def send(self, x: Any, dest: int, tag: int = 0) -> None:
         """Send an array, and return once `x` may be reused. Sends never deadlock."""
-        self._send(x, dest, tag)
+        self._messages.start_send("send", x, dest, tag)._in_foreground()
 
+    @with_shortcut
     def recv(
         self, source: int | Wildcard = ANY, tag: int | Wildcard = ANY, *, out: Any = None, status: bool = False
     ) -> Any:
         """The earliest matching array. With `status`, a pair of it and its `Status`."""
-        if status:
-            return self._messages.start_recv("recv", source, tag, out, status)._in_foreground()
-        return self._recv(source, tag, out)
+        return self._messages.start_recv("recv", source, tag, out, status)._in_foreground()
 
+    @with_shortcut
     def sendrecv(
         self, x: Any, dest: int | None, source: int | Wildcard | None, tag: int = 0, *, out: Any = None
     ) -> Any:
         """Send and receive at once. Either peer may be None; with no source the result is None."""
-        return self._sendrecv(x, dest, source, tag, out)
+        return self._messages.sendrecv(x, dest, source, tag, out)
 
     def isend(self, x: Any, dest: int, tag: int = 0) -> Request:
         return self._messages.start_send("isend", x, dest, tag)._in_background()
@@ -263,7 +272,7 @@ class Group:
         if not self._membership.closed and not self._membership.runtime.forked:
             self._membership.close()
             self._planner.clear()
-            self._run, self._send, self._recv, self._sendrecv = plain_calls(self._collectives, self._messages)
+            self._shortcuts = None
 
     def __enter__(self) -> Self:
         return self

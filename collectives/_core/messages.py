@@ -29,12 +29,6 @@ class MessageCalls:
         self._membership = membership
         self._members = membership.members
 
-    def send(self, x: Any, dest: Any, tag: Any) -> None:
-        self.start_send("send", x, dest, tag)._in_foreground()
-
-    def recv(self, source: Any, tag: Any, out: Any) -> Any:
-        return self.start_recv("recv", source, tag, out, status=False)._in_foreground()
-
     def sendrecv(self, x: Any, dest: Any, source: Any, tag: Any, out: Any) -> Any:
         self._membership.require_usable("sendrecv")
         check_tag(tag)

@@ -13,7 +13,9 @@ def call_site() -> str:
     """The file and line of the innermost frame that is the user's."""
     if site := _attributed.get():
         return site
-    frame = sys._getframe(1)
+    frame = sys._getframe().f_back
+    if frame is None:
+        return "<no Python caller>"  # C has called a shortcut, as `atexit` does
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_THE_USERS:
         frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"

@@ -21,7 +21,6 @@ from . import objects
 from .group import Group
 from .membership import Membership
 from .requests import Request
-from .shortcuts import plain_calls
 from .sites import call_site
 from .waiting import Waiter
 
@@ -178,7 +177,7 @@ def _run_after(owner: type, name: str, action: Callable[[Any], None]) -> None:
 
 def _shun_shortcuts(group: Group) -> None:
     """The native shortcuts make no `Request`, so we would not see whom a call waits for."""
-    group._run, group._send, group._recv, group._sendrecv = plain_calls(group._collectives, group._messages)
+    group._shortcuts = None
 
 
 def _name_group(membership: Membership) -> str:

@@ -18,9 +18,9 @@ from .links import Links, Listeners
 if TYPE_CHECKING:
     from .._control.client import Client
 
-_native: Any = None
+native: Any = None
 with suppress(ImportError):
-    _native = import_module("._native", __package__)
+    native = import_module("._native", __package__)
 
 _NO_EXTENSION = "collectives was installed without its C extension, which needs Linux and a C compiler"
 _SOCKET_FRAME_BYTES = 512 * 1024
@@ -40,26 +40,26 @@ class Started(NamedTuple):
 
 
 def start_alone() -> Started:
-    transport = _agree([{"transport": chosen_transport(), "native": _native is not None}])
+    transport = _agree([{"transport": chosen_transport(), "native": native is not None}])
     if transport == "zmq":
         from .portable import engine
 
         return Started(engine.Engine(0, 1, None), transport, engine.FRAME_BYTES, [0], [0], Links())
-    native = _native.Engine(0, Links().descriptors(1), _RING_FRAME_BYTES, False)
-    return Started(native, transport, _RING_FRAME_BYTES, [0], [0], Links())
+    alone = native.Engine(0, Links().descriptors(1), _RING_FRAME_BYTES, False)
+    return Started(alone, transport, _RING_FRAME_BYTES, [0], [0], Links())
 
 
 def start_with_peers(job: Job, client: "Client") -> Started:
-    with Listeners(job, unix=_native is not None and job.transport == "auto") as listeners:
+    with Listeners(job, unix=native is not None and job.transport == "auto") as listeners:
         card = {
             "host": host_identity(),
             "node": os.environ.get("GROUP_RANK", ""),
             "transport": job.transport,
-            "native": _native is not None,
+            "native": native is not None,
             "address": job.address,
             "port": listeners.port,
             "name": listeners.name,
-            "cores": sorted(os.sched_getaffinity(0)) if _native else [],
+            "cores": sorted(os.sched_getaffinity(0)) if native else [],
         }
         cards = client.meet(card)
         hosts = _numbered([card["host"] for card in cards])
@@ -77,7 +77,7 @@ def start_with_peers(job: Job, client: "Client") -> Started:
         links = Handshakes(job, client, cards, neighbours if transport == "auto" else (), ring_bytes).run(listeners)
     cores = {core for rank in neighbours for core in cards[rank]["cores"]}
     try:
-        engine = _native.Engine(job.rank, links.descriptors(job.size), frame_bytes, len(neighbours) > len(cores))
+        engine = native.Engine(job.rank, links.descriptors(job.size), frame_bytes, len(neighbours) > len(cores))
     finally:
         links.close_memory()
     return Started(engine, transport, frame_bytes, hosts, nodes, links)
@@ -111,7 +111,7 @@ def frame_and_ring_bytes(hosts: list[int], transport: str) -> tuple[int, int]:
         return frame_bytes, 0
     ring_frame_bytes = min(frame_bytes, _RING_FRAME_BYTES)
     while ring_frame_bytes >= _SMALLEST_FRAME_BYTES:
-        ring_bytes = _native.ring_bytes(ring_frame_bytes)
+        ring_bytes = native.ring_bytes(ring_frame_bytes)
         if Links.RINGS_OF_A_PAIR * ring_bytes * neighbours <= _SHARED_BYTES:
             return ring_frame_bytes, ring_bytes
         ring_frame_bytes //= 2

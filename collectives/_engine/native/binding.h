@@ -52,7 +52,7 @@ typedef struct {
     PyObject *held[MOST_HELD]; /* whatever the operation points into */
 } OperationObject;
 
-extern PyTypeObject EngineType, PlanType, PortType, OperationType, ShortcutsType;
+extern PyTypeObject EngineType, PlanType, PortType, OperationType, ShortcutsType, MethodType;
 
 /* module.c */
 
@@ -84,3 +84,10 @@ bool operation_post(PortObject *port, OperationObject *first, OperationObject *s
 void operation_abandon(OperationObject *self);
 /* An array that takes over the memory which the engine allocated for a buffer. */
 PyObject *buffer_to_array(struct buffer *buffer, PyArray_Descr *dtype, int axes, const npy_intp *shape);
+
+/* shortcuts.c: both give NULL with no error for a call that Python must make. */
+
+enum argument { X, OP, ROOT, DEST, SOURCE, TAG, OUT, ARGUMENTS };
+PyObject *shortcuts_run(PyObject *shortcuts, PyObject *name, PyObject *const *arguments);
+/* A send, a receive or both. A peer that is None is left out, and `x` is NULL if the method has none. */
+PyObject *shortcuts_exchange(PyObject *shortcuts, PyObject *x, PyObject *const *arguments);

@@ -251,7 +251,7 @@ PyMODINIT_FUNC PyInit__native(void)
     inspect_host();
     pthread_atfork(NULL, NULL, note_fork);
     PyObject *module = PyModule_Create(&definition);
-    PyTypeObject *types[] = {&EngineType, &PlanType, &PortType, &OperationType, &ShortcutsType};
+    PyTypeObject *types[] = {&EngineType, &PlanType, &PortType, &OperationType, &ShortcutsType, &MethodType};
     for (size_t i = 0; module && i < sizeof types / sizeof *types; i++)
         if (PyModule_AddType(module, types[i]))
             Py_CLEAR(module);

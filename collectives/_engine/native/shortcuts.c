@@ -1,4 +1,4 @@
-/* Blocking calls on plain arrays, served without a second Python frame. See _core/shortcuts.py. */
+/* Blocking calls on plain arrays, served without a Python frame. See _core/shortcuts.py. */
 #include "binding.h"
 
 enum { MOST_AXES = 6, CACHE_ENTRIES = 128 };
@@ -6,10 +6,6 @@ enum { MOST_AXES = 6, CACHE_ENTRIES = 128 };
 
 /* The Python objects that the shortcuts are made with. */
 enum helper {
-    PLAIN_RUN,
-    PLAIN_SEND,
-    PLAIN_RECV,
-    PLAIN_SENDRECV,
     PREPARE,
     RESUME_COLLECTIVE,
     RESUME_MESSAGES,
@@ -157,13 +153,14 @@ static PyObject *description_of(ShortcutsObject *self, PyArrayObject *array)
 }
 
 /* Valid until Python code next runs. */
-static const struct entry *prepared(ShortcutsObject *self, PyObject *const *args, long root, PyArrayObject *x)
+static const struct entry *prepared(ShortcutsObject *self, PyObject *name, PyObject *const *args, long root,
+                                    PyArrayObject *x)
 {
-    PyObject *name = args[0], *op = args[2];
+    PyObject *op = args[OP];
     struct entry *slot = slot_for(self, name, op, root, x);
     if (slot->name == name && slot->op == op && slot->root == root && has_form(x, &slot->input))
         return slot;
-    PyObject *answer = call(self, PREPARE, args, 4);
+    PyObject *answer = call(self, PREPARE, (PyObject *[]){name, args[X], op, args[ROOT]}, 4);
     if (!answer)
         return NULL;
     struct form result = {.axes = -1};
@@ -179,10 +176,9 @@ static const struct entry *prepared(ShortcutsObject *self, PyObject *const *args
 
 static bool record_with_site(ShortcutsObject *self, PlanObject *plan)
 {
-    PyFrameObject *method = PyEval_GetFrame(), *caller = method ? PyFrame_GetBack(method) : NULL;
+    PyFrameObject *caller = PyEval_GetFrame();
     PyObject *where = caller ? (PyObject *)PyFrame_GetCode(caller) : NULL;
     int instruction = caller ? PyFrame_GetLasti(caller) : 0;
-    Py_XDECREF(caller);
     if (where && where != self->users_code) {
         if (PyUnicode_Tailmatch(((PyCodeObject *)where)->co_filename, helper(self, PACKAGE), 0, PY_SSIZE_T_MAX, -1))
             Py_CLEAR(where);
@@ -252,18 +248,17 @@ static bool set_result(ShortcutsObject *self, OperationObject *operation, const 
     return !overlap(input, output) || (input->data == output->data && input->size == output->size);
 }
 
-/* (name, x, op, root, out, async_op) */
-static PyObject *run(PyObject *object, PyObject *const *args, Py_ssize_t count)
+PyObject *shortcuts_run(PyObject *object, PyObject *name, PyObject *const *args)
 {
     ShortcutsObject *self = (ShortcutsObject *)object;
     PyArrayObject *x, *out;
     long root;
-    if (count != 6 || args[5] != Py_False || !is_working(self) || !PyUnicode_CheckExact(args[2]) ||
-        !read_index(args[3], self->port->group->size - 1, &root) || !read_array(args[1], 0, &x) ||
-        !read_array(args[4], NPY_ARRAY_WRITEABLE, &out))
-        return call(self, PLAIN_RUN, args, count);
+    if (!is_working(self) || !PyUnicode_CheckExact(args[OP]) ||
+        !read_index(args[ROOT], self->port->group->size - 1, &root) || !read_array(args[X], 0, &x) ||
+        !read_array(args[OUT], NPY_ARRAY_WRITEABLE, &out))
+        return NULL;
 
-    const struct entry *entry = prepared(self, args, root, x);
+    const struct entry *entry = prepared(self, name, args, root, x);
     OperationObject *operation = entry ? operation_new(self->port, OP_COLLECTIVE, 3) : NULL;
     if (!operation)
         return NULL;
@@ -273,9 +268,8 @@ static PyObject *run(PyObject *object, PyObject *const *args, Py_ssize_t count)
     operation->held[1] = Py_XNewRef(x);
     operation_set_buffer(operation, 1, x, PyTuple_GET_ITEM(answer, CALL_DESCRIPTION));
 
-    if (!set_result(self, operation, entry, out)) {
-        result = PyErr_Occurred() ? NULL : call(self, PLAIN_RUN, args, count);
-    } else if (record_with_site(self, plan) && operation_post(self->port, operation, NULL)) {
+    if (set_result(self, operation, entry, out) && record_with_site(self, plan) &&
+        operation_post(self->port, operation, NULL)) {
         PyObject *array = operation->held[2] ? operation->held[2] : Py_None;
         if (!succeed_soon(operation, NULL))
             result = call(self, RESUME_COLLECTIVE, (PyObject *[]){(PyObject *)operation, answer, array}, 3);
@@ -303,10 +297,10 @@ static OperationObject *new_transfer(ShortcutsObject *self, enum op_kind kind, P
     return operation;
 }
 
-/* A send, a receive or both. A peer that is None is left out. Gives NULL with no error if the plain call must do it. */
-static PyObject *exchange(ShortcutsObject *self, PyObject *x, PyObject *dest, PyObject *source, PyObject *tag,
-                          PyObject *out)
+PyObject *shortcuts_exchange(PyObject *object, PyObject *x, PyObject *const *args)
 {
+    ShortcutsObject *self = (ShortcutsObject *)object;
+    PyObject *dest = args[DEST], *source = args[SOURCE], *tag = args[TAG], *out = args[OUT];
     bool sends = dest != Py_None, receives = source != Py_None;
     PyArrayObject *data = NULL, *target = NULL;
     long to = 0, from = 0, label;
@@ -342,34 +336,6 @@ static PyObject *exchange(ShortcutsObject *self, PyObject *x, PyObject *dest, Py
     return result;
 }
 
-static PyObject *or_plain(PyObject *self, PyObject *result, enum helper plain, PyObject *const *args, Py_ssize_t count)
-{
-    return result || PyErr_Occurred() ? result : call((ShortcutsObject *)self, plain, args, count);
-}
-
-/* (x, dest, tag) */
-static PyObject *send_array(PyObject *self, PyObject *const *args, Py_ssize_t count)
-{
-    PyObject *result =
-        count == 3 ? exchange((ShortcutsObject *)self, args[0], args[1], Py_None, args[2], Py_None) : NULL;
-    return or_plain(self, result, PLAIN_SEND, args, count);
-}
-
-/* (source, tag, out) */
-static PyObject *receive_array(PyObject *self, PyObject *const *args, Py_ssize_t count)
-{
-    PyObject *result = count == 3 ? exchange((ShortcutsObject *)self, NULL, Py_None, args[0], args[1], args[2]) : NULL;
-    return or_plain(self, result, PLAIN_RECV, args, count);
-}
-
-/* (x, dest, source, tag, out) */
-static PyObject *send_and_receive(PyObject *self, PyObject *const *args, Py_ssize_t count)
-{
-    PyObject *result =
-        count == 5 ? exchange((ShortcutsObject *)self, args[0], args[1], args[2], args[3], args[4]) : NULL;
-    return or_plain(self, result, PLAIN_SENDRECV, args, count);
-}
-
 static PyObject *new_shortcuts(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
     PyObject *port, *helpers;
@@ -396,19 +362,10 @@ static void dealloc(PyObject *object)
     PyObject_Free(self);
 }
 
-static PyMethodDef methods[] = {
-    {"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL, NULL},
-    {"send", (PyCFunction)(void (*)(void))send_array, METH_FASTCALL, NULL},
-    {"recv", (PyCFunction)(void (*)(void))receive_array, METH_FASTCALL, NULL},
-    {"sendrecv", (PyCFunction)(void (*)(void))send_and_receive, METH_FASTCALL, NULL},
-    {0},
-};
-
 PyTypeObject ShortcutsType = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "collectives._engine._native.Shortcuts",
     .tp_basicsize = sizeof(ShortcutsObject),
     .tp_new = new_shortcuts,
     .tp_dealloc = dealloc,
-    .tp_methods = methods,
 };

@@ -1,0 +1,85 @@
+"""Repeated calls are served by C, which reads their arguments itself. The methods must still act as Python's do."""
+
+import _thread
+import inspect
+import pickle
+import queue
+import sys
+import weakref
+from collections import deque
+from functools import partial
+from operator import call
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from collectives import Group
+
+
+def python_functions_entered_by(function):
+    entered = []
+    sys.setprofile(lambda frame, event, _: event == "call" and entered.append(frame.f_code.co_name))
+    try:
+        function()
+    finally:
+        sys.setprofile(None)
+    return entered
+
+
+def test_a_repeated_call_enters_no_python(group):
+    x = np.ones(3)
+    with group.subgroup([group.rank]) as alone:  # with no peer to wait for, it never has to come back
+        for each in (
+            partial(alone.all_reduce, x, op="max", out=x, async_op=False),
+            partial(alone.gather, x, axis=0),
+            partial(alone.sendrecv, x, 0, 0, out=np.empty(3)),
+            alone.barrier,
+        ):
+            each()
+            assert bool(python_functions_entered_by(each)) == (group.transport == "zmq")
+
+
+def test_every_argument_may_be_a_keyword(group):
+    x, made_at_run_time = np.array([group.rank]), "".join(["ro", "ot"])
+    for _ in range(2):
+        assert group.reduce(root=2, op="max", x=x) == (2 if group.rank == 2 else None)
+        assert group.broadcast(x, **{made_at_run_time: 1}) == 1
+        assert group.scan(x + 1, exclusive=True) == [None, 1, 3][group.rank]
+        group.send(tag=5, dest=group.rank, x=x)
+        group.send(x + 1, group.rank, 6)
+        assert group.recv(tag=6, source=group.rank) == x + 1
+        assert group.recv(status=True)[1].tag == 5
+
+
+def test_a_call_that_fits_no_signature_is_a_type_error(group):
+    x = np.ones(3)
+    group.all_reduce(x)
+    for wrong, complaint in [
+        (lambda: group.all_reduce(), "missing 1 required"),
+        (lambda: group.all_reduce(x, "sum", x), "positional arguments"),
+        (lambda: group.all_reduce(x, x=x), "multiple values"),
+        (lambda: group.all_reduce(x, root=0), "unexpected keyword argument 'root'"),
+        (lambda: group.sendrecv(x, 0), "missing 1 required"),
+        (lambda: group.send(x, 0, out=x), "unexpected keyword argument 'out'"),
+        (lambda: Group.barrier(), "missing 1 required"),
+    ]:
+        with pytest.raises(TypeError, match=complaint):
+            wrong()
+
+
+def test_a_call_needs_no_python_caller(group):
+    """As when it is given to `atexit`."""
+    results = queue.SimpleQueue()
+    _thread.start_new_thread(deque, (map(results.put, map(call, [partial(group.all_reduce, np.ones(1))] * 2)),))
+    assert [results.get(timeout=20) for _ in range(2)] == [3, 3]
+
+
+def test_a_method_can_be_inspected_pickled_and_mocked(group):
+    assert list(inspect.signature(group.all_reduce).parameters) == ["x", "op", "out", "async_op"]
+    assert "left fold" in inspect.getdoc(Group.all_reduce) and inspect.isfunction(Group.all_reduce)
+    assert pickle.loads(pickle.dumps(Group.all_reduce)) is Group.all_reduce
+    assert weakref.WeakMethod(group.all_reduce)()(1) == 3
+    double = mock.create_autospec(Group, instance=True)
+    double.all_reduce(1)
+    double.all_reduce.assert_called_once_with(1)
