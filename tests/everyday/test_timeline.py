@@ -113,17 +113,21 @@ def test_a_rank_that_is_killed_loses_no_span(program, trace):
 def test_memory_stays_flat(program, trace):
     script = program(
         """
-        import sys, psutil, collectives
-        world, me = collectives.init(), psutil.Process()
+        import subprocess, sys, psutil, collectives
+        world, me, calls = collectives.init(), psutil.Process(), 0
         def resident():
-            for _ in range(6_000):
+            global calls
+            for calls in range(calls + 1, calls + 6_001):
                 world.barrier()
+                # Events that wait for the launcher take memory too, so let it catch up.
+                while calls % 200 == 0 and int(subprocess.getoutput(f"grep -c barrier {sys.argv[1]}")) < calls:
+                    pass
             return sum(process.memory_info().rss for process in [me, *me.parents()[:3]])
         before = resident()
         print(resident() - before)
         """
     )
-    assert int(succeed("-n", 1, "--trace", trace, script).stdout) < 1_000_000
+    assert int(succeed("-n", 1, "--trace", trace, script, trace).stdout) < 1_000_000
     assert len(events(trace)) == 12_000
 
 
