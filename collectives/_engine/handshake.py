@@ -1,7 +1,8 @@
 """Connects every pair of ranks, so that later a busy rank never has to accept, and a closed socket tells of a death.
 
 The higher rank of a pair calls. Each side sends one greeting of fixed length, which proves that it knows the job's
-secret. On one host the answer also carries the descriptor of the memory that the two will share.
+secret. On one host the answer also carries the descriptor of the memory that the two will share, and both greetings on
+the first stream carry that of their sender's board.
 """
 
 import hmac
@@ -18,7 +19,7 @@ from .._control.addresses import join_address
 from .._control.errors import JobError
 from .._control.job import Job
 from .._control.records import Cause, Failure
-from .links import STREAMS, Links, Listeners
+from .links import STREAMS, Links, Listeners, has_boards
 
 if TYPE_CHECKING:
     from .._control.client import Client
@@ -53,10 +54,13 @@ class Handshakes:
         self._missing = {(peer, stream) for peer in range(job.size) if peer != job.rank for stream in range(STREAMS)}
         self._dialling: dict[socket.socket, int] = {}
         self._heard: dict[socket.socket, bytes] = {}  # from the callers that have yet to prove themselves
+        self._enclosed: dict[socket.socket, list[int]] = {}  # the descriptors that came with a greeting
         self._selector = selectors.DefaultSelector()
 
     def run(self, listeners: Listeners) -> Links:
         try:
+            if self._ring_bytes and has_boards(len(self._local)):
+                self._create(self._links.boards, self._job.rank, self._ring_bytes)
             for listener in listeners.sockets:
                 listener.setblocking(False)
                 self._on(listener, selectors.EVENT_READ, partial(self._accept, listener))
@@ -78,6 +82,8 @@ class Handshakes:
             for key in list(self._selector.get_map().values()):
                 key.fileobj.close()  # type: ignore[union-attr]
             self._selector.close()
+            for connection in list(self._enclosed):
+                self._discard_enclosed(connection)
 
     def _on(self, connection: socket.socket, event: int, handler: Callable[[], None]) -> None:
         known = connection in self._selector.get_map()
@@ -100,7 +106,7 @@ class Handshakes:
 
     def _greet(self, connection: socket.socket, greeting: Greeting) -> None:
         try:
-            connection.send(greeting.seal(self._job.secret))
+            self._send(connection, greeting, [])
         except OSError as error:
             raise self._unreachable(greeting.receiver, error.strerror) from None
         del self._dialling[connection]
@@ -109,18 +115,16 @@ class Handshakes:
     def _hear_answer(self, connection: socket.socket, ours: Greeting, heard: bytearray) -> None:
         _, peer, stream = ours
         try:
-            data, descriptors, _, _ = socket.recv_fds(connection, GREETING_BYTES - len(heard), 1)
+            data = self._receive(connection, GREETING_BYTES - len(heard))
         except OSError as error:
             raise self._unreachable(peer, error.strerror) from None
-        if descriptors:
-            self._links.memory[peer, stream] = descriptors[0]
         heard += data
         if data and len(heard) < GREETING_BYTES:
             return
         if Greeting.unseal(bytes(heard), self._job.secret) != (peer, self._job.rank, stream):
             raise self._unreachable(peer, "it did not prove that it belongs to the job" if data else "it hung up")
-        if self._shares_memory(peer) and not descriptors:
-            raise OSError(f"no descriptor is free for the memory shared with rank {peer}; raise `ulimit -n`")
+        if self._shares_memory(peer):
+            self._links.memory[peer, stream] = self._take_enclosed(connection, peer)
         self._adopt(connection, peer, stream)
 
     def _accept(self, listener: socket.socket) -> None:
@@ -138,7 +142,7 @@ class Handshakes:
         if connection not in self._heard:
             return
         try:
-            data = connection.recv(GREETING_BYTES - len(self._heard[connection]))
+            data = self._receive(connection, GREETING_BYTES - len(self._heard[connection]))
         except OSError:
             data = b""
         self._heard[connection] += data
@@ -152,13 +156,10 @@ class Handshakes:
             self._hang_up(connection)
 
     def _answer(self, connection: socket.socket, peer: int, stream: int) -> None:
-        answer, descriptors = Greeting(self._job.rank, peer, stream).seal(self._job.secret), []
-        if self._shares_memory(peer):
-            memory = self._links.memory[peer, stream] = os.memfd_create("collectives")
-            os.ftruncate(memory, 2 * self._ring_bytes)
-            descriptors.append(memory)
+        shares = self._shares_memory(peer)
+        rings = [self._create(self._links.memory, (peer, stream), 2 * self._ring_bytes)] if shares else []
         try:
-            socket.send_fds(connection, [answer], descriptors) if descriptors else connection.send(answer)
+            self._send(connection, Greeting(self._job.rank, peer, stream), rings)
         except ConnectionError:
             raise self._lost(peer) from None
         self._adopt(connection, peer, stream)
@@ -166,13 +167,47 @@ class Handshakes:
     def _shares_memory(self, peer: int) -> bool:
         return self._ring_bytes > 0 and peer in self._local
 
+    def _carries_boards(self, peer: int, stream: int) -> bool:
+        return bool(self._links.boards) and peer in self._local and stream == 0
+
+    @staticmethod
+    def _create(owner: dict[Any, int], key: object, nbytes: int) -> int:
+        memory = owner[key] = os.memfd_create("collectives")
+        os.ftruncate(memory, nbytes)
+        return memory
+
+    def _send(self, connection: socket.socket, greeting: Greeting, descriptors: list[int]) -> None:
+        if self._carries_boards(greeting.receiver, greeting.stream):
+            descriptors = [*descriptors, self._links.boards[self._job.rank]]
+        sealed = greeting.seal(self._job.secret)
+        socket.send_fds(connection, [sealed], descriptors) if descriptors else connection.send(sealed)
+
+    def _receive(self, connection: socket.socket, nbytes: int) -> bytes:
+        data, descriptors, _, _ = socket.recv_fds(connection, nbytes, 2)
+        if descriptors:
+            self._discard_enclosed(connection)  # only a stranger sends them twice
+            self._enclosed[connection] = descriptors
+        return data
+
+    def _take_enclosed(self, connection: socket.socket, peer: int) -> int:
+        if not self._enclosed.get(connection):
+            raise OSError(f"no descriptor is free for the memory shared with rank {peer}; raise `ulimit -n`")
+        return self._enclosed[connection].pop(0)
+
+    def _discard_enclosed(self, connection: socket.socket) -> None:
+        for descriptor in self._enclosed.pop(connection, []):
+            os.close(descriptor)
+
     def _adopt(self, connection: socket.socket, peer: int, stream: int) -> None:
+        if self._carries_boards(peer, stream):
+            self._links.boards[peer] = self._take_enclosed(connection, peer)
         self._selector.unregister(connection)
         self._missing.remove((peer, stream))
         self._links.add(peer, stream, connection)
 
     def _hang_up(self, connection: socket.socket) -> None:
         del self._heard[connection]
+        self._discard_enclosed(connection)
         self._selector.unregister(connection)
         connection.close()
 

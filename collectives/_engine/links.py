@@ -20,6 +20,11 @@ _BACKLOG = 4096
 _TCP_INFO = struct.Struct("=2xB53xI")
 
 
+def has_boards(ranks_on_host: int) -> bool:
+    """With more ranks, the descriptors in flight while they greet each other could pass a user's limit."""
+    return 3 <= ranks_on_host <= 16
+
+
 class Listeners:
     def __init__(self, job: Job, unix: bool) -> None:
         self.network = listen(job.address, job.ports)
@@ -45,6 +50,7 @@ class Links:
     def __init__(self, host_timeout: float = 0) -> None:
         self.sockets: dict[tuple[int, int], socket.socket] = {}  # by peer and stream
         self.memory: dict[tuple[int, int], int] = {}
+        self.boards: dict[int, int] = {}  # by rank, with this one's own: see board.c
         self._remote: list[tuple[int, socket.socket]] = []
         self._host_timeout = host_timeout
         self._next_check = 0.0
@@ -89,8 +95,8 @@ class Links:
         return silent
 
     def close_memory(self) -> None:
-        while self.memory:
-            os.close(self.memory.popitem()[1])
+        while self.memory or self.boards:
+            os.close((self.memory or self.boards).popitem()[1])
 
     def close(self) -> None:
         self._remote = []

@@ -3,6 +3,7 @@
 import os
 import socket
 import time
+from collections import Counter
 from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,7 +14,7 @@ from .._control.errors import MismatchError
 from .._control.job import Job
 from .handshake import Handshakes, lost_while_starting
 from .interface import Engine
-from .links import Links, Listeners
+from .links import Links, Listeners, has_boards
 
 if TYPE_CHECKING:
     from .._control.client import Client
@@ -45,7 +46,7 @@ def start_alone() -> Started:
         from .portable import engine
 
         return Started(engine.Engine(0, 1, None), transport, engine.FRAME_BYTES, [0], [0], Links())
-    alone = native.Engine(0, Links().descriptors(1), _RING_FRAME_BYTES, False)
+    alone = native.Engine(0, Links().descriptors(1), {}, _RING_FRAME_BYTES, False)
     return Started(alone, transport, _RING_FRAME_BYTES, [0], [0], Links())
 
 
@@ -77,7 +78,8 @@ def start_with_peers(job: Job, client: "Client") -> Started:
         links = Handshakes(job, client, cards, neighbours if transport == "auto" else (), ring_bytes).run(listeners)
     cores = {core for rank in neighbours for core in cards[rank]["cores"]}
     try:
-        engine = native.Engine(job.rank, links.descriptors(job.size), frame_bytes, len(neighbours) > len(cores))
+        crowded = len(neighbours) > len(cores)
+        engine = native.Engine(job.rank, links.descriptors(job.size), links.boards, frame_bytes, crowded)
     finally:
         links.close_memory()
     return Started(engine, transport, frame_bytes, hosts, nodes, links)
@@ -106,13 +108,14 @@ def frame_and_ring_bytes(hosts: list[int], transport: str) -> tuple[int, int]:
     frame_bytes = _SOCKET_FRAME_BYTES
     while frame_bytes > _SMALLEST_FRAME_BYTES and frame_bytes * (len(hosts) - 1) > _FRAMES_OF_ALL_PEERS:
         frame_bytes //= 2
-    neighbours = max(map(hosts.count, set(hosts))) - 1
-    if transport != "auto" or not neighbours:
+    # A board is as large as a ring.
+    rings = max(Links.RINGS_OF_A_PAIR * (ranks - 1) + ranks * has_boards(ranks) for ranks in Counter(hosts).values())
+    if transport != "auto" or not rings:
         return frame_bytes, 0
     ring_frame_bytes = min(frame_bytes, _RING_FRAME_BYTES)
     while ring_frame_bytes >= _SMALLEST_FRAME_BYTES:
         ring_bytes = native.ring_bytes(ring_frame_bytes)
-        if Links.RINGS_OF_A_PAIR * ring_bytes * neighbours <= _SHARED_BYTES:
+        if rings * ring_bytes <= _SHARED_BYTES:
             return ring_frame_bytes, ring_bytes
         ring_frame_bytes //= 2
     return frame_bytes, 0

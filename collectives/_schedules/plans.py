@@ -5,10 +5,11 @@ An engine runs a plan in ticks. In tick t it goes through the instructions in or
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import count, groupby
 from typing import NamedTuple
 
-from .steps import CARRY, SECOND_CARRY, STAGING, Arrival, Finish, Fold, Recv, Schedule, Send, Span
+from .steps import CARRY, SECOND_CARRY, STAGING, Arrival, Finish, Fold, Recv, Round, Schedule, Send, Span
 
 SEND, RECV, COPY, FOLD = range(4)
 LOCAL = -1  # as a peer
@@ -42,6 +43,7 @@ class Instruction(NamedTuple):
     contributors: int  # of a fold that ends here, else 0
     operands: list[Operand]  # the target first; a send or a receive has one, with both a peer and a place
     offered: bool = False  # of a send
+    posting: int = 0  # not 0, and the same, for sends of one span that follow each other
 
 
 class Plan(NamedTuple):
@@ -69,15 +71,15 @@ def compile_plan(schedule: Schedule, members: Sequence[int], frame_bytes: int, e
         scratch = max(scratch, offset + width * (place.length if staged else min(place.length, chunk)))
         return Operand(peer, SCRATCH, offset, chunk * width * staged, width)
 
-    instructions, delay = [], 0
+    instructions, delay, numbers = [], 0, count(1)
     for steps in schedule:
         ticks = 1
-        for step in steps:
+        for step, posting in zip(steps, _postings(steps, numbers), strict=True):
             if isinstance(step, Finish):
                 ticks = max(1, math.ceil(step.length / chunk))
             elif isinstance(step, Send):
                 operands = [operand(step.span, members[step.peer])]
-                instructions.append(Instruction(SEND, delay, step.span.length, 0, operands, step.offered))
+                instructions.append(Instruction(SEND, delay, step.span.length, 0, operands, step.offered, posting))
             elif isinstance(step, Recv):
                 operands = [operand(step.span, members[step.peer])]
                 instructions.append(Instruction(RECV, delay, step.span.length, 0, operands))
@@ -90,3 +92,10 @@ def compile_plan(schedule: Schedule, members: Sequence[int], frame_bytes: int, e
                 instructions.append(Instruction(COPY, delay, step.source.length, 0, operands))
         delay += ticks
     return Plan(instructions, chunk, scratch, element.dtype, element.op)
+
+
+def _postings(steps: Round, numbers: Iterator[int]) -> Iterator[int]:
+    """For each step: one new number for all in a row that send the same span, and otherwise 0."""
+    for span, row in groupby(steps, lambda step: step.span if isinstance(step, Send) else None):
+        length = len(list(row))
+        yield from [next(numbers) if span and length > 1 else 0] * length

@@ -59,6 +59,10 @@ static void start_job(struct job *job, bool shared)
         assert(channel_open(&job->peer[stream], sockets[1], memory, false, FRAME_BYTES));
     }
     job->engine = engine_new(0, 2, job->descriptors[0], FRAME_BYTES, false);
+    for (int rank = 0; shared && rank < 2; rank++) {
+        int board = memfd_create("board", 0);
+        assert(!ftruncate(board, area_bytes(FRAME_BYTES)) && board_open(job->engine, rank, board) && !close(board));
+    }
     job->group = group_get(job->engine, GROUP);
     int *ranks = calloc(2, sizeof *ranks);
     ranks[1] = 1;
@@ -94,7 +98,10 @@ static void write_frame(struct job *job, struct script *script, enum stream stre
     frame.total = draw_size(script);
     frame.length = draw_size(script) % (FRAME_BYTES + 2);
     frame.described = draw_size(script) % (LONGEST_DESCRIPTION + 2);
-    channel_send(&job->peer[stream], &frame, filler, filler, NULL);
+    if (job->peer[stream].shared && draw(script) % 4 == 0)
+        channel_refer(&job->peer[stream], &frame, draw_size(script) * 150);
+    else
+        channel_send(&job->peer[stream], &frame, filler, filler, NULL);
 }
 
 static void write_junk(struct job *job, struct script *script, enum stream stream)

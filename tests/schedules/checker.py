@@ -79,7 +79,7 @@ class _Rank:
 
     def run(self):
         """Yields a peer and whether a frame moved, after each try."""
-        chunk, work = self._plan.chunk, []
+        chunk, work, posting = self._plan.chunk, [], None
         written = {each.operands[0].buffer for each in self._plan.instructions if each.kind != SEND}
         for order, instruction in enumerate(self._plan.instructions):
             if instruction.offered and instruction.operands[0].buffer in written:
@@ -90,7 +90,9 @@ class _Rank:
         for _, _, instruction, index, length in sorted(work):
             first, *sources = instruction.operands
             if instruction.kind == SEND:
-                yield from self._send(first, self._read(first, index, length))
+                if not instruction.posting or (instruction.posting, index) != posting:
+                    posting, symbols = (instruction.posting, index), self._read(first, index, length)
+                yield from self._send(first, symbols)  # as a board does, a posting repeats what it first read
             elif instruction.kind == RECV:
                 self._write(first, index, (yield from self._receive(first, length)))
             elif instruction.kind == COPY:

@@ -76,6 +76,8 @@ void engine_stop(struct engine *engine)
     engine->moves++;
     for (int i = 0; i < engine->size * STREAMS; i++)
         channel_close(channel_at(engine, i));
+    for (int rank = 0; rank < engine->size; rank++)
+        board_close(engine, rank);
     if (engine->has_thread) {
         pthread_cond_signal(&engine->work);
         engine_unlock(engine);

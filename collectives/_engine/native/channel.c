@@ -81,13 +81,18 @@ static void wake_if_asleep(struct channel *channel, struct ring *ring, enum ring
 
 /* Sending */
 
+static bool tell_reader(struct channel *channel, bool written)
+{
+    channel->wants_room = !written;
+    if (written)
+        wake_if_asleep(channel, &channel->outbound, RING_READER);
+    return written;
+}
+
 static bool send_by_ring(struct channel *channel, const struct frame *frame, const char *description, const char *data,
                          const void *owner)
 {
-    channel->wants_room = !pulls_write(&channel->pulls, &channel->outbound, frame, description, data, owner);
-    if (!channel->wants_room)
-        wake_if_asleep(channel, &channel->outbound, RING_READER);
-    return !channel->wants_room;
+    return tell_reader(channel, pulls_write(&channel->pulls, &channel->outbound, frame, description, data, owner));
 }
 
 /* Keep a copy of the pieces, without their first `skipped` bytes. */
@@ -153,6 +158,15 @@ bool channel_send(struct channel *channel, const struct frame *frame, const char
         return false;
     bool accepted = channel->shared ? send_by_ring(channel, frame, description, data, owner)
                                     : send_by_socket(channel, *frame, description, data, owner);
+    channel->sent += accepted;
+    return accepted;
+}
+
+bool channel_refer(struct channel *channel, const struct frame *frame, uint64_t position)
+{
+    if (!channel_flush(channel) || channel->unwritable)
+        return false;
+    bool accepted = tell_reader(channel, ring_refer(&channel->outbound, frame, position));
     channel->sent += accepted;
     return accepted;
 }

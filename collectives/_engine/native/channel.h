@@ -52,6 +52,8 @@ void channel_break(struct channel *channel);
 /* Accepts the whole frame, or nothing. What a socket does not take at once is copied to the backlog, for `owner`. */
 bool channel_send(struct channel *channel, const struct frame *frame, const char *description, const char *data,
                   const void *owner);
+/* The same for a frame whose body is at `position` on our board. */
+bool channel_refer(struct channel *channel, const struct frame *frame, uint64_t position);
 /* Accepts a frame with no body, however full the channel is. */
 void channel_send_notice(struct channel *channel, const struct frame *frame);
 /* Whether the backlog is empty. */

@@ -10,11 +10,7 @@
 
 #include "copy.h"
 
-enum {
-    SMALLEST_OFFER_TO_SEVERAL = 512 << 10,
-    SMALLEST_OFFER_IN_EXCHANGE = 640 << 10,
-    SMALLEST_OFFER_IN_CROWD = 6 << 20
-};
+enum { SMALLEST_OFFER_IN_EXCHANGE = 640 << 10, SMALLEST_OFFER_IN_CROWD = 6 << 20 };
 
 static void init_locks(struct engine *engine)
 {
@@ -124,17 +120,14 @@ void engine_leave(struct engine *engine)
     }
 }
 
-/* A pull beats the ring only if the writer's core has better things to do than to copy: to serve other readers, to run
- * another rank, or to receive. And two cores that share a cache exchange arrays through rings faster than the kernel
- * copies them once. */
+/* A pull beats the ring only if the writer's core has better things to do than to copy: to run another rank, or to
+ * receive. And two cores that share a cache exchange arrays through rings faster than the kernel copies them once. */
 static bool pull_could_pay(const struct engine *engine, const struct op *op, const struct channel *channel,
                            uint64_t total)
 {
     bool also_receives = engine->unfinished > 1 || (op->plan && op->plan->hears_any);
-    bool serves_several = op->plan && !op->plan->hears_any && op->group->size > 2;
-    return (total >= SMALLEST_OFFER_TO_SEVERAL && serves_several) ||
-           (total >= SMALLEST_OFFER_IN_CROWD && engine->crowded) ||
-           (total >= SMALLEST_OFFER_IN_EXCHANGE && also_receives && ring_is_far(&channel->outbound));
+    return (total >= SMALLEST_OFFER_IN_CROWD && engine->crowded) ||
+           (total >= SMALLEST_OFFER_IN_EXCHANGE && also_receives && is_far(&channel->outbound.distance));
 }
 
 bool op_send(struct engine *engine, struct op *op, struct channel *channel, const struct frame *frame,
@@ -144,6 +137,8 @@ bool op_send(struct engine *engine, struct op *op, struct channel *channel, cons
         pulls_begin_offer(&channel->pulls, op, data, frame->total);
     else if (place != LATER && channel->pulls.owner == op)
         channel->pulls.owner = NULL; /* an earlier operation had this address */
+    if (channel->inbound.board && channel->pulls.owner != op && board_holds(engine, op, frame, description, data))
+        return channel_refer(channel, frame, engine->board.latest);
     if (channel->waits != engine->waits)
         channel->in_a_row = 0;
     channel->waits = engine->waits;

@@ -3,6 +3,7 @@
  *   groups.c        groups and their failure
  *   collective.c    runs a plan
  *   early_frames.c  a collective's frames that come before their turn
+ *   board.c         writes once what a collective sends to several neighbours
  *   sends.c         messages on their way out,
  *   receives.c      and their matching as they come in
  *   progress.c      moves all of those along, and sleeps until they can move
@@ -53,6 +54,7 @@ struct instruction {
     int64_t delay, length;
     unsigned contributors;
     bool offered;
+    unsigned posting; /* not 0, and the same, for sends of one span that follow each other */
     size_t operand_count;
     struct operand *operands;
 };
@@ -152,10 +154,21 @@ struct group {
 
 struct peer {
     struct channel channels[STREAMS];
+    char *board; /* its own, if this host has boards */
     struct op_queue sends;
     struct message *incoming;
     unsigned receivers; /* posted receives that it could satisfy */
     bool mourned;       /* those that named it have failed */
+};
+
+/* This rank's use of its board. Positions count all bytes since the start. */
+struct board {
+    uint64_t latest, end; /* where the last body was written */
+    uint64_t freed;       /* nothing before this is still needed */
+    struct posting {
+        uint64_t group, number, tick, in_plan;
+    } posting; /* which chunk that body is */
+    struct distance distance;
 };
 
 struct engine {
@@ -163,6 +176,7 @@ struct engine {
     size_t frame_bytes;
     bool crowded; /* this host has more ranks than cores */
     struct peer *peers;
+    struct board board;
     LIST_HEAD(, group) groups[GROUP_BUCKETS];
     TAILQ_HEAD(, group) busy; /* the groups that may have collectives to run */
     struct source *sources;   /* room for those of one fold */
@@ -317,6 +331,15 @@ bool engine_doze(struct engine *engine, int64_t deadline);
 /* Drives the engine until one of the operations is done, or `seconds` pass, or a signal comes. Says whether one is. */
 bool engine_wait(struct engine *engine, struct op *const *ops, size_t count, double seconds, bool fresh);
 bool engine_drain(struct engine *engine, double seconds);
+
+/* board.c */
+
+/* Maps a rank's board. False, with errno, on failure. */
+bool board_open(struct engine *engine, int rank, int memory);
+void board_close(struct engine *engine, int rank);
+/* Whether the body of a collective's next send is the latest on our board. Writes it there if that pays and fits. */
+bool board_holds(struct engine *engine, const struct op *op, const struct frame *frame, const char *description,
+                 const char *data);
 
 /* crowding.c */
 

@@ -44,12 +44,25 @@ PyObject *failure_tuple(struct failure failure)
     return Py_BuildValue("iiK", failure.fault, failure.peer, (unsigned long long)failure.number);
 }
 
+static bool open_boards(struct engine *engine, PyObject *boards)
+{
+    PyObject *key, *value;
+    for (Py_ssize_t at = 0; PyDict_Next(boards, &at, &key, &value);) {
+        long rank = PyLong_AsLong(key), memory = PyLong_AsLong(value);
+        if (rank < 0 || rank >= engine->size)
+            return PyErr_Format(PyExc_ValueError, "no such rank") != NULL;
+        if (!board_open(engine, rank, memory))
+            return PyErr_SetFromErrno(PyExc_OSError) != NULL;
+    }
+    return true;
+}
+
 static PyObject *new_engine(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
     int rank, crowded;
     Py_ssize_t frame_bytes;
-    PyObject *links;
-    if (!PyArg_ParseTuple(args, "iO!np", &rank, &PyList_Type, &links, &frame_bytes, &crowded))
+    PyObject *links, *boards;
+    if (!PyArg_ParseTuple(args, "iO!O!np", &rank, &PyList_Type, &links, &PyDict_Type, &boards, &frame_bytes, &crowded))
         return NULL;
     Py_ssize_t count = PyList_GET_SIZE(links);
     int *descriptors = calloc(2 * count, sizeof *descriptors);
@@ -63,10 +76,10 @@ static PyObject *new_engine(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
     if (self) {
         self->generation = generation;
         self->engine = engine_new(rank, count / STREAMS, descriptors, frame_bytes, crowded);
-        if (!self->engine) {
+        if (!self->engine)
             PyErr_SetFromErrno(PyExc_OSError);
+        if (!self->engine || !open_boards(self->engine, boards))
             Py_CLEAR(self);
-        }
     }
     free(descriptors);
     return (PyObject *)self;

@@ -34,8 +34,8 @@ static bool read_instruction(const struct engine *engine, struct plan *plan, PyO
     int kind, offered;
     long long delay, length;
     PyObject *operands;
-    if (!PyArg_ParseTuple(tuple, "iLLIO!p", &kind, &delay, &length, &instruction->contributors, &PyList_Type, &operands,
-                          &offered))
+    if (!PyArg_ParseTuple(tuple, "iLLIO!pI", &kind, &delay, &length, &instruction->contributors, &PyList_Type,
+                          &operands, &offered, &instruction->posting))
         return false;
     Py_ssize_t count = PyList_GET_SIZE(operands);
     bool folds = kind == FOLD && plan->kernel.combine && count >= 2 && count <= engine->size + 1;

@@ -3,26 +3,26 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 
-#include "clock.h"
 #include "copy.h"
 
 enum { LINE = 64, LINE_PAIR = 128, PAGE = 4096, INLINE_BYTES = 80 };
-enum { SMALLEST_TRIAL = 2048, LARGEST_TRIAL = 4096, MOST_VOTES = 3 };
-#define TRIAL_INTERVAL (250 * MICROSECOND)
 
 struct slot {
     alignas(LINE_PAIR) _Atomic uint64_t stamp;
     struct frame frame;
     union {
         char body[INLINE_BYTES];
-        struct offer offer; /* if the body is not here */
+        struct {
+            struct offer offer;      /* if the body is not here */
+            uint64_t board_position; /* if it is on the board */
+        };
     };
 };
 
 /* Processors fetch cache lines in pairs, so words with different writers stand that far apart. */
 struct ring_header {
     alignas(LINE_PAIR) _Atomic uint64_t slots_read;
-    _Atomic uint64_t bytes_read;
+    _Atomic uint64_t bytes_read, board_read;
     alignas(LINE_PAIR) _Atomic uint64_t claimed;
     alignas(LINE_PAIR) atomic_uint asleep[2];
     atomic_uint writers_core; /* counted from 1, since the memory starts as zeros */
@@ -43,9 +43,14 @@ static uint64_t data_offset(size_t frame_bytes)
     return round_up(sizeof(struct ring_header) + slot_count(frame_bytes) * sizeof(struct slot), PAGE);
 }
 
+size_t area_bytes(size_t frame_bytes)
+{
+    return FRAMES_IN_AREA * frame_bytes + 2 * LONGEST_DESCRIPTION;
+}
+
 size_t ring_bytes(size_t frame_bytes)
 {
-    return data_offset(frame_bytes) + FRAMES_IN_AREA * frame_bytes + 2 * LONGEST_DESCRIPTION;
+    return data_offset(frame_bytes) + area_bytes(frame_bytes);
 }
 
 void ring_attach(struct ring *ring, char *memory, size_t frame_bytes)
@@ -55,7 +60,7 @@ void ring_attach(struct ring *ring, char *memory, size_t frame_bytes)
         .slots = (struct slot *)(memory + sizeof(struct ring_header)),
         .data = memory + data_offset(frame_bytes),
         .slot_count = slot_count(frame_bytes),
-        .data_bytes = ring_bytes(frame_bytes) - data_offset(frame_bytes),
+        .data_bytes = area_bytes(frame_bytes),
         .frame_bytes = frame_bytes,
     };
 }
@@ -97,76 +102,65 @@ static bool has_room(const struct ring *ring, struct place place)
            ring->bytes_passed + place.used - ring->bytes_freed <= ring->data_bytes;
 }
 
-bool ring_is_far(const struct ring *ring)
-{
-    return 2 * ring->far_votes > MOST_VOTES;
-}
-
-static int64_t time_of_copy(char *target, const char *source, size_t bytes, bool past_cache)
-{
-    int64_t start = now();
-    copy_bulk(target, source, bytes, past_cache);
-    atomic_thread_fence(memory_order_seq_cst); /* the time must include the stores */
-    return now() - start;
-}
-
-/* Copies the first bytes of a frame one way and the next bytes the other, and says how many that were. */
-static size_t try_both_ways(struct ring *ring, char *body, const char *data, size_t bytes)
-{
-    size_t half = smaller(bytes, LARGEST_TRIAL) / 2 / LINE * LINE;
-    for (size_t at = 0; at < 2 * half; at += LINE)
-        (void)*(const volatile char *)(data + at); /* or fetching the source would hide the difference */
-    int64_t through = time_of_copy(body, data, half, false);
-    int64_t past = time_of_copy(body + half, data + half, half, true);
-    /* The reader has to fetch from memory what is written past the cache, so that way must win clearly. */
-    if (2 * through > 3 * past)
-        ring->far_votes += ring->far_votes < MOST_VOTES;
-    else
-        ring->far_votes -= ring->far_votes > 0;
-    return 2 * half;
-}
-
-/* If the reader shares a cache with us, a frame written through it arrives up to twice as fast as one written past it.
- * If not, as between the chiplets of one processor, it is five times slower. Ranks move, so we keep trying both. */
-static void copy_the_faster_way(struct ring *ring, char *body, const char *data, size_t bytes)
-{
-    size_t copied = 0;
-    int64_t time = now();
-    if (time >= ring->next_trial) {
-        ring->next_trial = time + TRIAL_INTERVAL;
-        copied = try_both_ways(ring, body, data, bytes);
-    }
-    copy_bulk(body + copied, data + copied, bytes - copied, ring_is_far(ring));
-}
-
 /* The stores that publish, and the loads that see them, are sequentially consistent rather than only release and
  * acquire: else a store could pass the look at the sleeper's flag that follows it, and a wake-up be missed. */
+
+static bool find_room(struct ring *ring, struct place place)
+{
+    if (has_room(ring, place))
+        return true;
+    ring->slots_freed = atomic_load(&ring->header->slots_read);
+    ring->bytes_freed = atomic_load_explicit(&ring->header->bytes_read, memory_order_acquire);
+    return has_room(ring, place);
+}
+
+static void publish(struct ring *ring, struct slot *slot, const struct frame *frame, struct place place)
+{
+    slot->frame = *frame;
+    pass(ring, place);
+    atomic_store(&slot->stamp, ring->slots_passed);
+}
 
 bool ring_write(struct ring *ring, const struct frame *frame, const char *description, const char *data,
                 struct offer offer)
 {
     struct place place = place_of(ring, frame);
-    if (!has_room(ring, place)) {
-        ring->slots_freed = atomic_load(&ring->header->slots_read);
-        ring->bytes_freed = atomic_load_explicit(&ring->header->bytes_read, memory_order_acquire);
-        if (!has_room(ring, place))
-            return false;
-    }
+    if (!find_room(ring, place))
+        return false;
     struct slot *slot = slot_ahead(ring, 0);
     if (!is_inline(frame))
         slot->offer = offer;
     if (!(frame->flags & FRAME_PULLED)) {
         char *body = place.bytes ? ring->data + place.start : slot->body;
-        if (frame->length >= SMALLEST_TRIAL)
-            copy_the_faster_way(ring, body, data, frame->length);
-        else
-            copy_bytes(body, data, frame->length);
+        copy_across(&ring->distance, body, data, frame->length);
         copy_bytes(body + frame->length, description, frame->described);
     }
-    slot->frame = *frame;
-    pass(ring, place);
-    atomic_store(&slot->stamp, ring->slots_passed);
+    publish(ring, slot, frame, place);
     return true;
+}
+
+/* The frame still uses up its place in the data area, so that a writer can run just as far ahead either way. */
+bool ring_refer(struct ring *ring, const struct frame *frame, uint64_t position)
+{
+    struct place place = place_of(ring, frame);
+    if (!find_room(ring, place))
+        return false;
+    if (ring_board_needed(ring) == UINT64_MAX)
+        ring->board_start = position;
+    ring->board_end = position + frame->length + frame->described;
+    struct slot *slot = slot_ahead(ring, 0);
+    slot->offer = (struct offer){0};
+    slot->board_position = position;
+    struct frame flagged = *frame;
+    flagged.flags = FRAME_ON_BOARD;
+    publish(ring, slot, &flagged, place);
+    return true;
+}
+
+uint64_t ring_board_needed(const struct ring *ring)
+{
+    uint64_t read = atomic_load_explicit(&ring->header->board_read, memory_order_acquire);
+    return read >= ring->board_end ? UINT64_MAX : read > ring->board_start ? read : ring->board_start;
 }
 
 enum ring_state ring_peek(struct ring *ring, struct frame *frame, const char **body)
@@ -180,12 +174,21 @@ enum ring_state ring_peek(struct ring *ring, struct frame *frame, const char **b
     struct place place = place_of(ring, frame);
     /* Even a pulled frame gets a body that can be read, though it means nothing. */
     *body = is_inline(frame) ? slot->body : ring->data + (place.bytes ? place.start : 0);
+    if (!(frame->flags & FRAME_ON_BOARD))
+        return RING_READY;
+    uint64_t position = slot->board_position, bytes = frame->length + frame->described;
+    if (!ring->board || position % ring->data_bytes + bytes > ring->data_bytes)
+        return RING_CORRUPT;
+    *body = ring->board + position % ring->data_bytes;
+    ring->board_end = position + bytes;
     return RING_READY;
 }
 
 void ring_release(struct ring *ring, const struct frame *frame)
 {
     pass(ring, place_of(ring, frame));
+    if (frame->flags & FRAME_ON_BOARD)
+        atomic_store_explicit(&ring->header->board_read, ring->board_end, memory_order_release);
     atomic_store_explicit(&ring->header->bytes_read, ring->bytes_passed, memory_order_release);
     atomic_store(&ring->header->slots_read, ring->slots_passed);
 }

@@ -2,10 +2,12 @@
  *
  * Each frame takes a slot, whose stamp tells the reader that it is complete. A small frame lies within its slot, so
  * that one cache line carries both the news and the data. A larger one lies in the data area, where both sides work
- * out the same place for it. Every word has a single writer, apart from the flags that ask for a wake-up.
+ * out the same place for it, or on the writer's board (see board.c). Every word has a single writer, apart from the
+ * flags that ask for a wake-up.
  */
 #pragma once
 
+#include "distance.h"
 #include "frame.h"
 
 enum { FRAMES_IN_AREA = 5 };
@@ -28,24 +30,29 @@ struct ring {
     uint64_t slots_passed, bytes_passed; /* written or read so far, counting the bytes skipped at the end of the area */
     uint64_t position;                   /* bytes_passed, within the area */
     uint64_t slots_freed, bytes_freed;   /* for the writer: the reader's counts when it last looked */
-    int64_t next_trial;                  /* for the writer: see try_both_ways */
-    int far_votes;
+    struct distance distance;
+    const char *board;               /* the writer's, or NULL */
+    uint64_t board_start, board_end; /* on it: what the writer has referred to, or the end of the reader's next frame */
 };
 
 enum ring_state { RING_EMPTY, RING_READY, RING_CORRUPT };
 
+/* Of the data area, and of a board. */
+size_t area_bytes(size_t frame_bytes);
 size_t ring_bytes(size_t frame_bytes);
 void ring_attach(struct ring *ring, char *memory, size_t frame_bytes);
 
 /* False if there is no room. */
 bool ring_write(struct ring *ring, const struct frame *frame, const char *description, const char *data,
                 struct offer offer);
+/* The same for a frame whose body is at `position` on the writer's board. */
+bool ring_refer(struct ring *ring, const struct frame *frame, uint64_t position);
+/* For the writer: the earliest position on its board that the reader may still read, or UINT64_MAX. */
+uint64_t ring_board_needed(const struct ring *ring);
 /* The description follows the data at `*body`. Both stay valid until ring_release. */
 enum ring_state ring_peek(struct ring *ring, struct frame *frame, const char **body);
 void ring_release(struct ring *ring, const struct frame *frame);
 
-/* For the writer: whether the two sides seem to share no cache at present. */
-bool ring_is_far(const struct ring *ring);
 /* The offer of the frame that stands `ahead` places after the next one, if it is here. */
 struct offer ring_offer(const struct ring *ring, unsigned ahead);
 /* The reader has pulled what was offered up to this position. */
