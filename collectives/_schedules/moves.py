@@ -39,9 +39,9 @@ def broadcast(layout: Layout, root: int, source: Span, target: Span, fan_out: in
 
 
 def gather(layout: Layout, root: int, mine: Span, targets: Sequence[Span]) -> Schedule:
-    """Every rank sends straight to the root, whose link is the limit whatever the route. So it never pulls."""
+    """Every rank sends straight to the root, whose link is the limit whatever the route."""
     if layout.rank != root:
-        return [[Send(root, mine)], []]
+        return [[Send(root, mine, _is_input(mine, targets[layout.rank]))], []]
     return [[Copy(targets[root], mine)], [Recv(peer, targets[peer]) for peer in layout.others()]]
 
 
