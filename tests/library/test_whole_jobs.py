@@ -4,6 +4,7 @@ import fcntl
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -81,10 +82,13 @@ def test_a_late_receiver_gets_what_ranks_sent_just_before_they_exited(transport)
 @pytest.mark.cluster
 @pytest.mark.timeout(600)
 def test_ranks_exit_right_after_a_barrier_or_a_send_200_times():
-    for turn in range(200):
+    def run(turn):
         transport, count, delay = ("auto", "tcp", "zmq")[turn % 3], 8 ** (turn % 7), 0.2 * (turn % 10 == 0)
         arguments = (*python(EXITS_AT_ONCE), count, delay) if turn % 2 else python(START + "world.barrier()")
         assert not succeed("-n", 3, "--transport", transport, *arguments).stderr
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(run, range(200)))
 
 
 def test_an_error_on_one_group_does_not_make_a_mismatch_of_another_that_it_cuts_short():
