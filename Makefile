@@ -16,12 +16,13 @@ test: .venv/installed
 
 # Needs root, and the Debian packages that .ci/run installs. Tests with a deadline must not run beside those that
 # take the whole machine, so it goes in three parts.
+CLUSTER := 'cluster and not soak'
 PROMPT := tests/cluster tests/control tests/everyday
 GREEDY := tests/library/test_whole_jobs.py
 test-cluster: .venv/heavy
-	$(BIN)/pytest -q -m cluster -n 2 --dist worksteal $(PROMPT)
-	$(BIN)/pytest -q -m cluster $(GREEDY)
-	$(BIN)/pytest -q -m cluster -n 2 --dist worksteal $(addprefix --ignore=,$(PROMPT) $(GREEDY))
+	$(BIN)/pytest -q -m $(CLUSTER) -n 2 --dist worksteal $(PROMPT)
+	$(BIN)/pytest -q -m $(CLUSTER) $(GREEDY)
+	$(BIN)/pytest -q -m $(CLUSTER) -n 2 --dist worksteal $(addprefix --ignore=,$(PROMPT) $(GREEDY))
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -31,6 +32,8 @@ lint: .venv/installed
 
 soak: .venv/installed
 	$(BIN)/python -m tests.soak --calls 1000000 --faults 1000
+	KILL_RUNS=200 $(BIN)/pytest -q -n 2 tests/control/test_random_kills.py
+	$(BIN)/pytest -q -m soak
 
 # Needs root for gloo and the shaped link, which run on test hosts. Leave the machine idle meanwhile.
 bench: .venv/heavy

@@ -34,6 +34,7 @@ def test_the_readme_shows_what_its_program_prints(program):
     assert succeed("-n", 4, program(BLOCK.search(readme)[3])).stdout == shown
 
 
+@pytest.mark.cluster
 def test_the_digits_example_learns():
     output = succeed("-n", 4, ROOT / "docs/examples/digits.py").stdout
     assert float(re.search(r"accuracy ([\d.]+)%", output)[1]) >= 95

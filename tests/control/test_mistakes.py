@@ -8,6 +8,7 @@ import pytest
 
 from tests.control import mistakes
 from tests.jobs import TRANSPORTS, launch, succeed
+from tests.suites import on_slow_transports_in_cluster
 
 TINY, LARGE = 4, 2_000_000
 SITE = r"mistakes\.py:\d+"
@@ -54,6 +55,7 @@ def test_a_mistake_ends_the_job_with_one_report(name, transport, length):
     assert len(re.findall("(Mismatch|Deadlock|PeerLost)Error", job.stderr)) <= (name != "exception"), job.stderr
 
 
+@on_slow_transports_in_cluster
 def test_every_rank_can_catch_the_same_report_and_the_job_goes_on(program, transport):
     source = f"""
         import json, numpy as np, pytest, collectives

@@ -3,12 +3,13 @@ from pathlib import Path
 import pytest
 
 from tests.jobs import succeed
+from tests.suites import in_cluster
 
 ON_RANKS = Path(__file__).parent / "on_ranks"
 PYTEST = ("-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", "-p", "no:hypothesispytest")
 
 
-@pytest.mark.parametrize("size, transport", [(1, "auto"), (4, "auto"), (3, "zmq")])
+@pytest.mark.parametrize("size, transport", [(1, "auto"), (4, "auto"), in_cluster(3, "zmq")])
 def test_conveniences(size, transport):
     job = succeed("-n", size, "--transport", transport, *PYTEST, ON_RANKS / "conveniences.py")
     assert job.stdout.count(" passed") == size

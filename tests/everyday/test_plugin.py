@@ -128,6 +128,7 @@ def test_it_is_active_on_install_and_stops_at_the_first_failure(program, tmp_pat
     assert "before any rank" in (tmp_path / "log").read_text()
 
 
+@pytest.mark.cluster
 def test_workers_of_xdist_start_ranks_and_report_their_failures(program, tmp_path):
     program(
         """

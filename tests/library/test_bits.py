@@ -8,11 +8,12 @@ import pytest
 from tests.jobs import TRANSPORTS
 from tests.library import data, model, sweeps
 from tests.library.crew import Crew
+from tests.suites import in_cluster, in_soak, on_slow_transports_in_cluster
 
 
 def every_job():
     for transport, size in itertools.product(TRANSPORTS, (1, 2, 3, 4, 7)):
-        is_slow = size == 7 and transport != "auto"
+        is_slow = size >= 4 and transport != "auto"
         yield pytest.param((transport, size), id=f"{transport}-{size}", marks=[pytest.mark.cluster] * is_slow)
 
 
@@ -29,14 +30,13 @@ def test_sweep(crew, sweep):
     crew.run(sweeps.run, sweep, seed=0)
 
 
-@pytest.mark.cluster
+@pytest.mark.parametrize("seed", [in_cluster(1), in_soak(2), in_soak(3), in_soak(4)])
 @pytest.mark.parametrize("sweep", sweeps.SWEEPS)
-def test_sweep_with_more_draws(crew, sweep):
-    for seed in range(1, 5):
-        crew.run(sweeps.run, sweep, seed)
+def test_sweep_with_more_draws(crew, sweep, seed):
+    crew.run(sweeps.run, sweep, seed)
 
 
-@pytest.mark.parametrize("transport", ["auto", pytest.param("tcp", marks=pytest.mark.cluster), "zmq"])
+@pytest.mark.parametrize("transport", ["auto", in_cluster("tcp"), "zmq"])
 def test_bfloat16(crews, transport):
     crews[transport].run(sweeps.run_bfloat16)
 
@@ -45,7 +45,7 @@ def test_every_float16(crews, transport):
     crews[transport].run(sweeps.run_every_half, np.dtype(np.float16))
 
 
-@pytest.mark.parametrize("size", [2, pytest.param(3, marks=pytest.mark.cluster)])
+@pytest.mark.parametrize("size", [2, in_cluster(3)])
 def test_without_vector_instructions(size):
     crew = Crew(size, "auto", COLLECTIVES_VECTORS=0)
     crew.run(sweeps.require_no_vectors)
@@ -56,9 +56,7 @@ def test_without_vector_instructions(size):
     crew.dismiss()
 
 
-@pytest.mark.parametrize(
-    "transport", ["auto", *(pytest.param(other, marks=pytest.mark.cluster) for other in ("tcp", "zmq"))]
-)
+@on_slow_transports_in_cluster
 def test_ten_ranks_use_trees(transport):
     crew = Crew(10, transport)
     for sweep in ("roots_and_shapes", "algorithm_edges"):

@@ -37,7 +37,15 @@ def source(tmp_path):
 def gather_after_installing(tmp_path):
     def gather(requirement, **variables):
         venv.create(tmp_path / "env", with_pip=True)
-        run(tmp_path / "env/bin/pip", "install", "--no-cache-dir", requirement, cwd=tmp_path, **variables)
+        run(
+            tmp_path / "env/bin/pip",
+            "install",
+            "--no-cache-dir",
+            "--no-compile",
+            requirement,
+            cwd=tmp_path,
+            **variables,
+        )
         shutil.rmtree(tmp_path / "source")
         example = shutil.copy(ROOT / "docs/examples/gather.py", tmp_path)
         job = run(tmp_path / "env/bin/collectives", "run", "-n", 4, example, cwd=tmp_path)

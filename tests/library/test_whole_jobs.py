@@ -11,6 +11,7 @@ import pytest
 from tests.jobs import COMMAND, environment, launch, succeed
 from tests.library import sweeps
 from tests.library.crew import Crew
+from tests.suites import in_cluster, in_soak, on_slow_transports_in_cluster
 
 START = "import collectives, numpy as np, os, sys, time; world = collectives.init(); rank = world.rank\n"
 EXITS_AT_ONCE = (
@@ -79,16 +80,16 @@ def test_a_late_receiver_gets_what_ranks_sent_just_before_they_exited(transport)
     assert not succeed("-n", 3, "--transport", transport, *python(EXITS_AT_ONCE), 2_000_000, 0.5).stderr
 
 
-@pytest.mark.cluster
 @pytest.mark.timeout(600)
-def test_ranks_exit_right_after_a_barrier_or_a_send_200_times():
+@pytest.mark.parametrize("jobs", [in_cluster(42), in_soak(200)])  # 42 meet each transport with each size
+def test_ranks_exit_right_after_a_barrier_or_a_send_many_times(jobs):
     def run(turn):
         transport, count, delay = ("auto", "tcp", "zmq")[turn % 3], 8 ** (turn % 7), 0.2 * (turn % 10 == 0)
         arguments = (*python(EXITS_AT_ONCE), count, delay) if turn % 2 else python(START + "world.barrier()")
         assert not succeed("-n", 3, "--transport", transport, *arguments).stderr
 
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(run, range(200)))
+        list(pool.map(run, range(jobs)))
 
 
 def test_an_error_on_one_group_does_not_make_a_mismatch_of_another_that_it_cuts_short():
@@ -124,9 +125,7 @@ ours.close({1: -1})
     subprocess.run(python(source), env=environment(), timeout=30, check=True)
 
 
-@pytest.mark.parametrize(
-    "transport", ["auto", *(pytest.param(other, marks=pytest.mark.cluster) for other in ("tcp", "zmq"))]
-)
+@on_slow_transports_in_cluster
 def test_eight_ranks_on_one_core_pass_1000_barriers_in_seconds(transport):
     source = START + "start = time.process_time()\nfor _ in range(1000): world.barrier()\n"
     source += "assert time.process_time() - start < 4  # a rank that spins out its time slices takes 10 and more"
@@ -159,9 +158,8 @@ def test_a_tiny_dev_shm_does_no_harm_and_a_kill_leaves_nothing_in_it():
     assert "SIGBUS" not in job.stderr and "Warning" not in job.stderr
 
 
-@pytest.mark.cluster
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("transport", ["auto", "tcp"])
+@pytest.mark.parametrize("transport", [in_cluster("auto"), in_soak("tcp")])
 def test_64_ranks(transport):
     crew = Crew(64, transport, seconds=300)
     crew.run(sweeps.run_each_call, count=3)

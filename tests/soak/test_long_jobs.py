@@ -7,17 +7,18 @@ import pytest
 
 import collectives
 from tests.jobs import launch, succeed
+from tests.suites import in_cluster, in_soak
 
 
 def test_nothing_grows():
     succeed("-n", 2, "-m", "tests.soak.long_job", 4000, 200)
 
 
-@pytest.mark.cluster
 @pytest.mark.timeout(1800)
-def test_nothing_grows_over_a_million_calls_and_10000_groups(transport):
-    calls = 100_000 if transport == "zmq" else 1_000_000
-    succeed("-n", 2, "--transport", transport, "-m", "tests.soak.long_job", calls, 10_000, timeout=1700)
+@pytest.mark.parametrize(("calls", "groups"), [in_cluster(100_000, 2000), in_soak(1_000_000, 10_000)])
+def test_nothing_grows_over_many_calls_and_groups(transport, calls, groups):
+    calls //= 10 if transport == "zmq" else 1
+    succeed("-n", 2, "--transport", transport, "-m", "tests.soak.long_job", calls, groups, timeout=1700)
 
 
 @pytest.mark.cluster
@@ -35,9 +36,7 @@ def test_100_jobs_from_one_process_leave_nothing():
     assert memory_after - memory < 4 * 2**20
 
 
-@pytest.mark.parametrize(
-    "case", ["early message", *(pytest.param(case, marks=pytest.mark.cluster) for case in ("message", "broadcast"))]
-)
+@pytest.mark.parametrize("case", ["early message", in_cluster("message"), in_cluster("broadcast")])
 def test_no_memory_for_what_arrives(program, transport, case):
     source = """
         import resource, sys
