@@ -37,15 +37,8 @@ def source(tmp_path):
 def gather_after_installing(tmp_path):
     def gather(requirement, **variables):
         venv.create(tmp_path / "env", with_pip=True)
-        run(
-            tmp_path / "env/bin/pip",
-            "install",
-            "--no-cache-dir",
-            "--no-compile",
-            requirement,
-            cwd=tmp_path,
-            **variables,
-        )
+        install = (tmp_path / "env/bin/pip", "install", "--no-cache-dir", "--no-compile")
+        run(*install, requirement, cwd=tmp_path, **variables)
         shutil.rmtree(tmp_path / "source")
         example = shutil.copy(ROOT / "docs/examples/gather.py", tmp_path)
         job = run(tmp_path / "env/bin/collectives", "run", "-n", 4, example, cwd=tmp_path)
