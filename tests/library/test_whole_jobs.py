@@ -84,7 +84,7 @@ def test_a_late_receiver_gets_what_ranks_sent_just_before_they_exited(transport)
 @pytest.mark.parametrize("jobs", [in_cluster(42), in_soak(200)])  # 42 meet each transport with each size
 def test_ranks_exit_right_after_a_barrier_or_a_send_many_times(jobs):
     def run(turn):
-        transport, count, delay = ("auto", "tcp", "zmq")[turn % 3], 8 ** (turn % 7), 0.2 * (turn % 10 == 0)
+        transport, count, delay = ("auto", "tcp", "zmq")[turn % 3], 8 ** (turn % 7), 0.2 * (turn % 10 == 1)
         arguments = (*python(EXITS_AT_ONCE), count, delay) if turn % 2 else python(START + "world.barrier()")
         assert not succeed("-n", 3, "--transport", transport, *arguments).stderr
 
