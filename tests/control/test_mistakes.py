@@ -8,7 +8,7 @@ import pytest
 
 from tests.control import mistakes
 from tests.jobs import TRANSPORTS, launch, succeed
-from tests.suites import on_slow_transports_in_cluster
+from tests.suites import in_cluster, on_slow_transports_in_cluster
 
 TINY, LARGE = 4, 2_000_000
 SITE = r"mistakes\.py:\d+"
@@ -39,7 +39,7 @@ def every_case():
     }
     quick |= {("another_size", "auto", LARGE), ("cycle_of_receives", "zmq", TINY)}
     for case in ((name, t, length) for name in EXPECTED for t in TRANSPORTS for length in (TINY, LARGE)):
-        yield pytest.param(*case, marks=[] if case in quick else [pytest.mark.cluster])
+        yield case if case in quick else in_cluster(*case)
 
 
 @pytest.mark.parametrize(("name", "transport", "length"), list(every_case()))

@@ -13,7 +13,7 @@ from tests.suites import in_cluster, in_soak, on_slow_transports_in_cluster
 
 def every_job():
     for transport, size in itertools.product(TRANSPORTS, (1, 2, 3, 4, 7)):
-        is_slow = size >= 4 and transport != "auto"
+        is_slow = (transport, size) in {("tcp", 7), ("zmq", 4), ("zmq", 7)}  # the sanitizers skip these too
         yield pytest.param((transport, size), id=f"{transport}-{size}", marks=[pytest.mark.cluster] * is_slow)
 
 
@@ -25,14 +25,9 @@ def crew(request):
     crew.dismiss()
 
 
+@pytest.mark.parametrize("seed", [0, in_cluster(1), in_soak(2), in_soak(3), in_soak(4)])
 @pytest.mark.parametrize("sweep", sweeps.SWEEPS)
-def test_sweep(crew, sweep):
-    crew.run(sweeps.run, sweep, seed=0)
-
-
-@pytest.mark.parametrize("seed", [in_cluster(1), in_soak(2), in_soak(3), in_soak(4)])
-@pytest.mark.parametrize("sweep", sweeps.SWEEPS)
-def test_sweep_with_more_draws(crew, sweep, seed):
+def test_sweep(crew, sweep, seed):
     crew.run(sweeps.run, sweep, seed)
 
 
