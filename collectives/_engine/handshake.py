@@ -12,6 +12,7 @@ import socket
 import struct
 from collections.abc import Callable, Collection
 from functools import partial
+from importlib import import_module
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -172,7 +173,8 @@ class Handshakes:
 
     @staticmethod
     def _create(owner: dict[Any, int], key: object, nbytes: int) -> int:
-        memory = owner[key] = os.memfd_create("collectives")
+        memory: int = import_module("._native", __package__).create_memory()
+        owner[key] = memory
         os.ftruncate(memory, nbytes)
         return memory
 

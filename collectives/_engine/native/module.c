@@ -2,6 +2,9 @@
 #define IMPORTS_NUMPY
 #include "binding.h"
 
+#include <linux/memfd.h>
+#include <sys/syscall.h>
+
 #include "copy.h"
 
 static unsigned generation;
@@ -255,7 +258,18 @@ static PyObject *size_of_ring(PyObject *Py_UNUSED(module), PyObject *frame_bytes
     return PyErr_Occurred() ? NULL : PyLong_FromSize_t(ring_bytes(bytes));
 }
 
-static PyMethodDef functions[] = {{"ring_bytes", size_of_ring, METH_O, NULL}, {0}};
+/* Pythons that were built against an old C library, such as conda's, lack os.memfd_create. */
+static PyObject *create_memory(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
+{
+    long memory = syscall(SYS_memfd_create, "collectives", MFD_CLOEXEC);
+    return memory < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(memory);
+}
+
+static PyMethodDef functions[] = {
+    {"ring_bytes", size_of_ring, METH_O, NULL},
+    {"create_memory", create_memory, METH_NOARGS, NULL},
+    {0},
+};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_native", .m_size = -1, .m_methods = functions};
 
 PyMODINIT_FUNC PyInit__native(void)
