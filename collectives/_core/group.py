@@ -10,7 +10,7 @@ import numpy as np
 
 from .._control.job import WORKER
 from .._schedules.steps import Layout
-from .arguments import ANY, Op, Wildcard, check_integer, check_rank
+from .arguments import ANY, Op, Wildcard, check_integer, check_rank, check_timeout
 from .collective_calls import CollectiveCalls
 from .messages import MessageCalls, Status
 from .planning import Planner, hash64
@@ -63,6 +63,15 @@ class Group:
         self._planner = Planner(runtime.engine, layout, members, runtime.frame_bytes)
         self._collectives, self._messages = CollectiveCalls(membership, self._planner), MessageCalls(membership)
         self._shortcuts = shortcuts_for(membership, self._collectives, self._messages)
+
+    @property
+    def timeout(self) -> float | None:
+        """This group's limit in seconds for each blocking call, or None."""
+        return self._membership.timeout
+
+    @timeout.setter
+    def timeout(self, seconds: float | None) -> None:
+        self._membership.timeout = check_timeout(seconds)
 
     def __repr__(self) -> str:
         return f"<Group: rank {self.rank} of {self.size}, transport {self.transport}>"
