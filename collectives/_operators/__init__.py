@@ -5,4 +5,4 @@ from . import tensor as tensor
 
 # isort: split
 # Passes know a communication primitive by its name, also in a graph built by hand, so all must have been defined.
-from . import functional as functional
+from .communication import functional as functional

@@ -1,7 +1,7 @@
 """Communication as functions, which take world ranks."""
 
-from .._operators.collective import ReduceOp
-from .._operators.functional import (
+from .._operators.communication.collective import ReduceOp
+from .._operators.communication.functional import (
     P2POp,
     all_gather_into_tensor,
     all_reduce,

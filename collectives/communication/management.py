@@ -1,6 +1,6 @@
 """Named groups."""
 
-from .._operators.groups import (
+from .._operators.communication.groups import (
     HCCL_WORLD_COMM_GROUP,
     MCCL_WORLD_COMM_GROUP,
     NCCL_WORLD_COMM_GROUP,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.sites import call_site
-from .. import groups
+from ..communication import groups
 from ..dtypes import Array
 from ..errors import MISTAKES
 from ..tensor import Remote, Tensor, wrap

@@ -9,10 +9,10 @@ import numpy as np
 
 from ... import JobError
 from ..._core.sites import attributed_to
+from ..communication.transfer import Pending
 from ..dtypes import Array
 from ..errors import MISTAKES, blame
 from ..tensor import Tensor
-from ..transfer import Pending
 from . import link
 from .ir import COMMUNICATION, INPUT, OUTPUT, SEND, Graph, Node, has_effect
 

@@ -24,10 +24,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import groups
-from ..collective import GROUP_OPS, cutter
+from ..communication import groups
+from ..communication.collective import GROUP_OPS, cutter
+from ..communication.transfer import Pending
 from ..dtypes import Array
-from ..transfer import Pending
 from .ir import COMMUNICATION, ITEM, PAIRWISE, Graph, Node, has_effect, item, rewired
 
 

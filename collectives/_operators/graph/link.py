@@ -8,10 +8,10 @@ import numpy as np
 
 from ... import Group, MismatchError
 from ..._core.sites import call_site
-from .. import groups
+from ..communication import groups
+from ..communication.pairwise import MAX_TAG
+from ..communication.transfer import Pending, token
 from ..dtypes import Array
-from ..pairwise import MAX_TAG
-from ..transfer import Pending, token
 from .ir import Label, Node
 
 GREETING = 0  # a tag

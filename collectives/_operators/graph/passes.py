@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..._core.sites import call_site
-from .. import groups
+from ..communication import groups
 from ..errors import MISTAKES, blame
 from .ir import COMMUNICATION, OUTPUT, Graph, Node, has_effect, rewrite
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..transfer import TOKEN
+from ..communication.transfer import TOKEN
 from .ir import (
     CONSTANT,
     PARAMETER,

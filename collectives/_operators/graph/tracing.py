@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..._core.sites import call_site
-from .. import groups
+from ..communication import groups
 from ..dtypes import Array, Spec
 from ..tensor import Absent, Tensor, wrap
 from ..trees import map_leaves

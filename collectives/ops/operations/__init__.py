@@ -1,6 +1,6 @@
 """All primitives."""
 
-from ..._operators.collective import (
+from ..._operators.communication.collective import (
     AllGather,
     AllGatherV,
     AllReduce,
@@ -16,6 +16,7 @@ from ..._operators.collective import (
     ReduceScatter,
     ReduceScatterV,
 )
+from ..._operators.communication.pairwise import BatchISendIRecv, NeighborExchange, NeighborExchangeV2, Receive, Send
 from ..._operators.computing import (
     Add,
     DataFormatDimMap,
@@ -29,7 +30,6 @@ from ..._operators.computing import (
     Softmax,
     Sub,
 )
-from ..._operators.pairwise import BatchISendIRecv, NeighborExchange, NeighborExchangeV2, Receive, Send
 from ..._operators.parameter import Assign
 from ..._operators.primitive import Primitive
 from ..._operators.shaping import Cast, Concat, Depend, Reshape, Split, Transpose

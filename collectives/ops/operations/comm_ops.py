@@ -1,6 +1,6 @@
 """The communication primitives."""
 
-from ..._operators.collective import (
+from ..._operators.communication.collective import (
     AllGather,
     AllGatherV,
     AllReduce,
@@ -16,7 +16,7 @@ from ..._operators.collective import (
     ReduceScatter,
     ReduceScatterV,
 )
-from ..._operators.pairwise import BatchISendIRecv, NeighborExchange, NeighborExchangeV2, Receive, Send
+from ..._operators.communication.pairwise import BatchISendIRecv, NeighborExchange, NeighborExchangeV2, Receive, Send
 
 __all__ = [
     "AllGather",

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .dtypes import Array, DType, Shape, Spec, kind
-from .errors import axis_of, block_shape, flag, integer, integers
+from ..dtypes import Array, DType, Shape, Spec, kind
+from ..errors import axis_of, block_shape, flag, integer, integers
+from ..primitive import Primitive, Step, known, operand, operands, spec_of
+from ..tensor import Tensor
+from ..trees import leaves
 from .groups import NamedGroup
-from .primitive import Primitive, Step, known, operand, operands, spec_of
-from .tensor import Tensor
 from .transfer import TOKEN, Communication, Pending, expecting, group_rank, token
-from .trees import leaves
 
 
 class ReduceOp:

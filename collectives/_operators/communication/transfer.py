@@ -8,16 +8,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .. import Request
-from .._core.sites import call_site
+from ... import Request
+from ..._core.sites import call_site
+from ..dtypes import Array, Spec
+from ..errors import MISTAKES, RankError, blame, integer
+from ..graph import tracing
+from ..graph.ir import COMMUNICATION
+from ..primitive import Primitive, Step
+from ..tensor import Deferred, wrap
 from . import groups
-from .dtypes import Array, Spec
-from .errors import MISTAKES, RankError, blame, integer
-from .graph import tracing
-from .graph.ir import COMMUNICATION
 from .groups import GlobalComm, NamedGroup
-from .primitive import Primitive, Step
-from .tensor import Deferred, wrap
 
 TOKEN = Spec((), np.dtype("float32"))  # the result of a call that is made only for its effect
 

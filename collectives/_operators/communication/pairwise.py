@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .dtypes import Array, Spec, as_dtype
-from .errors import integer, integers, sequence
-from .graph.ir import PAIRWISE
+from ..dtypes import Array, Spec, as_dtype
+from ..errors import integer, integers, sequence
+from ..graph.ir import PAIRWISE
+from ..primitive import Step, operand, operands
 from .groups import NamedGroup
-from .primitive import Step, operand, operands
 from .transfer import TOKEN, Communication, Pending, expecting, group_rank, token
 
 MAX_TAG = 2**31 - 1

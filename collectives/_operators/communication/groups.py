@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from hashlib import sha256
 from typing import Any
 
-from .. import Group, MismatchError
-from .. import init as join_job
-from .._core.world import current
-from .errors import RankError, blamed, integer, integers
-from .graph.ir import Label
+from ... import Group, MismatchError
+from ... import init as join_job
+from ..._core.world import current
+from ..errors import RankError, blamed, integer, integers
+from ..graph.ir import Label
 
 HCCL_WORLD_COMM_GROUP = "hccl_world_group"
 NCCL_WORLD_COMM_GROUP = "nccl_world_group"

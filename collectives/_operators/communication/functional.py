@@ -3,6 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ..dtypes import Array, Shape, Spec
+from ..errors import blamed, block_shape, flag, integer, integers, sequence
+from ..primitive import Step, known, operand, operands
+from ..tensor import Tensor
 from .collective import (
     AllGather,
     AllReduce,
@@ -15,12 +19,8 @@ from .collective import (
     ReduceScatter,
     exchange_rows,
 )
-from .dtypes import Array, Shape, Spec
-from .errors import blamed, block_shape, flag, integer, integers, sequence
 from .groups import NamedGroup, find
 from .pairwise import BatchISendIRecv, Receive, Send, checked_tag
-from .primitive import Step, known, operand, operands
-from .tensor import Tensor
 from .transfer import Communication, Handle, Pending, expecting
 
 Result = tuple[Any, Handle | None]

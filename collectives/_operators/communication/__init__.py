@@ -1,0 +1,1 @@
+"""Named groups, and the primitives and functions that communicate in them."""
