@@ -2,8 +2,8 @@
 
     launcher --link--> keeper --> agent --> ranks
 
-The *head* (`_head`) makes every decision, and holds the coordinator. On each host an *agent* (`_agent`) starts the
-ranks, passes on their output and their ends, and obeys the head. A *link* (`_link`) joins the two, and is all that
-differs between the ways of starting: a socket pair on this host, the pipes of ssh (`_ssh`), or a TCP connection from
-another node's launcher (`_nodes`). Each launcher shows the output of its own agents (`_station`, `_console`).
+The *head* makes every decision, and holds the coordinator. On each host an *agent* starts the ranks, passes on their
+output and their ends, and obeys the head. A *link* joins the two, and is all that differs between the ways of starting:
+a socket pair on this host, the pipes of ssh, or a TCP connection from another node's launcher. Each launcher shows the
+output of its own agents.
 """

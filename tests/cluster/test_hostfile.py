@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from collectives._control.job import MAX_RANKS
-from launcher._hostfile import first_slots, parse_hosts, read_hostfile
+from launcher._cli.hostfile import first_slots, parse_hosts, read_hostfile
 from tests.jobs import launch, succeed
 
 quickly = settings(max_examples=150, derandomize=True, deadline=None, database=None)

@@ -6,7 +6,7 @@ import pytest
 
 import collectives
 from launcher.__main__ import main
-from launcher._options import FLAGS
+from launcher._cli.options import FLAGS
 from tests.jobs import COMMAND, ROOT, succeed
 
 SHOW_ARGUMENTS = "import json, sys; print(json.dumps([sys.executable, *sys.argv[1:]]))"

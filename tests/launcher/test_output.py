@@ -8,7 +8,7 @@ import pexpect
 import psutil
 import pytest
 
-from launcher._timeline import Timeline
+from launcher._output.timeline import Timeline
 from tests.jobs import COMMAND, environment, launch, started, succeed
 from tests.launcher.support import family, living, python, read_lines, shell, wait_until
 

@@ -10,17 +10,17 @@ from collectives._control import addresses
 from collectives._control.listening import listen
 from collectives._control.wording import name_ranks
 
-from ._caller import hand_over
-from ._errors import LaunchError, refusal
-from ._link import Fields, Link
-from ._loop import Timer
-from ._plan import check_size
-from ._ranks import Start, attempt_secret
-from ._station import Station
+from .._agent.ranks import Start, attempt_secret
+from .._cli.plan import check_size
+from .._errors import LaunchError, refusal
+from .._link import Fields, Link
+from .._loop import Timer
+from .caller import hand_over
+from .station import Station
 
 if TYPE_CHECKING:
-    from ._attempt import Attempt
-    from ._timeline import Timeline
+    from .._output.timeline import Timeline
+    from .attempt import Attempt
 
 
 class Host:
@@ -44,9 +44,9 @@ class Head:
         self._deadline = Timer()
         self._timeline: Timeline | None = None
         if self._options.trace is not None:
-            from . import _timeline
+            from .._output import timeline
 
-            self._timeline = _timeline.Timeline(self._options.trace, station.console.say)
+            self._timeline = timeline.Timeline(self._options.trace, station.console.say)
         station.on_interrupt = self._interrupt
         self._gather()
 
@@ -163,7 +163,7 @@ class Head:
             host.link.send("start", **own._asdict())
         station.transcript.started([rank for host in self.hosts if not host.is_node for rank in host.ranks])
 
-        from ._attempt import Attempt  # ZeroMQ loads while the ranks start
+        from .attempt import Attempt  # ZeroMQ loads while the ranks start
 
         self._attempts += 1
         self._attempt = Attempt(

@@ -7,11 +7,11 @@ import termios
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from ._head import Head, Host
-from ._options import Options, Parser, parse
-from ._plan import describe, make_plan
-from ._processes import allow_descriptors
-from ._station import Station
+from .._agent.processes import allow_descriptors
+from .._head.head import Head, Host
+from .._head.station import Station
+from .options import Options, Parser, parse
+from .plan import describe, make_plan
 
 _USAGE = "collectives run [options] (SCRIPT.py | -m MODULE | PROGRAM) [its arguments]"
 _DESCRIPTION = """\
@@ -51,8 +51,8 @@ def launch(options: Options) -> int:
     if options.nnodes == 1:
         return _lead(Station(options, plan, os.urandom(32).hex()))
 
-    from ._nodes import follow
-    from ._token import find_token
+    from .._head.nodes import follow
+    from .._head.token import find_token
 
     station = Station(options, plan, find_token(options))
     return follow(station) if options.node_rank else _lead(station)
@@ -65,7 +65,7 @@ def _lead(station: Station) -> int:
     nodes = [Host(f"node {index}", own[0].count, is_node=True) for index in range(1, options.nnodes)]
     head = Head(station, own + nodes)
     if nodes:
-        from ._nodes import Reception
+        from .._head.nodes import Reception
 
         Reception(head)
     remote = [host for host in own if host.name in plan.by_ssh]
@@ -75,7 +75,7 @@ def _lead(station: Station) -> int:
     if not remote:
         return station.run()
 
-    from ._ssh import Connections
+    from .._head.ssh import Connections
 
     with Connections(head, remote):
         return station.run()

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from collectives._control.server import Server
 from collectives._control.wording import fate, name_ranks
 
-from ._loop import Loop, Timer
-from ._options import Options
+from .._cli.options import Options
+from .._loop import Loop, Timer
 
 _SETTLE_SECONDS = 0.7  # after a failure, for the other ranks to catch their errors and end by themselves
 _GRACE_AFTER_FAILURE = 1.0

@@ -5,8 +5,8 @@ import itertools
 import os
 import socket
 
-from ._link import Link
-from ._loop import Loop
+from .._link import Link
+from .._loop import Loop
 
 _GREETING = b'["greeting", {}]'
 _BYTES = 32  # of a nonce, and of a seal

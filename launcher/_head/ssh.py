@@ -13,12 +13,12 @@ from functools import partial
 
 from collectives._control.wording import fate
 
-from . import _agent
-from ._console import STDERR
-from ._head import Head, Host
-from ._link import Link
-from ._pipes import OutputPipe
-from ._processes import spawn
+from .._agent.agent import PREAMBLE
+from .._agent.pipes import OutputPipe
+from .._agent.processes import spawn
+from .._link import Link
+from .._output.console import STDERR
+from .head import Head, Host
 
 _PARTING_SECONDS = 2.0
 
@@ -49,13 +49,13 @@ class Connections:
 
     def _connect(self, host: Host) -> None:
         station = self._head.station
-        remote = shlex.join(["exec", sys.executable, "-P", "-m", _agent.__name__])
+        remote = shlex.join(["exec", sys.executable, "-P", "-m", "launcher._agent"])
         command = [*(station.options.ssh or ["ssh"]), host.name, remote]
         (stdin, writing), (reading, stdout), (complaints, stderr) = os.pipe(), os.pipe(), os.pipe()
         pid = spawn(command, os.environ, [stdin, stdout, stderr], own_session=False)
         for fd in stdin, stdout, stderr:
             os.close(fd)
-        link = Link(self._loop, reading, writing, _agent.PREAMBLE)
+        link = Link(self._loop, reading, writing, PREAMBLE)
         link.keep_alive(station.options.host_timeout)  # which counts from the agent's first word
         pipe = OutputPipe(self._loop, complaints, partial(station.console.write, STDERR, writer=host))
         self._running[pid] = link, pipe

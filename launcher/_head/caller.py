@@ -4,7 +4,7 @@ import json
 import os
 import signal
 
-from ._processes import signal_on_parents_death
+from .._agent.processes import signal_on_parents_death
 
 
 def adopt_caller() -> str | None:

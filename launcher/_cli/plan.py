@@ -7,8 +7,8 @@ from typing import NamedTuple, NoReturn
 from collectives._control.addresses import is_loopback
 from collectives._control.job import MAX_RANKS
 
-from ._errors import USAGE, LaunchError
-from ._options import Options
+from .._errors import USAGE, LaunchError
+from .options import Options
 
 
 class Plan(NamedTuple):
@@ -77,7 +77,7 @@ def _wanted(options: Options) -> int | None:
 
 
 def _listed_hosts(options: Options, size: int | None) -> list[tuple[str, int]]:
-    from ._hostfile import first_slots, parse_hosts, read_hostfile
+    from .hostfile import first_slots, parse_hosts, read_hostfile
 
     if options.hostfile is not None and options.hosts is not None:
         _refuse("give --hostfile or --hosts, not both")

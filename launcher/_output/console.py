@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from queue import SimpleQueue
 
-from ._loop import Loop
+from .._loop import Loop
 
 STDOUT, STDERR = 1, 2
 _FULL = 4 << 20  # bytes of backlog at which the ranks are made to wait

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from ._loop import Loop, Timer
+from .._loop import Loop, Timer
 
 PAUSE = 0.2  # how long an unfinished line, such as a prompt, waits for its end
 _LONGEST_LINE = 8 << 20

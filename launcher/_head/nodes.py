@@ -13,13 +13,13 @@ from collectives._control import addresses
 from collectives._control.listening import listen
 from collectives._control.wording import name_ranks
 
-from ._errors import LaunchError
-from ._head import Head
-from ._link import Fields, Link
-from ._loop import Timer
-from ._options import Options
-from ._sealed import SealedLink
-from ._station import Station
+from .._cli.options import Options
+from .._errors import LaunchError
+from .._link import Fields, Link
+from .._loop import Timer
+from .head import Head
+from .sealed import SealedLink
+from .station import Station
 
 _DEFAULT_PORT = 29500
 _MOST_STRANGERS = 32  # connections that have yet to prove the token; the oldest makes room

@@ -8,8 +8,8 @@ from functools import partial
 
 from collectives._bench.calls import CALLS, DTYPES, UNITS
 
-from ._options import FLAGS, Flag, Parser, one_of, parse, seconds
-from ._run import launch
+from .options import FLAGS, Flag, Parser, one_of, parse, seconds
+from .run import launch
 
 _USAGE = "collectives bench [options]"
 _DESCRIPTION = """\

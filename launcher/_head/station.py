@@ -9,16 +9,16 @@ from functools import partial
 
 from collectives import __version__
 
-from ._agent import fork_agents
-from ._caller import adopt_caller
-from ._console import STDOUT, Console
-from ._link import Fields, Link
-from ._loop import Loop
-from ._options import Options
-from ._plan import Plan
-from ._processes import STOPPING_SIGNALS, USER_SIGNALS
-from ._ranks import Setup
-from ._transcript import Transcript
+from .._agent.agent import fork_agents
+from .._agent.processes import STOPPING_SIGNALS, USER_SIGNALS
+from .._agent.ranks import Setup
+from .._cli.options import Options
+from .._cli.plan import Plan
+from .._link import Fields, Link
+from .._loop import Loop
+from .._output.console import STDOUT, Console
+from .._output.transcript import Transcript
+from .caller import adopt_caller
 
 Handler = Callable[[str, Fields], object]
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from collectives._control.job import MAX_RANKS
 
-from ._errors import LaunchError
-from ._summary import Site, Summary
+from .._errors import LaunchError
+from .summary import Site, Summary
 
 _OPENING = b'{"displayTimeUnit": "ms", "traceEvents": [\n'
 _CLOSING = b"\n]}\n"

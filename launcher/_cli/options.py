@@ -10,7 +10,7 @@ from collectives import __version__
 from collectives._control.addresses import parse_ports, split_address
 from collectives._control.job import MAX_RANKS, TRANSPORTS, WORKER, Job
 
-from ._errors import USAGE, LaunchError
+from .._errors import USAGE, LaunchError
 
 ROLES = (WORKER, "MS_SERVER", "MS_PSERVER")
 Options = argparse.Namespace

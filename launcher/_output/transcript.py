@@ -6,9 +6,9 @@ from collections import defaultdict
 
 from collectives._control.wording import name_ranks
 
-from ._console import STDERR, Console
-from ._errors import LaunchError
-from ._loop import Loop, Timer
+from .._errors import LaunchError
+from .._loop import Loop, Timer
+from .console import STDERR, Console
 
 # How an error begins: a traceback, a script's SyntaxError, which has no such heading, or a message of our own.
 _ERROR = rb'Traceback \(most recent call last\):\n|^  File ".*", line \d+\n|^collectives: '

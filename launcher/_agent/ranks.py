@@ -11,8 +11,8 @@ from collectives import __version__
 from collectives._control import addresses
 from collectives._control.job import Job
 
-from ._errors import USAGE, LaunchError
-from ._processes import usable_cores
+from .._errors import USAGE, LaunchError
+from .processes import usable_cores
 
 
 class Setup(NamedTuple):

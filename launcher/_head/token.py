@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from collectives._control.addresses import is_loopback
 
-from ._errors import USAGE, LaunchError
-from ._options import Options
+from .._cli.options import Options
+from .._errors import USAGE, LaunchError
 
 _SHORTEST = 16
 _RECIPE = (

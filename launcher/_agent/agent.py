@@ -15,12 +15,12 @@ from contextlib import suppress
 from functools import partial
 from typing import NoReturn
 
-from . import _processes as processes
-from ._errors import LaunchError, refusal
-from ._link import Fields, Link
-from ._loop import Loop, Timer
-from ._pipes import InputPipe, OutputPipe
-from ._ranks import Setup, Start, check_program, find_address, variables_by_rank
+from .._errors import LaunchError, refusal
+from .._link import Fields, Link
+from .._loop import Loop, Timer
+from . import processes
+from .pipes import InputPipe, OutputPipe
+from .ranks import Setup, Start, check_program, find_address, variables_by_rank
 
 PREAMBLE = b"\0collectives agent\0"
 
@@ -222,8 +222,3 @@ def fork_agents(count: int) -> dict[int, int]:
         os.close(theirs)
         links[pid] = ours
     return links
-
-
-if __name__ == "__main__":  # as ssh starts it
-    os.write(1, PREAMBLE)
-    serve(os.dup(0), os.dup(1))

@@ -1,0 +1,1 @@
+"""The commands, and how their arguments become a plan."""

@@ -1,0 +1,1 @@
+"""What the user sees of a job: the ranks' output, the logs and the timeline."""
