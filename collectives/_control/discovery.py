@@ -3,6 +3,7 @@
 import os
 from zlib import crc32
 
+from .. import _aliases
 from .job import TRANSPORTS, Job
 
 # Children inherit a launcher's variables. This one, "pid/checksum of our launcher's", says that the place is taken.
@@ -76,6 +77,8 @@ def _foreign_job(timeout: float | None) -> Job | None:
 
 def _refuse_signs_of_other_ranks() -> None:
     signs = [name for name in _SIZES if os.environ.get(name, "") not in ("", "1")]
+    if "mpi4py" in _aliases.active():  # then it is our own launcher that set this one, for other libraries
+        signs = [name for name in signs if name != "PMI_SIZE"]
     signs += filter(os.environ.get, _OTHER_SIGNS)
     if signs:
         expected = next((names for names in _LAUNCHERS.values() if signs[0] in names), ())

@@ -106,7 +106,3 @@ def allow_descriptors(ranks: int) -> None:
         )
     if 0 <= soft < (roomy := max(4 * needed, 1024)):
         resource.setrlimit(resource.RLIMIT_NOFILE, (roomy if hard < 0 else min(roomy, hard), hard))
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

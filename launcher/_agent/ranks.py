@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 from collectives import __version__
 from collectives._control import addresses
-from collectives._control.job import Job
+from collectives._control.cores import usable_cores
+from collectives._control.job import WORKER, Job
 
 from .._errors import USAGE, LaunchError
-from .processes import usable_cores
+from .aliases import place_variables, with_aliases
 
 
 class Setup(NamedTuple):
@@ -21,6 +22,7 @@ class Setup(NamedTuple):
     version: str
     command: list[str]
     script: str | None
+    aliases: list[str]
     token: str
     variables: dict[str, str]
     directory: str | None  # given only over ssh, where the agent inherits nothing
@@ -83,7 +85,8 @@ def variables_by_rank(setup: Setup, start: Start) -> Iterator[tuple[int, dict[st
     places = [(role, index, count) for role, count in start.roles or [("", start.size)] for index in range(count)]
     local_sizes = Counter(places[rank][0] for rank in start.ranks)
     local_ranks: Counter[str] = Counter()
-    shared = dict(os.environ)
+    workers = dict(start.roles).get(WORKER, 0) if start.roles else start.size
+    shared = with_aliases(os.environ, setup.aliases) | {"_COLLECTIVES_AGENT_PID": str(os.getpid())}
     for name, default in ("PYTHONUNBUFFERED", 1), ("OMP_NUM_THREADS", max(usable_cores() // len(start.ranks), 1)):
         shared[name] = shared.get(name) or str(default)
     job = Job(
@@ -111,5 +114,6 @@ def variables_by_rank(setup: Setup, start: Start) -> Iterator[tuple[int, dict[st
             "COLLECTIVES_ATTEMPT": start.attempt,
             **job._replace(rank=rank).to_variables(),
         }
+        own |= place_variables(setup.aliases, own, role, workers)
         local_ranks[role] += 1
         yield rank, shared | {name: str(value) for name, value in own.items()}

@@ -60,7 +60,6 @@ def main(arguments: Sequence[str]) -> int:
     own["terminal"] = options.json != "-" and not options.tag_output and bool(sys.stdout and sys.stdout.isatty())
     # With -P, the files in the user's folder hide no module, and a clone does not hide the installed extension.
     options.program = [sys.executable, "-P", "-m", "collectives._bench", json.dumps(own)]
-    setattr(options, "as", None)
     return launch(options)
 
 

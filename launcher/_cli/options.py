@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 from collectives import __version__
+from collectives._aliases import NAMES as ALIASES
 from collectives._control.addresses import parse_ports, split_address
 from collectives._control.job import MAX_RANKS, TRANSPORTS, WORKER, Job
 
@@ -86,7 +87,7 @@ FLAGS = {
         Flag("--role", "ROLE=N", _role, f"start N ranks in a role: {', '.join(ROLES)}; repeatable", []),
         Flag("--transport", "NAME", partial(one_of, TRANSPORTS), "auto (the default), tcp or zmq", "auto",
              "COLLECTIVES_TRANSPORT"),
-        Flag("--as", "mindspore", partial(one_of, ["mindspore"]), "let `import mindspore` give collectives"),
+        Flag("--as", "NAME", partial(one_of, ALIASES), f"stand in for a library: {', '.join(ALIASES)}; repeatable", []),
         _ENV,
     ],
     "output": [

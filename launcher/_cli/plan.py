@@ -4,6 +4,7 @@ import socket
 import sys
 from typing import NamedTuple, NoReturn
 
+from collectives import _aliases
 from collectives._control.addresses import is_loopback
 from collectives._control.job import MAX_RANKS
 
@@ -16,6 +17,7 @@ class Plan(NamedTuple):
     script: str | None  # the file that Python is to run, if any
     hosts: list[tuple[str, int]]  # those that this launcher starts, each with its number of ranks
     by_ssh: frozenset[str]
+    aliases: list[str]
 
 
 def make_plan(options: Options) -> Plan:
@@ -45,7 +47,8 @@ def make_plan(options: Options) -> Plan:
         _refuse("say how many ranks to start: -n N, before the program's name")
     if options.nnodes == 1:
         check_size(options, sum(count for _, count in hosts))
-    return Plan(*_command(options), hosts, by_ssh)
+    aliases = list(dict.fromkeys([*getattr(options, "as"), *_aliases.active()]))  # a job within a job inherits them
+    return Plan(*_command(options), hosts, by_ssh, aliases)
 
 
 def check_size(options: Options, size: int) -> None:
@@ -104,12 +107,7 @@ def _command(options: Options) -> tuple[list[str], str | None]:
             return [], None
         _refuse("say what to run: a .py file, -m MODULE, or any other program")
     script = words[0] if words[0].endswith(".py") else None
-    alias = getattr(options, "as")
-    if not script and words[0] != "-m":
-        if alias:
-            _refuse(f"--as {alias} needs a .py file or -m MODULE, not {words[0]!r}")
-        return words, None
-    return [sys.executable, *(["-m", "collectives._alias", alias] if alias else []), *words], script
+    return [sys.executable, *words] if script or words[0] == "-m" else words, script
 
 
 def _refuse(text: str) -> NoReturn:

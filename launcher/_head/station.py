@@ -60,6 +60,7 @@ class Station:
             version=__version__,
             command=self.plan.command,
             script=self.plan.script,
+            aliases=self.plan.aliases,
             token=self.token,
             variables=dict(options.env),
             directory=None if agent in self.local_agents else os.getcwd(),

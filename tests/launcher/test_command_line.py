@@ -51,7 +51,7 @@ def test_the_manual_has_every_flag_and_variable():
         ("run -n 2 --env NOT_SET_ANYWHERE x.py", "NOT_SET_ANYWHERE"),
         ("run -n 2 --env COLLECTIVES_TRANSPORT=pigeon x.py", "COLLECTIVES_TRANSPORT: 'pigeon'"),
         ("run -n 2 --trace x.py data.csv", "would overwrite x.py"),
-        ("run -n 2 --as mindspore echo", "needs a .py file or -m"),
+        ("run -n 2 --as nccl echo", "mindspore, mpi4py, gloo"),
         ("run -n 2 --nproc-per-node 3 x.py", "-n asks for 2"),
         ("run --role MS_COOK=1 x.py", "MS_WORKER, MS_SERVER, MS_PSERVER"),
         ("run --role MS_WORKER x.py", "ROLE=N"),

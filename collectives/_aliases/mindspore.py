@@ -1,10 +1,8 @@
-"""Runs a program that imports us under another root: `python -m collectives._alias mindspore (FILE | -m MODULE) ...`
+"""`--as mindspore`: `import mindspore` gives this package.
 
 Each module is loaded once, and stands in `sys.modules` under both names.
 """
 
-import os
-import runpy
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -12,7 +10,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-from . import _SUBMODULES
+from .. import _SUBMODULES
 
 PACKAGE = "collectives"
 
@@ -70,21 +68,5 @@ class Alias:
         )
 
 
-def main() -> None:
-    root, program, *arguments = sys.argv[1:]
-    sys.meta_path.insert(0, Alias(root))
-    if not sys.flags.safe_path:
-        del sys.path[0]
-    # From here on, all is as after `python FILE` or `python -m MODULE`.
-    if program == "-m":
-        sys.argv = arguments
-        sys.path.insert(0, os.getcwd())
-        runpy.run_module(arguments[0], run_name="__main__", alter_sys=True)
-    else:
-        sys.argv = [program, *arguments]
-        sys.path.insert(0, os.path.dirname(os.path.realpath(program)))
-        runpy.run_path(os.path.abspath(program), run_name="__main__")
-
-
-if __name__ == "__main__":
-    main()
+def install() -> None:
+    sys.meta_path.insert(0, Alias("mindspore"))
