@@ -1,9 +1,9 @@
-"""How many cores this process can keep busy."""
+"""Which cores this process may run on, and how many of them it can keep busy."""
 
 import math
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +13,18 @@ def usable_cores() -> int:
     if sys.platform != "linux":
         return os.cpu_count() or 1
     return min([len(os.sched_getaffinity(0)), *map(math.ceil, cpu_quotas())])
+
+
+def physical_cores(allowed: Iterable[int], root: Path = Path("/")) -> list[list[int]]:
+    """The `allowed` hardware threads, grouped by the core that they share."""
+    cores: dict[object, list[int]] = {}
+    for thread in sorted(allowed):
+        try:
+            core: object = (root / f"sys/devices/system/cpu/cpu{thread}/topology/thread_siblings_list").read_text()
+        except OSError:
+            core = thread
+        cores.setdefault(core, []).append(thread)
+    return list(cores.values())
 
 
 def cpu_quotas(root: Path = Path("/")) -> Iterator[float]:

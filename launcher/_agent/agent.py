@@ -7,6 +7,7 @@ Orders: setup, start, stop, signal, pause, input. Reports: ready (after setup, a
 are all gone), refused, output, trace, exited, hungry (for input), interrupted.
 """
 
+import itertools
 import os
 import signal
 import socket
@@ -14,6 +15,8 @@ import sys
 from contextlib import suppress
 from functools import partial
 from typing import NoReturn
+
+from collectives._control.cores import physical_cores
 
 from .._errors import LaunchError, refusal
 from .._link import Fields, Link
@@ -75,15 +78,16 @@ class Agent:
         start = Start(**fields)  # type: ignore[arg-type]
         self._signalled = False
         try:
-            processes.allow_descriptors(start.size)
+            processes.allow_descriptors(start.size, start.transport, start.traced)
+            cores = itertools.cycle(physical_cores(os.sched_getaffinity(0)) if self._setup.binds else [[]])
             for rank, variables in variables_by_rank(self._setup, start):
-                self._start_rank(rank, variables, start.traced)
+                self._start_rank(rank, variables, start.traced, next(cores))
         finally:
             self._regulate()
             if not self._running:
                 self._loop.post(self._report_ready)
 
-    def _start_rank(self, rank: int, variables: dict[str, str], traced: bool) -> None:
+    def _start_rank(self, rank: int, variables: dict[str, str], traced: bool, core: list[int]) -> None:
         if rank > 0:
             stdin = os.open(os.devnull, os.O_RDONLY)
         elif self._setup.directory:
@@ -99,7 +103,9 @@ class Agent:
             variables["COLLECTIVES_TRACE_PIPE"] = f"{len(pipes)}:{os.fstat(pipes[-1][1]).st_ino}"
         streams = [stdin, *(writing for _, writing in pipes)]
         try:
-            self._running[processes.spawn(self._setup.command, variables, streams, own_session=True)] = rank
+            self._running[processes.spawn(self._setup.command, variables, streams, own_session=True, affinity=core)] = (
+                rank
+            )
         finally:
             for fd in streams:
                 os.close(fd)

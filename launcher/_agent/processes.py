@@ -28,7 +28,13 @@ def signal_on_parents_death(number: int) -> None:
     _prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(number))
 
 
-def spawn(command: Sequence[str], variables: Mapping[str, str], streams: Sequence[int], own_session: bool) -> int:
+def spawn(
+    command: Sequence[str],
+    variables: Mapping[str, str],
+    streams: Sequence[int],
+    own_session: bool,
+    affinity: Sequence[int] = (),
+) -> int:
     """Start a process that has `streams` as its standard ones, and dies with the caller.
 
     In a session of its own, it may read the terminal freely, and gets only the signals that we pass on. Otherwise it
@@ -44,6 +50,8 @@ def spawn(command: Sequence[str], variables: Mapping[str, str], streams: Sequenc
             if own_session:
                 os.setsid()
             signal_on_parents_death(signal.SIGKILL)
+            if affinity:
+                os.sched_setaffinity(0, affinity)
             for target, fd in enumerate(streams):
                 os.dup2(fd, target)
             for number in (*RELAYED_SIGNALS, signal.SIGTSTP):
@@ -95,9 +103,10 @@ def _children() -> list[int]:
     return children
 
 
-def allow_descriptors(ranks: int) -> None:
+def allow_descriptors(ranks: int, transport: str, traced: bool) -> None:
     """Raise our soft limit on open files, which children inherit, to what a job of this size needs."""
-    needed = 2 * ranks + 64
+    # For each rank, ZeroMQ takes two connections and a socket, and a traced job takes three pipes in the agent.
+    needed = (3 if transport == "zmq" or traced else 2) * ranks + 64
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= hard < needed:  # a negative limit is no limit
         raise LaunchError(

@@ -23,6 +23,7 @@ class Setup(NamedTuple):
     command: list[str]
     script: str | None
     aliases: list[str]
+    binds: bool  # each rank to a core
     token: str
     variables: dict[str, str]
     directory: str | None  # given only over ssh, where the agent inherits nothing
@@ -60,6 +61,8 @@ def check_program(setup: Setup) -> None:
     """Say once what every rank would say."""
     if setup.version != __version__:
         raise LaunchError(f"it has collectives {__version__}, but the launcher has {setup.version}")
+    if setup.binds and sys.platform != "linux":
+        raise LaunchError("--bind-to core works only on Linux", USAGE)
     if setup.script and not os.path.exists(setup.script):
         raise LaunchError(f"cannot run {setup.script}: there is no such file", USAGE)
     program = setup.command[0]
@@ -87,7 +90,8 @@ def variables_by_rank(setup: Setup, start: Start) -> Iterator[tuple[int, dict[st
     local_ranks: Counter[str] = Counter()
     workers = dict(start.roles).get(WORKER, 0) if start.roles else start.size
     shared = with_aliases(os.environ, setup.aliases) | {"_COLLECTIVES_AGENT_PID": str(os.getpid())}
-    for name, default in ("PYTHONUNBUFFERED", 1), ("OMP_NUM_THREADS", max(usable_cores() // len(start.ranks), 1)):
+    threads = 1 if setup.binds else max(usable_cores() // len(start.ranks), 1)
+    for name, default in ("PYTHONUNBUFFERED", 1), ("OMP_NUM_THREADS", threads):
         shared[name] = shared.get(name) or str(default)
     job = Job(
         rank=0,

@@ -88,6 +88,7 @@ FLAGS = {
         Flag("--transport", "NAME", partial(one_of, TRANSPORTS), "auto (the default), tcp or zmq", "auto",
              "COLLECTIVES_TRANSPORT"),
         Flag("--as", "NAME", partial(one_of, ALIASES), f"stand in for a library: {', '.join(ALIASES)}; repeatable", []),
+        Flag("--bind-to", "core|none", partial(one_of, ["core", "none"]), "keep each rank on one core (default: none)"),
         _ENV,
     ],
     "output": [

@@ -47,7 +47,7 @@ def launch(options: Options) -> int:
         print(describe(plan, options), flush=True)
         return 0
     _repair_inheritance()
-    allow_descriptors(sum(count for _, count in plan.hosts) * options.nnodes)
+    allow_descriptors(sum(count for _, count in plan.hosts) * options.nnodes, options.transport, bool(options.trace))
     if options.nnodes == 1:
         return _lead(Station(options, plan, os.urandom(32).hex()))
 

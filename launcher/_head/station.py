@@ -61,6 +61,7 @@ class Station:
             command=self.plan.command,
             script=self.plan.script,
             aliases=self.plan.aliases,
+            binds=options.bind_to == "core",
             token=self.token,
             variables=dict(options.env),
             directory=None if agent in self.local_agents else os.getcwd(),

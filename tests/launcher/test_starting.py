@@ -91,6 +91,8 @@ def test_a_low_hard_limit_says_how_many_are_needed():
     job = launch("-n", 16, "true", preexec_fn=limit_files(64, 64))
     assert job.returncode == 1
     assert "16 ranks need 96 open files" in job.stderr
+    job = launch("-n", 16, "--transport", "zmq", "true", preexec_fn=limit_files(64, 96))
+    assert "16 ranks need 112 open files" in job.stderr
 
 
 def test_one_host_needs_no_name_lookup_and_leaves_a_long_tmpdir_empty(tmp_path):
