@@ -9,9 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch.distributed import ReduceOp
 
-from ..._core.arrays import as_output
-from ..._core.descriptions import show
-from ..._core.tensors import to_array
+from ._internals import as_output, to_array
 
 Array = NDArray[Any]
 
@@ -96,4 +94,4 @@ def split(array: Array, lengths: Sequence[int], name: str, size: int) -> list[Ar
 
 
 def form(array: Array) -> str:
-    return show(array.dtype, array.shape)
+    return f"{array.dtype}{list(array.shape)}"

@@ -1,16 +1,11 @@
 """Finds the Group behind each of torch's process groups."""
 
-import multiprocessing
-import os
-from functools import partial
 from typing import Any
 
 import torch.distributed
 
-from ..._control.boards import StoreBoard, exchange_on
-from ..._control.handover import job_by
-from ..._core import world
-from ..._core.group import Group
+from ... import Group, init
+from ._internals import join_job, size_of_our_job
 from ._process_group import ProcessGroup
 
 _NAME = "torch"  # keeps our groups from pairing up with the program's own
@@ -24,28 +19,15 @@ def create_process_group(place: Any) -> ProcessGroup:
     if isinstance(default, ProcessGroup):
         return ProcessGroup(default._group.subgroup(place.global_ranks_in_group, name=_NAME), timeout)
     _keep(place.store)
-    if _size_of_our_job() == size:
-        return ProcessGroup(_in_torchs_order(world.init(), rank, timeout), timeout)
-    job = None
-    if size > 1:
-        job = job_by(partial(exchange_on, StoreBoard(place.store), rank, size), rank, size, timeout)
-        job = job._replace(rendezvous_timeout=min(job.rendezvous_timeout, timeout))
-    return ProcessGroup(world.meet(job), timeout, owns_job=True)
-
-
-def _size_of_our_job() -> int | None:
-    """Of the job that this process has joined, or that `collectives run` started it for."""
-    if joined := world.current():
-        return None if joined._membership.runtime.forked else joined.size
-    if "COLLECTIVES_JOB" in os.environ and multiprocessing.parent_process() is None:
-        return int(os.environ.get("WORLD_SIZE", 0))
-    return None
+    if size_of_our_job() == size:
+        return ProcessGroup(_in_torchs_order(init(), rank, timeout), timeout)
+    return ProcessGroup(join_job(place.store, rank, size, timeout), timeout, owns_job=True)
 
 
 def _in_torchs_order(ours: Group, rank: int, timeout: float) -> Group:
     """A program may give torch other ranks than the launcher gave it."""
     with ours.subgroup(range(ours.size), name=_NAME) as group:
-        group._membership.timeout = timeout
+        group.timeout = timeout
         claimed = group.all_gather(rank).tolist()
     if sorted(claimed) != list(range(ours.size)):
         raise ValueError(f"init_process_group needs another rank on each process, but they gave {claimed}")

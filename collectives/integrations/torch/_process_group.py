@@ -1,6 +1,5 @@
 """torch's ProcessGroup, on a Group. torch fixes the methods' names."""
 
-import atexit
 import sys
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -11,10 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 import torch.distributed
 
-from ..._control.errors import JobError, MismatchError
-from ..._core.arguments import ANY, check_op
-from ..._core.group import Group
-from ..._core.sites import call_site
+from ... import ANY, Group, JobError, MismatchError
 from ._arguments import (
     Array,
     form,
@@ -29,6 +25,7 @@ from ._arguments import (
     split,
     writable,
 )
+from ._internals import abort, call_site, check_op, leave_job, revoke
 from ._work import Backlog, Work
 
 Tensors = Sequence[Any]
@@ -51,7 +48,7 @@ class ProcessGroup(torch.distributed.ProcessGroup):  # type: ignore[misc]
         # DDP's join() counts the ranks, hands the Work to C++ and drops it, which would leave C++ without our methods.
         self._counts: deque[Work] = deque(maxlen=_KEPT_COUNTS)
         self._name = self._description = ""
-        group._membership.timeout = timeout
+        group.timeout = timeout
 
     # Collectives.
 
@@ -160,7 +157,7 @@ class ProcessGroup(torch.distributed.ProcessGroup):  # type: ignore[misc]
         if limit is None:
             work = self._run(opts, [], [_Call(self._group.barrier)])
         else:
-            work = Work([], [self._group.barrier(async_op=True)], self._backlog, limit)
+            work = Work([], [self._group.barrier(async_op=True)], self._backlog, (self._group, limit))
             self._backlog.add(work)
         self._backlog.settle()
         return work
@@ -171,7 +168,11 @@ class ProcessGroup(torch.distributed.ProcessGroup):  # type: ignore[misc]
         return Work(tensors, [self._group.isend(readable(only(tensors)), dest, tag)])
 
     def recv(self, tensors: Tensors, source: Any, tag: int = 0) -> Work:
-        return Work(tensors, [self._group.irecv(source, tag, out=writable(only(tensors), "the tensor"), status=True)])
+        return Work(
+            tensors,
+            [self._group.irecv(source, tag, out=writable(only(tensors), "the tensor"), status=True)],
+            deliveries=[_require_message],
+        )
 
     def recv_anysource(self, tensors: Tensors, tag: int = 0) -> Work:
         return self.recv(tensors, ANY, tag)
@@ -182,16 +183,14 @@ class ProcessGroup(torch.distributed.ProcessGroup):  # type: ignore[misc]
         self._group.__exit__(*sys.exc_info())  # an exception on its way out does not wait for unfinished calls
         self._backlog.settle()
         if self._owns_job:
-            runtime = self._group._membership.runtime
-            atexit.unregister(runtime.stop)
-            runtime.stop()
+            leave_job(self._group)
 
     def abort(self) -> None:
-        self._group._membership.fail(JobError("this process group was aborted", [self._group.ranks[self._group.rank]]))
+        abort(self._group, JobError("this process group was aborted", [self._group.ranks[self._group.rank]]))
         self.shutdown()
 
     def set_timeout(self, timeout: timedelta) -> None:
-        self._group._membership.timeout = timeout.total_seconds()
+        self._group.timeout = timeout.total_seconds()
 
     def getBackendName(self) -> str:
         return "collectives"
@@ -218,10 +217,8 @@ class ProcessGroup(torch.distributed.ProcessGroup):  # type: ignore[misc]
                 if deliver:
                     deliver(result)
             return Work(tensors)
-        requests = [
-            start(async_op=True)._then(deliver) if deliver else start(async_op=True) for start, deliver in calls
-        ]
-        work = Work(tensors, requests, self._backlog)
+        requests = [call.start(async_op=True) for call in calls]
+        work = Work(tensors, requests, self._backlog, deliveries=[call.deliver for call in calls])
         self._backlog.add(work)
         return work
 
@@ -246,9 +243,14 @@ class ProcessGroup(torch.distributed.ProcessGroup):  # type: ignore[misc]
                     "Each output must have the size and dtype of what its rank sends. Exchange the sizes first.",
                     {me, sender},
                 )
-                self._group._membership._give_up("MismatchError", 0, name, site)
+                revoke(self._group, "MismatchError", name, site)
                 raise error
             target[...] = block.reshape(target.shape)
+
+
+def _require_message(received: Any) -> None:
+    if received is None:
+        raise ValueError("the group was closed before irecv was done")
 
 
 def _all_alike(arrays: Sequence[Array]) -> bool:

@@ -4,7 +4,7 @@ import atexit
 import sys
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from time import monotonic
@@ -13,7 +13,7 @@ from typing import Any
 import torch
 import torch.distributed
 
-from ..._core.requests import Request, wait_all
+from ... import Group, Request, wait_all
 
 _EXIT_SECONDS = 1.0  # for callbacks that still run when the program ends
 _exiting = threading.Event()
@@ -32,11 +32,13 @@ class Work(torch.distributed.Work):  # type: ignore[misc]
         tensors: Sequence[Any],
         requests: Sequence[Request] = (),
         backlog: "Backlog | None" = None,
-        limit: float | None = None,
+        limit: tuple[Group, float] | None = None,
+        deliveries: Sequence[Callable[[Any], None] | None] = (),
     ) -> None:
         """`limit` is the call's own time limit, beside the group's."""
         super().__init__()
         self._tensors, self._requests, self._backlog, self._limit = list(tensors), requests, backlog, limit
+        self._deliveries, self._delivering = deliveries, threading.RLock()
         self._settled = not requests
         self._error: Exception | None = None
         self._future: Any = None
@@ -45,8 +47,7 @@ class Work(torch.distributed.Work):  # type: ignore[misc]
     def wait(self, timeout: timedelta | None = None) -> bool:
         if not self._settled:
             if timeout and timeout.total_seconds() > 0 and not self._done_within(timeout.total_seconds()):
-                late = self._requests[-1]
-                raise WorkTimeoutError(f"{late._text} at {late._site} is not done after {timeout.total_seconds():g} s")
+                raise WorkTimeoutError(f"{self._requests[-1]} is not done after {timeout.total_seconds():g} s")
             self._settle()
         if self._backlog:
             self._backlog.settle()
@@ -59,7 +60,7 @@ class Work(torch.distributed.Work):  # type: ignore[misc]
         return True
 
     def is_completed(self) -> bool:
-        if not self._settled and all(request._operation.done for request in self._requests):
+        if not self._settled and all(request.done() for request in self._requests):
             self._settle()
         return self._settled
 
@@ -100,21 +101,22 @@ class Work(torch.distributed.Work):  # type: ignore[misc]
     def _done_within(self, seconds: float) -> bool:
         with suppress(Exception):  # `_settle` finds an error again
             wait_all(self._requests, seconds)
-        return all(request._operation.done for request in self._requests)
+        return all(request.done() for request in self._requests)
 
     def _settle(self) -> None:
         """Block until the tensors are filled or the call has failed."""
         try:
-            if self._limit is not None and not self._done_within(self._limit):
-                group = self._requests[0]._membership
-                group.timeout = self._limit
-                group.time_out(self._requests[0])
-            for request in self._requests:
-                request.wait()
-                if request._operation.failure:  # a receive that was withdrawn gives no error of its own
-                    raise ValueError(f"the group was closed before {request._text} was done")
+            if self._limit is not None and not self._done_within(self._limit[1]):
+                group, seconds = self._limit
+                group.timeout = seconds
+            results = [request.wait() for request in self._requests]
+            with self._delivering:
+                for deliver, result in zip(self._deliveries, results, strict=False):
+                    if deliver:
+                        deliver(result)
+                self._deliveries = ()
         except Exception as error:
-            if not all(request._operation.done for request in self._requests) and not _in_our_thread():
+            if not all(request.done() for request in self._requests) and not _in_our_thread():
                 raise  # from a signal's handler; the call goes on
             self._error = self._error or error
         self._settled = True

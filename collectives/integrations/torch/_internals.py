@@ -1,0 +1,62 @@
+"""All that the backend takes from the library beyond its public names."""
+
+import atexit
+import multiprocessing
+import os
+from functools import partial
+from typing import Any
+
+from ... import Group, JobError
+from ..._control.boards import StoreBoard, exchange_on
+from ..._control.handover import job_by
+from ..._core import world
+from ..._core.arguments import check_op
+from ..._core.arrays import as_output
+from ..._core.sites import call_site
+from ..._core.tensors import to_array
+
+__all__ = [
+    "abort",
+    "as_output",
+    "call_site",
+    "check_op",
+    "join_job",
+    "leave_job",
+    "revoke",
+    "size_of_our_job",
+    "to_array",
+]
+
+
+def size_of_our_job() -> int | None:
+    """Of the job that this process has joined, or that `collectives run` started it for."""
+    if joined := world.current():
+        return None if joined._membership.runtime.forked else joined.size
+    if "COLLECTIVES_JOB" in os.environ and multiprocessing.parent_process() is None:
+        return int(os.environ.get("WORLD_SIZE", 0))
+    return None
+
+
+def join_job(store: Any, rank: int, size: int, timeout: float) -> Group:
+    """Make a new job of the processes that share a torch store. `collectives.init()` knows nothing of it."""
+    if size == 1:
+        return world.meet(None)
+    job = job_by(partial(exchange_on, StoreBoard(store), rank, size), rank, size, timeout)
+    return world.meet(job._replace(rendezvous_timeout=min(job.rendezvous_timeout, timeout)))
+
+
+def leave_job(group: Group) -> None:
+    """Leave a job that `join_job` made."""
+    runtime = group._membership.runtime
+    atexit.unregister(runtime.stop)
+    runtime.stop()
+
+
+def revoke(group: Group, reason: str, call: str, site: str) -> None:
+    """Fail the group on every member, with a report that it was given up after `reason` in `call` at `site`."""
+    group._membership._give_up(reason, 0, call, site)
+
+
+def abort(group: Group, error: JobError) -> None:
+    """Fail the group's unfinished and later calls with `error`, and tell no peer why."""
+    group._membership.fail(error)
