@@ -11,7 +11,7 @@ class BuildExtension(build_ext):  # type: ignore[misc]
 
     def finalize_options(self) -> None:
         for extension in self.distribution.ext_modules:
-            extension.sources = sorted(glob("collectives/_engine/native/*.c"))
-            extension.depends = sorted(glob("collectives/_engine/native/*.h"))
+            extension.sources = sorted(glob("collectives/_engine/native/**/*.c", recursive=True))
+            extension.depends = sorted(glob("collectives/_engine/native/**/*.h", recursive=True))
             extension.include_dirs.append(np.get_include())
         super().finalize_options()

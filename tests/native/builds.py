@@ -22,7 +22,7 @@ def run(*command, timeout=300, **options):
 
 
 def sources(root=ROOT):
-    return sorted((root / NATIVE).glob("*.c"))
+    return sorted((root / NATIVE).rglob("*.c"))
 
 
 def compile_extension(compiler, target, *flags, root=ROOT):

@@ -10,8 +10,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "copy.h"
-#include "engine.h"
+#include "kernels/copy.h"
+#include "core/engine.h"
 
 enum { FRAME_BYTES = 4096, MOST_CALLS = 16, ARRAY_BYTES = 300, CHUNK = 16, GROUP = 1, CHECK = 1 };
 

@@ -59,7 +59,7 @@ struct offer ring_offer(const struct ring *ring, unsigned ahead);
 void ring_claim(struct ring *ring, uint64_t position);
 uint64_t ring_claimed(const struct ring *ring);
 
-/* Only a hint, for crowding.c: where the writer runs, or NO_CORE. */
+/* Only a hint, for spreading.c: where the writer runs, or NO_CORE. */
 enum { NO_CORE = -1 };
 void ring_set_writers_core(struct ring *ring, int core);
 int ring_writers_core(const struct ring *ring);

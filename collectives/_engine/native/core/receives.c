@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "copy.h"
+#include "../kernels/copy.h"
 
 /* Matching */
 

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#include "copy.h"
+#include "../kernels/copy.h"
 #include "sockets.h"
 
 struct backlog {

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "copy.h"
+#include "../kernels/copy.h"
 
 /* No plan sends one peer more than this many frames before it takes one from that peer. If we take in as many for
  * a collective that is stuck, its ranks cannot block each other, whatever else fills their channels. */

@@ -5,7 +5,7 @@
 #include <linux/memfd.h>
 #include <sys/syscall.h>
 
-#include "copy.h"
+#include "../kernels/copy.h"
 
 static unsigned generation;
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "copy.h"
-#include "frame.h"
+#include "../transport/frame.h"
 #include "halves.h"
 
 /* A fold of many sources goes tile by tile, so that its running result stays in the first-level cache. */

@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <signal.h>
 
-#include "clock.h"
+#include "../clock.h"
 
 #define NAP (500 * MICROSECOND)
 enum { NAPS_BEFORE_PARKING = 20 };

@@ -5,7 +5,7 @@
 
 #include <sched.h>
 
-#include "clock.h"
+#include "../clock.h"
 
 #define MOVE_INTERVAL (2 * MILLISECOND)
 

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "copy.h"
+#include "../kernels/copy.h"
 
 static struct frame next_frame(const struct engine *engine, const struct op *op)
 {

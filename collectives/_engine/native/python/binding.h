@@ -12,7 +12,7 @@
 #endif
 #include <numpy/arrayobject.h>
 
-#include "engine.h"
+#include "../core/engine.h"
 
 typedef struct {
     PyObject ob_base;

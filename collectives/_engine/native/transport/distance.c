@@ -2,8 +2,8 @@
 
 #include <stdatomic.h>
 
-#include "clock.h"
-#include "copy.h"
+#include "../clock.h"
+#include "../kernels/copy.h"
 #include "frame.h"
 
 enum { LINE = 64, SMALLEST_TRIAL = 2048, LARGEST_TRIAL = 4096, MOST_VOTES = 3 };

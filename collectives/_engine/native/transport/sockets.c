@@ -8,7 +8,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "copy.h"
+#include "../kernels/copy.h"
 
 /* A read for a header takes in up to this much. The rest of a large frame goes straight to where it is wanted. */
 enum { READ_AHEAD = 16384 };

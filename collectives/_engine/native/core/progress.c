@@ -5,7 +5,7 @@
 #include <sched.h>
 #include <sys/eventfd.h>
 
-#include "clock.h"
+#include "../clock.h"
 
 #define LOOK_INTERVAL (20 * MILLISECOND)
 

@@ -1,6 +1,6 @@
 #include "engine.h"
 
-#include "copy.h"
+#include "../kernels/copy.h"
 
 /* An instruction, at one chunk. */
 struct step {

@@ -2,13 +2,13 @@
  *
  *   groups.c        groups and their failure
  *   collective.c    runs a plan
- *   early_frames.c  a collective's frames that come before their turn
+ *   unexpected.c  a collective's frames that come before their turn
  *   board.c         writes once what a collective sends to several neighbours
  *   sends.c         messages on their way out,
  *   receives.c      and their matching as they come in
  *   progress.c      moves all of those along, and sleeps until they can move
  *   waiting.c       a caller that waits: when it spins, yields and sleeps
- *   crowding.c      spreads ranks that share cores evenly over them
+ *   spreading.c      spreads ranks that share cores evenly over them
  *   background.c    the thread that works while callers compute
  */
 #pragma once
@@ -17,8 +17,8 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
-#include "channel.h"
-#include "kernels.h"
+#include "../transport/channel.h"
+#include "../kernels/kernels.h"
 
 enum { WILDCARD = -1, LOCAL = -1, WHOLE = -1, SCRATCH = 0, GROUP_BUCKETS = 256 };
 enum stream { COLLECTIVES, MESSAGES, STREAMS };
@@ -202,7 +202,7 @@ struct engine {
     int64_t no_yield_until, no_yield_spell; /* see yield_warily */
     bool moved_bulk;
     int64_t yielded_at, spin_credit; /* see bet_on_spinning */
-    int core;                        /* that the neighbours were told: see crowding.c */
+    int core;                        /* that the neighbours were told: see spreading.c */
     int64_t next_move;
     pthread_t thread;
     bool has_thread, thread_parked;
@@ -278,7 +278,7 @@ void collective_post(struct engine *engine, struct op *op);
 void collectives_advance(struct engine *engine);
 void collective_needs(struct engine *engine, struct op *op, bool *needed);
 
-/* early_frames.c */
+/* unexpected.c */
 
 /* Gets the next frame of a peer's collectives out of the way. False if that cannot be done yet. */
 bool set_frame_aside(struct engine *engine, int peer);
@@ -341,7 +341,7 @@ void board_close(struct engine *engine, int rank);
 bool board_holds(struct engine *engine, const struct op *op, const struct frame *frame, const char *description,
                  const char *data);
 
-/* crowding.c */
+/* spreading.c */
 
 /* Tells the neighbours on which core this rank runs, or with NO_CORE that it sleeps. */
 void crowd_announce(struct engine *engine, int core);

@@ -3,7 +3,7 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 
-#include "copy.h"
+#include "../kernels/copy.h"
 
 enum { LINE = 64, LINE_PAIR = 128, PAGE = 4096, INLINE_BYTES = 80 };
 

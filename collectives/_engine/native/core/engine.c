@@ -8,7 +8,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "copy.h"
+#include "../kernels/copy.h"
 
 enum { SMALLEST_OFFER_IN_EXCHANGE = 640 << 10, SMALLEST_OFFER_IN_CROWD = 6 << 20 };
 

@@ -4,7 +4,7 @@
 
 #include <sys/eventfd.h>
 
-#include "clock.h"
+#include "../clock.h"
 
 #define SPIN_TIME (20 * MICROSECOND)
 #define SWEEP_INTERVAL (200 * MICROSECOND)

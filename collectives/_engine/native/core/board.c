@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "copy.h"
+#include "../kernels/copy.h"
 
 enum { LINE = 64, SMALLEST_POSTING = 256 };
 
