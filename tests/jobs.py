@@ -13,7 +13,8 @@ COMMAND = (sys.executable, "-P", "-m", "launcher")
 
 def environment(**changes):
     """Our own environment with `changes`, where None unsets. Ranks can import `tests`."""
-    variables = {**os.environ, "PYTHONPATH": str(ROOT), **changes}
+    # With no attempts, the made-up names of hosts never reach a name server.
+    variables = {**os.environ, "PYTHONPATH": str(ROOT), "RES_OPTIONS": "attempts:0", **changes}
     return {name: str(value) for name, value in variables.items() if value is not None}
 
 

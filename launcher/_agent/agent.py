@@ -56,8 +56,9 @@ class Agent:
 
     def _on_setup(self, **fields: object) -> None:
         self._setup = setup = Setup(**fields)  # type: ignore[arg-type]
-        if setup.directory:
+        if setup.is_remote:
             self._link.keep_alive(setup.host_timeout)
+        if setup.directory:
             try:
                 os.chdir(setup.directory)
             except OSError as error:
@@ -90,7 +91,7 @@ class Agent:
     def _start_rank(self, rank: int, variables: dict[str, str], traced: bool, core: list[int]) -> None:
         if rank > 0:
             stdin = os.open(os.devnull, os.O_RDONLY)
-        elif self._setup.directory:
+        elif self._setup.is_remote:
             stdin, feeding = os.pipe()
             self._input = InputPipe(self._loop, feeding, partial(self._link.send, "hungry"))
         else:

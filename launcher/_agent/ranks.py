@@ -26,7 +26,8 @@ class Setup(NamedTuple):
     binds: bool  # each rank to a core
     token: str
     variables: dict[str, str]
-    directory: str | None  # given only over ssh, where the agent inherits nothing
+    is_remote: bool  # ssh started the agent, so it inherits nothing
+    directory: str | None
     host_timeout: float
     interface: str | None
     ports: tuple[int, int] | None
@@ -79,7 +80,7 @@ def find_address(setup: Setup) -> dict[str, Any]:
         if setup.interface:
             addresses.own_addresses(setup.interface)  # a misspelt name is an error even where it is not needed
         return {"address": None, "head_address": None}
-    client = os.environ.get("SSH_CONNECTION", "").split()[:1] if setup.directory else []
+    client = os.environ.get("SSH_CONNECTION", "").split()[:1] if setup.is_remote else []
     address = addresses.reachable_address([*client, *setup.peers], setup.interface)
     return {"address": address, "head_address": client[0] if client else None}
 

@@ -8,7 +8,8 @@ from functools import partial
 
 from collectives._bench.calls import CALLS, DTYPES, UNITS
 
-from .options import FLAGS, Flag, Parser, one_of, parse, seconds
+from .options import FLAGS, Flag, one_of, seconds
+from .parser import Parser, parse
 from .run import launch
 
 _USAGE = "collectives bench [options]"
@@ -52,11 +53,11 @@ _OWN_FLAGS = [
 def main(arguments: Sequence[str]) -> int:
     parser = Parser(_USAGE, _DESCRIPTION)
     options = parse(parser, _with_json_file(arguments), {"what to measure": _OWN_FLAGS, **FLAGS})
-    if options.program:
-        parser.error(f"bench runs no program, but got {options.program[0]!r}")
+    if options.program or options.module:
+        parser.error(f"bench runs no program, but got {[*options.program, '-m'][0]!r}")
     if not (options.n or options.role or options.hostfile or options.hosts or options.nproc_per_node):
         options.n = 2 if options.nnodes == 1 else None
-    own = {name: getattr(options, name) for name in (flag.names.removeprefix("--") for flag in _OWN_FLAGS)}
+    own = {name: getattr(options, name) for name in (flag.name.removeprefix("--") for flag in _OWN_FLAGS)}
     own["terminal"] = options.json != "-" and not options.tag_output and bool(sys.stdout and sys.stdout.isatty())
     # With -P, the files in the user's folder hide no module, and a clone does not hide the installed extension.
     options.program = [sys.executable, "-P", "-m", "collectives._bench", json.dumps(own)]

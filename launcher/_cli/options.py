@@ -1,24 +1,22 @@
-"""The command line. Each flag is one row of `FLAGS`; a command that starts ranks takes them all, and may add more."""
+"""Our own flags. Each is one row of `FLAGS`; a command that starts ranks takes them all, and may add more."""
 
 import argparse
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
-from collectives import __version__
 from collectives._aliases import NAMES as ALIASES
 from collectives._control.addresses import parse_ports, split_address
+from collectives._control.cores import usable_cores
 from collectives._control.job import MAX_RANKS, TRANSPORTS, WORKER, Job
-
-from .._errors import USAGE, LaunchError
 
 ROLES = (WORKER, "MS_SERVER", "MS_PSERVER")
 Options = argparse.Namespace
 
 
 class Flag(NamedTuple):
-    names: str
+    name: str
     value: str  # its name in the help; empty for a switch
     parse: Callable[[str], object]  # raises ValueError
     help: str
@@ -76,9 +74,31 @@ def _variable(text: str) -> tuple[str, str]:
     return name, value if equals else os.environ[name]
 
 
+def _nodes(text: str) -> int:
+    least, colon, most = text.partition(":")
+    if colon and least != most:
+        raise ValueError(
+            f"{text} asks for an elastic job, but ours cannot grow. Write one number, as in --nnodes {most}, and "
+            "--min-ranks M or --max-restarts K to outlive a lost node"
+        )
+    return count(least)
+
+
+def _per_node(text: str) -> int:
+    if text in ("gpu", "xpu"):
+        raise ValueError(f"ranks run on the CPU, so {text!r} counts nothing. Write a number, or cpu")
+    return usable_cores() if text in ("auto", "cpu") else count(text)
+
+
+def _backend(text: str) -> str:
+    if text not in ("c10d", "static"):
+        raise ValueError(f"launchers cannot meet through {text!r}. Write c10d, and one of their hosts as the endpoint")
+    return text
+
+
 count = partial(whole, 1, MAX_RANKS)
 _DEFAULTS = Job._field_defaults
-_ENV = Flag("--env", "NAME[=VALUE]", _variable, "give the ranks a variable, on every host; repeatable", [])
+ENV = Flag("--env", "NAME[=VALUE]", _variable, "give the ranks a variable, on every host; repeatable", [])
 
 # fmt: off
 FLAGS = {
@@ -89,16 +109,18 @@ FLAGS = {
              "COLLECTIVES_TRANSPORT"),
         Flag("--as", "NAME", partial(one_of, ALIASES), f"stand in for a library: {', '.join(ALIASES)}; repeatable", []),
         Flag("--bind-to", "core|none", partial(one_of, ["core", "none"]), "keep each rank on one core (default: none)"),
-        _ENV,
+        ENV,
+        Flag("--wdir", "DIR", os.path.abspath, "the ranks' working directory (default: this one)"),
+        Flag("--module", "", bool, "the program is a module, as after -m"),
     ],
     "output": [
         Flag("--tag-output", "", bool, "put its rank before each line"),
-        Flag("--log-dir --log_dir", "DIR", str, "also keep each rank's output in DIR/rank-N.log"),
+        Flag("--log-dir", "DIR", str, "also keep each rank's output in DIR/rank-N.log"),
         Flag("--trace", "FILE", _trace_file, "write a timeline of all calls, for Perfetto, and print a summary"),
     ],
     "failures": [
         Flag("--min-ranks", "M", count, "go on while M ranks live (default: all)"),
-        Flag("--max-restarts --max_restarts", "K", partial(whole, 0, 10**9), "restart a failed job up to K times", 0),
+        Flag("--max-restarts", "K", partial(whole, 0, 10**9), "restart a failed job up to K times", 0),
         Flag("--grace", "SECONDS", partial(seconds, zero=True),
              "the time between a signal and SIGKILL (default: 10; 3 after Ctrl-C, 1 after a failure)"),
         Flag("--stall-warning", "SECONDS", partial(seconds, zero=True),
@@ -112,15 +134,21 @@ FLAGS = {
     "many hosts, over ssh": [
         Flag("--hostfile", "FILE", str, "one host a line: host, host:2 or host slots=2"),
         Flag("--hosts", "a:4,b:4", str, "the same, on the command line"),
+        Flag("--map-by", "slot|node", partial(one_of, ["slot", "node"]), "fill each host (the default), or take turns"),
+        Flag("--oversubscribe", "", bool, "let -n exceed the hosts' slots"),
         Flag("--ssh", "COMMAND", _words, "what to run in place of ssh"),
         Flag("--dry-run", "", bool, "print which ranks would run where, and contact no host"),
     ],
     "many hosts, with a launcher on each (they share COLLECTIVES_TOKEN)": [
-        Flag("--nnodes", "N", count, "the number of launchers", 1),
-        Flag("--nproc-per-node --nproc_per_node", "N", count, "how many ranks this one starts (default: 1)"),
-        Flag("--node-rank --node_rank", "I", partial(whole, 0, MAX_RANKS - 1), "its own number, from 0", 0),
-        Flag("--master-addr --master_addr", "HOST", split_address, "the host of node 0 (default: 127.0.0.1)"),
-        Flag("--master-port --master_port", "PORT", partial(whole, 1, 65535), "where it listens (default: 29500)"),
+        Flag("--nnodes", "N", _nodes, "the number of launchers", 1),
+        Flag("--nproc-per-node", "N", _per_node, "the ranks of this launcher, or of each listed host; auto: its cores"),
+        Flag("--node-rank", "I", partial(whole, 0, MAX_RANKS - 1), "its own number (default: 0)"),
+        Flag("--master-addr", "HOST", split_address, "the host of node 0 (default: 127.0.0.1)"),
+        Flag("--master-port", "PORT", partial(whole, 1, 65535), "where it listens (default: 29500)"),
+        Flag("--rdzv-endpoint", "HOST:PORT", split_address, "where the launchers meet and get their numbers"),
+        Flag("--rdzv-id", "NAME", str, "a name that all launchers of the job give"),
+        Flag("--rdzv-backend", "NAME", _backend, "c10d, under which --node-rank does not count, or static"),
+        Flag("--standalone", "", bool, "this is the only launcher"),
     ],
     "networks": [
         Flag("--interface", "NAME", str, "the interface, or own address, to use between hosts", None,
@@ -129,57 +157,3 @@ FLAGS = {
     ],
 }
 # fmt: on
-
-
-class Parser(argparse.ArgumentParser):
-    def __init__(self, usage: str, description: str) -> None:
-        # With a width, argparse does not import shutil.
-        formatter = partial(argparse.RawDescriptionHelpFormatter, width=118, max_help_position=34)
-        super().__init__("collectives", usage, description, formatter_class=formatter, allow_abbrev=False)
-        self.add_argument("--version", action="version", version=f"collectives {__version__}")
-
-    def error(self, message: str) -> NoReturn:
-        raise LaunchError(f"{message} (see --help)", USAGE)
-
-
-def parse(parser: Parser, arguments: Sequence[str], sections: Mapping[str, Sequence[Flag]] = FLAGS) -> Options:
-    """The flags' values, and in `program` every word from the first that is neither a flag nor a flag's value."""
-    flags = [flag for section in sections.values() for flag in section]
-    for title, section in sections.items():
-        group = parser.add_argument_group(title)
-        for flag in section:
-            kind: dict[str, Any] = {"action": "store_true"}
-            if flag.value:
-                action = "append" if isinstance(flag.default, list) else "store"
-                kind = {"action": action, "metavar": flag.value}
-            text = flag.help % {"default": flag.default} + (f" [${flag.variable}]" if flag.variable else "")
-            group.add_argument(*flag.names.split(), help=text, **kind)
-
-    valued = {name for flag in flags if flag.value for name in flag.names.split()}
-    end = 0
-    while end < len(arguments) and arguments[end].startswith("-") and not _starts_program(arguments[end]):
-        end += 2 if arguments[end] in valued else 1
-    options = parser.parse_args(arguments[:end])
-    options.program = list(arguments[end:])
-    variables = {**os.environ, **dict(_value(_ENV, options.env, {}))}
-    for flag in flags:
-        if flag.value:
-            name = flag.names.split()[0].lstrip("-").replace("-", "_")
-            setattr(options, name, _value(flag, getattr(options, name), variables))
-    return options
-
-
-def _starts_program(word: str) -> bool:
-    return word == "--" or word.startswith("-m")
-
-
-def _value(flag: Flag, given: str | list[str] | None, variables: Mapping[str, str]) -> Any:
-    source = flag.names.split()[0]
-    if given is None and variables.get(flag.variable):
-        source, given = flag.variable, variables[flag.variable]
-    try:
-        if given is None:
-            return flag.default
-        return [flag.parse(text) for text in given] if isinstance(given, list) else flag.parse(given)
-    except ValueError as error:
-        raise LaunchError(f"{source}: {error}", USAGE) from None

@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import sys
 import termios
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -10,7 +11,8 @@ from contextlib import contextmanager, suppress
 from .._agent.processes import allow_descriptors
 from .._head.head import Head, Host
 from .._head.station import Station
-from .options import Options, Parser, parse
+from .options import Options
+from .parser import Parser, parse
 from .plan import describe, make_plan
 
 _USAGE = "collectives run [options] (SCRIPT.py | -m MODULE | PROGRAM) [its arguments]"
@@ -19,7 +21,9 @@ Start a program on several ranks. Everything after the program's name is the pro
 
   collectives run -n 4 train.py --lr 0.1
   collectives run -n 4 -m pytest test_x.py
-  collectives run --hosts a:4,b:4 train.py"""
+  collectives run --hosts a:4,b:4 train.py
+
+The usual flags of mpirun, mpiexec and torchrun work too, such as -np, -H, -x and --nproc_per_node."""
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -43,32 +47,35 @@ def _terminal_kept() -> Iterator[None]:
 def launch(options: Options) -> int:
     """Run `options.program` as a job, and give its exit status. A process can do this only once."""
     plan = make_plan(options)
+    for notice in options.notices if sys.stderr else ():
+        print(f"collectives: {notice}", file=sys.stderr, flush=True)
     if options.dry_run:
         print(describe(plan, options), flush=True)
         return 0
     _repair_inheritance()
-    allow_descriptors(sum(count for _, count in plan.hosts) * options.nnodes, options.transport, bool(options.trace))
+    allow_descriptors(sum(host.ranks for host in plan.hosts) * options.nnodes, options.transport, bool(options.trace))
     if options.nnodes == 1:
         return _lead(Station(options, plan, os.urandom(32).hex()))
 
-    from .._head.nodes import follow
+    from .._head.nodes import follow, listen_as_head
     from .._head.token import find_token
 
     station = Station(options, plan, find_token(options))
-    return follow(station) if options.node_rank else _lead(station)
+    listener = listen_as_head(options)
+    return _lead(station, listener) if listener else follow(station)
 
 
-def _lead(station: Station) -> int:
-    """Run a job as its head, and give the exit status."""
+def _lead(station: Station, listener: socket.socket | None = None) -> int:
+    """Run a job as its head, and return the exit status. Other nodes connect to `listener`."""
     options, plan = station.options, station.plan
-    own = [Host(name, count) for name, count in plan.hosts]
-    nodes = [Host(f"node {index}", own[0].count, is_node=True) for index in range(1, options.nnodes)]
-    head = Head(station, own + nodes)
-    if nodes:
+    own = {Host(planned.label, planned.ranks): planned for planned in plan.hosts}
+    nodes = [Host(f"node {index}", plan.hosts[0].ranks, is_node=True) for index in range(1, options.nnodes)]
+    head = Head(station, [*own, *nodes])
+    if listener:
         from .._head.nodes import Reception
 
-        Reception(head)
-    remote = [host for host in own if host.name in plan.by_ssh]
+        Reception(head, listener)
+    remote = {host: planned for host, planned in own.items() if planned.by_ssh}
     for host, agent in zip((host for host in own if host not in remote), station.local_agents, strict=True):
         host.name = socket.gethostname()
         head.attach(host, agent)

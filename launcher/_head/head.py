@@ -11,6 +11,7 @@ from collectives._control.listening import listen
 from collectives._control.wording import name_ranks
 
 from .._agent.ranks import Start, attempt_secret
+from .._cli.placement import deal
 from .._cli.plan import check_size
 from .._errors import LaunchError, refusal
 from .._link import Fields, Link
@@ -58,7 +59,7 @@ class Head:
             self.station.links.append(link)
             self.station.nodes.append(link)
         else:
-            peers = [other.name.rpartition("@")[2] for other in self.hosts[:3] if other is not host]
+            peers = [other.name.split()[0].rpartition("@")[2] for other in self.hosts[:3] if other is not host]
             self.station.set_up(link, partial(self._hear, host), self.identity, peers)
 
     def _gather(self) -> None:
@@ -74,15 +75,16 @@ class Head:
         """Until a node has arrived, its number of ranks is a guess."""
         names: list[str] = []
         ranks: list[int] = []
-        first = 0
-        for host in self.hosts:
+        for host, own in zip(self.hosts, self._dealt(), strict=True):
             if not host.ready:
                 names.append(host.name)
-                ranks += range(first, first + host.count)
-            first += host.count
+                ranks += own
         guess = f", if each has {self.hosts[0].count} like node 0" if self._options.nnodes > 1 else ""
         more = f" and {len(names) - 8} more" if len(names) > 8 else ""
         return f"the job still waits for {', '.join(names[:8])}{more} ({name_ranks(ranks)}{guess})."
+
+    def _dealt(self) -> list[list[int]]:
+        return deal([host.count for host in self.hosts], self._options)
 
     def _hear(self, host: Host, kind: str, fields: Fields) -> None:
         match kind:
@@ -154,10 +156,8 @@ class Head:
             host_timeout=options.host_timeout,
             traced=self._timeline is not None,
         )
-        first = 0
-        for node, (host, report) in enumerate(zip(self.hosts, reports, strict=True)):
-            host.ranks, host.ready = list(range(first, first + host.count)), None
-            first += host.count
+        for node, (host, report, ranks) in enumerate(zip(self.hosts, reports, self._dealt(), strict=True)):
+            host.ranks, host.ready = ranks, None
             assert host.link
             own = start._replace(node=node, ranks=host.ranks, address=report["address"] or home)
             host.link.send("start", **own._asdict())
@@ -170,7 +170,7 @@ class Head:
             station.loop,
             options,
             listener,
-            [host.name for host in self.hosts for _ in host.ranks],
+            [name for _, name in sorted((rank, host.name) for host in self.hosts for rank in host.ranks)],
             attempt_secret(station.token, start.salt),
             order=self._order,
             show=self._show,

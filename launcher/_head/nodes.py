@@ -37,15 +37,29 @@ def _master(options: Options) -> tuple[str, list[str], int]:
         raise LaunchError(f"--master-addr: {error}") from None
 
 
+def listen_as_head(options: Options) -> socket.socket | None:
+    """None if another node is the head. Without node ranks, that is the first to listen at the master's address."""
+    if options.node_rank:
+        return None
+    name, found, port = _master(options)
+    if options.node_rank is None and not addresses.is_local(name):
+        return None
+    try:
+        # A name may stand for loopback here and for a real address elsewhere, so it cannot tell us where to listen.
+        return listen(found[0] if addresses.is_loopback(name) else "", (port, port))
+    except OSError as error:
+        if options.node_rank is None and error.errno == errno.EADDRINUSE:
+            return None
+        raise
+
+
 class Reception:
     """Lets the other nodes join the head."""
 
-    def __init__(self, head: Head) -> None:
+    def __init__(self, head: Head, listener: socket.socket) -> None:
         self._head, self._station = head, head.station
         self._strangers: list[Link] = []
-        name, found, port = _master(head.station.options)
-        # A name may stand for loopback here and for a real address elsewhere, so it cannot tell us where to listen.
-        self._listener = listen(found[0] if addresses.is_loopback(name) else "", (port, port))
+        self._listener = listener
         self._listener.setblocking(False)
         self._station.loop.on_readable(self._listener.fileno(), self._accept)
 
@@ -63,6 +77,9 @@ class Reception:
     def _hear(self, link: Link, kind: str, fields: Fields) -> None:
         if kind != "join":
             return
+        if fields.get("node") is None:
+            vacant = (index for index, host in enumerate(self._head.hosts) if not host.link)
+            fields["node"] = next(vacant, None)
         if problem := self._problem(fields):
             link.send("finish", status=1, text=f"collectives: node 0 refused this node: {problem}.")
             return
@@ -80,6 +97,10 @@ class Reception:
             return f"it has collectives {__version__}, and this node has {join['version']}"
         if join["nodes"] != len(hosts):
             return f"it has --nnodes {len(hosts)}, and this node has --nnodes {join['nodes']}"
+        if join["name"] != (name := self._station.options.rdzv_id):
+            return f"it has --rdzv-id {name}, and this node has --rdzv-id {join['name']}"
+        if join["node"] is None:
+            return f"the job already has its {len(hosts)} nodes"
         if hosts[join["node"]].link:
             return f"--node-rank {join['node']} is taken, by {hosts[join['node']].name}"
         return ""
@@ -91,7 +112,7 @@ class Follower:
     def __init__(self, station: Station) -> None:
         self._station, self._loop, self._agent = station, station.loop, station.local_agents[0]
         self._name, found, self._port = _master(station.options)
-        self._count = station.plan.hosts[0][1]
+        self._count = station.plan.hosts[0].ranks
         self._addresses = itertools.cycle(found)
         self._where = addresses.join_address(self._name, self._port)
         self._head: Link | None = None
@@ -154,7 +175,7 @@ class Follower:
         match kind:
             case "greeting":
                 node = {"node": options.node_rank, "nodes": options.nnodes, "count": self._count}
-                head.send("join", version=__version__, host=socket.gethostname(), **node)
+                head.send("join", version=__version__, host=socket.gethostname(), name=options.rdzv_id, **node)
             case "welcome":
                 self._head, self._name = head, fields["host"]
                 self._waiting = "the job has not taken this node in: it runs without it, or waits for others."

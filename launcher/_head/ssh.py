@@ -1,13 +1,15 @@
 """Starts an agent on each other host through ssh, and speaks to it over ssh's standard input and output.
 
-The remote shell sees only the path of Python. The program, its folder, the variables and the secret all go over the
-link, so no shell can change them and no process list shows them.
+The remote shell sees only the path of Python and the variables that select it, which the agent needs in order to start.
+The program, its folder, other variables and the secret all go over the link, so no process list shows them.
 """
 
 import os
+import re
 import shlex
 import signal
 import sys
+from collections import Counter, deque
 from collections.abc import Callable
 from functools import partial
 
@@ -16,23 +18,57 @@ from collectives._control.wording import fate
 from .._agent.agent import PREAMBLE
 from .._agent.pipes import OutputPipe
 from .._agent.processes import spawn
-from .._link import Link
+from .._cli.options import Options
+from .._cli.plan import PlannedHost
+from .._link import Fields, Link
 from .._output.console import STDERR
 from .head import Head, Host
 
 _PARTING_SECONDS = 2.0
+# From 10 logins in progress on, sshd drops new ones at random (MaxStartups), and all may pass through one bastion.
+_LOGINS_AT_ONCE = 8
+_DROPPED = rb"(kex|ssh)_exchange_identification|MaxStartups"
+_RETRY_SECONDS = (0.2, 0.5, 1.0, 2.0, 4.0)
+
+_SEARCH_PATHS = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH")  # ours come before those of the remote login
+_PYTHON_CHOICES = (
+    *("PYTHONHOME", "PYTHONPLATLIBDIR", "PYTHONUSERBASE", "PYTHONNOUSERSITE", "PYTHONSAFEPATH"),
+    *("VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_VERSION"),
+)
+
+
+def _ssh_command(options: Options, host: PlannedHost) -> list[str]:
+    ssh, remote = options.ssh or ["ssh"], _agent_command(options.wdir or os.getcwd())
+    port = ["-p", str(host.port)] if host.port else []
+    if os.path.basename(ssh[0]) == "ssh":  # another program may not know these, which overrule the user's ssh_config
+        return [ssh[0], "-T", "-oRemoteCommand=none", *port, *ssh[1:], host.name, remote]
+    return [*ssh, *port, host.name, remote]
+
+
+def _agent_command(directory: str) -> str:
+    """It goes through sh, as the login shell may be of any kind."""
+    steps = [f"export {name}={shlex.quote(os.environ[name])}" for name in _PYTHON_CHOICES if os.environ.get(name)]
+    for name in filter(os.environ.get, _SEARCH_PATHS):
+        folders = ":".join(os.path.join(directory, folder) for folder in os.environ[name].split(":"))
+        steps.append(f'export {name}={shlex.quote(folders)}"${{{name}:+:${name}}}"')
+    script = "; ".join([*steps, 'exec "$@"'])
+    return shlex.join(["exec", "sh", "-c", script, "sh", sys.executable, "-P", "-m", "launcher._agent"])
 
 
 class Connections:
     """A context manager: no ssh is left when it ends."""
 
-    def __init__(self, head: Head, hosts: list[Host]) -> None:
+    def __init__(self, head: Head, hosts: dict[Host, PlannedHost]) -> None:
         self._head, self._loop = head, head.station.loop
         self._running: dict[int, tuple[Link, OutputPipe]] = {}
+        self._planned = hosts
+        self._queued: deque[Host] = deque()
+        self._logging_in: set[Host] = set()
+        self._drops: Counter[Host] = Counter()
         self._loop.on_signal(signal.SIGCHLD, self._reap)
         for host in hosts:
-            host.reconnect = partial(self._connect, host)
-            self._connect(host)
+            host.reconnect = partial(self._enqueue, host)
+            self._enqueue(host)
 
     def __enter__(self) -> None:
         pass
@@ -47,27 +83,57 @@ class Connections:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
 
+    def _enqueue(self, host: Host) -> None:
+        self._queued.append(host)
+        self._connect_queued()
+
+    def _connect_queued(self) -> None:
+        while self._queued and len(self._logging_in) < _LOGINS_AT_ONCE and not self._head.station.finished:
+            self._connect(self._queued.popleft())
+
     def _connect(self, host: Host) -> None:
         station = self._head.station
-        remote = shlex.join(["exec", sys.executable, "-P", "-m", "launcher._agent"])
-        command = [*(station.options.ssh or ["ssh"]), host.name, remote]
+        command = _ssh_command(station.options, self._planned[host])
+        self._logging_in.add(host)
         (stdin, writing), (reading, stdout), (complaints, stderr) = os.pipe(), os.pipe(), os.pipe()
         pid = spawn(command, os.environ, [stdin, stdout, stderr], own_session=False)
         for fd in stdin, stdout, stderr:
             os.close(fd)
         link = Link(self._loop, reading, writing, PREAMBLE)
         link.keep_alive(station.options.host_timeout)  # which counts from the agent's first word
-        pipe = OutputPipe(self._loop, complaints, partial(station.console.write, STDERR, writer=host))
-        self._running[pid] = link, pipe
-        self._head.attach(host, link)
-        link.on_end = partial(self._ended, pid, link.on_end)
+        said = bytearray()  # by ssh, while it logs in
 
-    def _ended(self, pid: int, report: Callable[[str], object], reason: str) -> None:
+        def complain(text: bytes) -> None:
+            said.extend(b"" if link.heard else text)
+            station.console.write(STDERR, text, writer=host)
+
+        self._running[pid] = link, OutputPipe(self._loop, complaints, complain)
+        self._head.attach(host, link)
+        link.on_message = partial(self._first_heard, host, link, link.on_message)
+        link.on_end = partial(self._ended, host, pid, said, link.on_end)
+
+    def _first_heard(
+        self, host: Host, link: Link, hear: Callable[[str, Fields], object], kind: str, fields: Fields
+    ) -> None:
+        link.on_message = hear
+        self._logging_in.discard(host)
+        del self._drops[host]
+        hear(kind, fields)
+        self._connect_queued()
+
+    def _ended(self, host: Host, pid: int, said: bytearray, report: Callable[[str], object], reason: str) -> None:
         """What ssh has to say about it comes first. An ssh that has lost its network would linger."""
         if pid in self._running:
             self._running[pid][1].drain()
             os.kill(pid, signal.SIGKILL)
-        report(reason)
+        if host in self._logging_in and re.search(_DROPPED, said) and self._drops[host] < len(_RETRY_SECONDS):
+            self._head.station.console.say(f"collectives: the login to {host.name} was dropped. Trying again.")
+            self._loop.after(_RETRY_SECONDS[self._drops[host]], partial(self._enqueue, host))
+            self._drops[host] += 1
+        else:
+            report(reason)
+        self._logging_in.discard(host)
+        self._connect_queued()
 
     def _reap(self, _: int) -> None:
         for pid in list(self._running):

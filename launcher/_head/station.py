@@ -30,7 +30,7 @@ class Station:
     def __init__(self, options: Options, plan: Plan, token: str) -> None:
         self.options, self.plan, self.token = options, plan, token
         self.verdict_file = adopt_caller()
-        self._keepers = fork_agents(len(plan.hosts) - len(plan.by_ssh))
+        self._keepers = fork_agents(sum(not host.by_ssh for host in plan.hosts))
         self.loop = Loop()
         self.local_agents = [Link(self.loop, fd, fd) for fd in self._keepers.values()]
         self.console = Console(self.loop, self._hold_back, self._output_failed)
@@ -55,7 +55,7 @@ class Station:
 
     def set_up(self, agent: Link, handler: Handler, head: str, peers: list[str]) -> None:
         """Tell an agent what to run. Its reports go to `handler`, but for those on its streams."""
-        options = self.options
+        options, is_remote = self.options, agent not in self.local_agents
         setup = Setup(
             version=__version__,
             command=self.plan.command,
@@ -64,7 +64,8 @@ class Station:
             binds=options.bind_to == "core",
             token=self.token,
             variables=dict(options.env),
-            directory=None if agent in self.local_agents else os.getcwd(),
+            is_remote=is_remote,
+            directory=options.wdir or (os.getcwd() if is_remote else None),
             host_timeout=options.host_timeout,
             interface=options.interface,
             ports=options.port_range,

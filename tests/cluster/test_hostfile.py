@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from collectives._control.job import MAX_RANKS
-from launcher._cli.hostfile import first_slots, parse_hosts, read_hostfile
+from launcher._cli.hostfile import parse_hosts, read_hostfile
 from tests.jobs import launch, succeed
 
 quickly = settings(max_examples=150, derandomize=True, deadline=None, database=None)
@@ -17,7 +17,7 @@ def read(tmp_path_factory):
 
     def read(content):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_hostfile(str(path))
+        return [(host.name, host.slots) for host in read_hostfile(str(path))]
 
     return read
 
@@ -32,6 +32,11 @@ def read(tmp_path_factory):
         "# the lab\n\na:2  # has two\n\t\nb#one\n",
         "\N{BYTE ORDER MARK}a:2\r\nb\r\n",
         "a:2\rb\r",
+        "a 2\nb\t 1\n",
+        "a : 2\nb: 1\n",
+        "a  2 all.q@a UNDEFINED\nb 1 all.q@b 0,0:0,1\n",
+        "a 1 all.q@a <NULL>\nb 1 all.q@b <NULL>\na 1 long.q@a <NULL>\n",
+        "a port = 2201 slots=2\nb 1 port=2202\n",
         "a\N{NO-BREAK SPACE}slots=2 max_slots=8\nb max-slots=1\n",
         "a:2 # caf\xe9\nb\n".encode("latin-1"),
     ],
@@ -74,7 +79,13 @@ def test_ranges_and_addresses(read, line, names, slots):
         ("b slots=\N{ARABIC-INDIC DIGIT TWO}", "1 or more"),
         ("b:2 slots=2", "twice"),
         ("b slots=4 max_slots=2", "more than max_slots"),
-        ("b 2", "'2' is not understood"),
+        ("b c", "'c' is not understood"),
+        ("b 2 4", "'4' is not understood"),
+        ("b:2 4", "twice"),
+        ("b 2 slots=4", "twice"),
+        ("b port=22 port=23", "port is given twice"),
+        ("b port=65536", "at most 65535"),
+        ("b:2222", "write port=N"),
         ("b:2:3", "[::1]:2"),
         ("b;reboot", "no host's name"),
         ("slots=2", "no host's name"),
@@ -108,15 +119,13 @@ def test_files_that_are_no_hostfile(read, tmp_path):
 
 
 def test_hosts_on_the_command_line():
-    assert parse_hosts("a:4, w[1,3]:2,[::1]:2,a") == [("a", 5), ("w1", 2), ("w3", 2), ("::1", 2)]
+    assert [host[:2] for host in parse_hosts("a:4, w[1,3]:2,[::1]:2,a")] == [("a", 5), ("w1", 2), ("w3", 2), ("::1", 2)]
     with pytest.raises(ValueError, match="--hosts, entry 2: 'b:x'"):
         parse_hosts("a,b:x")
 
 
-def test_first_slots():
-    assert first_slots([("a", 2), ("b", 2), ("c", 2)], 3) == [("a", 2), ("b", 1)]
-    with pytest.raises(ValueError, match="only 2 slots"):
-        first_slots([("a", 2)], 3)
+def test_one_name_with_two_ports_is_two_hosts():
+    assert [host[:3] for host in parse_hosts("a port=1,a port=2,a port=1")] == [("a", 2, 1), ("a", 1, 2)]
 
 
 def test_dry_run_prints_the_plan_and_a_bad_file_gives_no_traceback(program):

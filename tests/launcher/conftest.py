@@ -1,6 +1,12 @@
 import pytest
 
 
+@pytest.fixture(autouse=True)
+def no_name_server(monkeypatch):
+    """For the launchers that run within pytest's own process."""
+    monkeypatch.setattr("launcher._cli.placement.is_local", lambda name: False)
+
+
 @pytest.fixture
 def fake_ssh(tmp_path):
     """Acts as ssh does, on this host: it loses the folder and the variables, and gives a shell one string.
@@ -11,9 +17,10 @@ def fake_ssh(tmp_path):
     path.write_text(
         f"""#!/bin/sh
         echo "$$ $*" >> {tmp_path}/calls
+        [ "$1" = -p ] && shift 2
         case $1 in unknown*) echo "ssh: Could not resolve hostname $1" >&2; exit 255;; esac
         host=$1; shift; cd /; echo "Welcome to $host"
-        exec env -i PATH="$PATH" HOST="$host" sh -c "$*"
+        exec env -i PATH=/usr/bin:/bin HOST="$host" sh -c "$*"
         """
     )
     path.chmod(0o755)

@@ -25,7 +25,7 @@ def test_version_and_help(capsys):
 
 def test_the_manual_has_every_flag_and_variable():
     manual = (ROOT / "docs/launcher.md").read_text()
-    names = [name for flag in ALL_FLAGS for name in (flag.names.split()[0], flag.variable) if name]
+    names = [name for flag in ALL_FLAGS for name in (flag.name, flag.variable) if name]
     assert [name for name in names if f"`{name}" not in manual] == []
 
 

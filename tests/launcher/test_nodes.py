@@ -53,6 +53,18 @@ def test_nodes_start_in_any_order_with_any_numbers_of_ranks(node):
     assert [launcher.returncode for launcher in launchers.values()] == [0, 0, 0]
 
 
+def test_nodes_at_an_endpoint_need_no_numbers(port):
+    def flags(name):
+        return "--nnodes=3", "--rdzv_backend=c10d", f"--rdzv_endpoint=localhost:{port}", f"--rdzv_id={name}"
+
+    with ExitStack() as stack:
+        launchers = [stack.enter_context(started(*flags(7), *shell("echo $RANK"), env=TOKEN)) for _ in range(2)]
+        wait_until(lambda: any(map(listening, launchers)))
+        assert "it has --rdzv-id 7, and this node has --rdzv-id 8" in launch(*flags(8), "true", env=TOKEN).stderr
+        launchers.append(stack.enter_context(started(*flags(7), *shell("echo $RANK"), env=TOKEN)))
+        assert sorted(map(ending, launchers)) == [(0, f"{rank}\n", "") for rank in range(3)]
+
+
 def test_on_loopback_a_private_file_stands_in_for_the_token(node, tmp_path):
     env = {"COLLECTIVES_TOKEN": None, "XDG_CACHE_HOME": tmp_path}
     launchers = [node(index, "true", env=env) for index in range(2)]

@@ -34,8 +34,14 @@ def test_ranks_meet_across_hosts(hosts):
 def test_this_host_needs_no_ssh(fake_ssh):
     job = succeed("--hosts", f"{socket.gethostname()},b", "--ssh", fake_ssh, *shell("echo $RANK"))
     assert (sorted(job.stdout.split()), list(calls(fake_ssh))) == (["0", "1"], ["b"])
-    job = succeed("--hosts", "localhost,127.0.0.1:2", *shell("echo $RANK"))
-    assert sorted(job.stdout.split()) == ["0", "1", "2"]
+    job = succeed("--hosts", "localhost,127.0.0.1:2", *shell("echo $RANK/$LOCAL_WORLD_SIZE"))
+    assert sorted(job.stdout.split()) == ["0/3", "1/3", "2/3"]
+
+
+def test_a_login_that_sshd_drops_is_tried_again(fake_ssh, tmp_path):
+    drop_once = f'mkdir dropped 2>&- || exec {fake_ssh} "$@"; echo kex_exchange_identification: closed >&2; exit 255'
+    job = succeed("--hosts", "a", "--ssh", f"sh -c '{drop_once}' sh", "echo", "ran", cwd=tmp_path)
+    assert (job.stdout, last_line(job.stderr)) == ("ran\n", "collectives: the login to a was dropped. Trying again.")
 
 
 def test_awkward_text_arrives_unchanged_and_the_secret_is_on_no_command_line(fake_ssh, tmp_path):
