@@ -25,9 +25,7 @@ _OTHER_SIGNS = ("PMI_PORT", "PMIX_RANK")
 def find_job(timeout: float | None = None) -> Job | None:
     """Our place, or None if we are alone. `timeout` shortens the wait for the other ranks."""
     ours = os.environ.get("COLLECTIVES_JOB", "")
-    place = str(crc32(os.fsencode(ours)))
-    joiner, _, taken = os.environ.get(_JOINED, "").partition("/")
-    if joiner not in ("", str(os.getpid())) and (taken == place or not ours):
+    if joiner := place_taken_by():
         raise RuntimeError(
             f"collectives.init() was called in a child of process {joiner}, which has already joined the job as a "
             "rank. A child cannot take its parent's place. If multiprocessing started it, call init() under "
@@ -36,8 +34,16 @@ def find_job(timeout: float | None = None) -> Job | None:
     job = Job.from_variables(os.environ) if ours else _foreign_job(timeout)
     if job is None:
         return None
-    os.environ[_JOINED] = f"{os.getpid()}/{place}"
+    os.environ[_JOINED] = f"{os.getpid()}/{crc32(os.fsencode(ours))}"
     return job if timeout is None else job._replace(rendezvous_timeout=min(timeout, job.rendezvous_timeout))
+
+
+def place_taken_by() -> str | None:
+    """The id of the ancestor of this process that has joined the job, if there is one."""
+    ours = os.environ.get("COLLECTIVES_JOB", "")
+    joiner, _, taken = os.environ.get(_JOINED, "").partition("/")
+    same_place = taken == str(crc32(os.fsencode(ours))) or not ours
+    return joiner if joiner not in ("", str(os.getpid())) and same_place else None
 
 
 def chosen_transport() -> str:
