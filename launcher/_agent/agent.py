@@ -3,8 +3,9 @@
 It runs as the child of a keeper that only waits for it. Both adopt orphans, so whichever of launcher, keeper and agent
 is killed, one is left to kill every rank and every child of one.
 
-Orders: setup, start, stop, signal, pause, input. Reports: ready (after setup, and once an attempt's processes
-are all gone), refused, output, trace, exited, hungry (for input), interrupted.
+Orders: setup, start, stop, signal, pause, resize, input, prompt, line. Reports: ready (after setup, and once an
+attempt's processes are all gone), refused, output, trace, exited, hungry (for input), interrupted, and for debuggers
+prompt_wanted, line_wanted and prompt_returned.
 """
 
 import itertools
@@ -22,7 +23,8 @@ from .._errors import LaunchError, refusal
 from .._link import Fields, Link
 from .._loop import Loop, Timer
 from . import processes
-from .pipes import InputPipe, OutputPipe
+from .debuggers import Debuggers
+from .pipes import InputPipe, OutputPipe, open_output
 from .ranks import Setup, Start, check_program, find_address, variables_by_rank
 
 PREAMBLE = b"\0collectives agent\0"
@@ -35,6 +37,7 @@ class Agent:
         self._running: dict[int, int] = {}  # the rank of each process id
         self._outputs: dict[int, list[OutputPipe]] = {}
         self._input: InputPipe | None = None
+        self._debuggers: Debuggers | None = None
         self._timers: list[Timer] = []
         self._pauses: set[str] = set()  # what cannot take more from us
         self._signalled = False
@@ -66,6 +69,8 @@ class Agent:
             os.environ["PWD"] = setup.directory
         os.environ.update(setup.variables)
         check_program(setup)
+        if sys.platform == "linux":
+            self._debuggers = Debuggers(self._loop, self._link, setup.is_remote, self._drain)
         self._where = find_address(setup)
         self._report_ready()
 
@@ -98,7 +103,8 @@ class Agent:
             stdin = os.dup(0)  # the launcher's own, so that a terminal stays a terminal
         reports = [partial(self._link.send, "output", rank=rank, stream=stream) for stream in (1, 2)]
         reports += [partial(self._link.send, "trace", rank=rank)] * traced
-        pipes = [os.pipe() for _ in reports]
+        pipes = [open_output(size) for size in [*self._setup.terminals, *[None] * traced]]
+        variables |= self._debuggers.variables(rank) if self._debuggers else {}
         variables.pop("COLLECTIVES_TRACE_PIPE", None)
         if traced:
             variables["COLLECTIVES_TRACE_PIPE"] = f"{len(pipes)}:{os.fstat(pipes[-1][1]).st_ino}"
@@ -147,6 +153,25 @@ class Agent:
         if self._input:
             self._input.feed(data)
 
+    def _on_prompt(self, stop: int) -> None:
+        if self._debuggers:
+            self._debuggers.grant(stop)
+
+    def _on_line(self, stop: int, data: bytes = b"") -> None:
+        if self._debuggers:
+            self._debuggers.feed(stop, data)
+
+    def _on_resize(self, terminals: list[tuple[int, int] | None]) -> None:
+        self._setup = self._setup._replace(terminals=terminals)
+        for pipes in self._outputs.values():
+            for pipe, size in zip(pipes, terminals, strict=False):
+                pipe.resize(size)
+        self._signal_groups(signal.SIGWINCH)
+
+    def _drain(self, rank: int) -> None:
+        for pipe in self._outputs.get(rank, ()):
+            pipe.drain()
+
     def _interrupted(self, number: int) -> None:
         if number in processes.STOPPING_SIGNALS:
             self._link.send("interrupted", number=number)
@@ -164,8 +189,7 @@ class Agent:
         if code or sys.platform != "linux":  # on Linux, the children of a rank that succeeded may last until the end
             with suppress(OSError):
                 os.killpg(pid, signal.SIGKILL)
-        for pipe in self._outputs[rank]:
-            pipe.drain()
+        self._drain(rank)
         self._link.send("exited", rank=rank, code=code, stopped=self._signalled)
         if not self._running:
             self._clear_attempt()

@@ -28,6 +28,7 @@ class Setup(NamedTuple):
     variables: dict[str, str]
     is_remote: bool  # ssh started the agent, so it inherits nothing
     directory: str | None
+    terminals: list[tuple[int, int] | None]  # the rows and columns of stdout and of stderr, where they are terminals
     host_timeout: float
     interface: str | None
     ports: tuple[int, int] | None

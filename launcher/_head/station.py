@@ -16,12 +16,14 @@ from .._cli.options import Options
 from .._cli.plan import Plan
 from .._link import Fields, Link
 from .._loop import Loop
-from .._output.console import STDOUT, Console
+from .._output.console import STDOUT, Console, terminal_sizes
 from .._output.transcript import Transcript
 from .caller import adopt_caller
+from .keyboard import Keyboard
 
 Handler = Callable[[str, Fields], object]
 
+_TERMINAL_VARIABLES = ("TERM", "COLORTERM", "NO_COLOR")
 _ECHO_SECONDS = 0.5  # `timeout` and schedulers send one signal by two routes
 _STUCK_SECONDS = 2.0  # after a signal, the time for which the reader of our output may take nothing
 
@@ -39,6 +41,7 @@ class Station:
         self.links: list[Link] = []  # all of ours, to agents and to other launchers
         self.nodes: list[Link] = []  # those to the launchers that follow us
         self._agents: list[Link] = []
+        self._keyboard = Keyboard(self.loop, self._announce_prompt)
         self._status: int | None = None
         self._output_status = 0
         self._interrupted_at: float | None = None
@@ -48,6 +51,8 @@ class Station:
         for number in USER_SIGNALS:
             self.loop.on_signal(number, lambda number: self._tell_agents("signal", number=number))
         self.loop.on_signal(signal.SIGTSTP, self._suspend)
+        if any(terminal_sizes()):
+            self.loop.on_signal(signal.SIGWINCH, self._resize)
 
     @property
     def finished(self) -> bool:
@@ -56,6 +61,8 @@ class Station:
     def set_up(self, agent: Link, handler: Handler, head: str, peers: list[str]) -> None:
         """Tell an agent what to run. Its reports go to `handler`, but for those on its streams."""
         options, is_remote = self.options, agent not in self.local_agents
+        terminals = terminal_sizes()
+        looks = {name: os.environ[name] for name in _TERMINAL_VARIABLES if name in os.environ and any(terminals)}
         setup = Setup(
             version=__version__,
             command=self.plan.command,
@@ -63,7 +70,8 @@ class Station:
             aliases=self.plan.aliases,
             binds=options.bind_to == "core",
             token=self.token,
-            variables=dict(options.env),
+            variables=looks | dict(options.env),
+            terminals=terminals,
             is_remote=is_remote,
             directory=options.wdir or (os.getcwd() if is_remote else None),
             host_timeout=options.host_timeout,
@@ -107,6 +115,7 @@ class Station:
             link.close()
         for keeper in self._keepers:
             os.waitpid(keeper, 0)
+        self.console.restore()
         self._flush()
         logs = self.transcript.logs
         return self._output_status or self._status or int(bool(logs and logs.failed))
@@ -121,8 +130,8 @@ class Station:
         match kind:
             case "output":
                 self.transcript.write(**fields)
-            case "hungry":
-                self._await_input(agent)
+            case "hungry" | "prompt_wanted" | "line_wanted" | "prompt_returned":
+                getattr(self._keyboard, kind)(agent, **fields)
             case "interrupted":
                 self.interrupt(**fields)
             case _:
@@ -130,19 +139,11 @@ class Station:
                     self.transcript.exited(fields["rank"], fields["code"])
                 handler(kind, fields)
 
-    def _await_input(self, agent: Link) -> None:
-        signal.signal(signal.SIGTTIN, signal.SIG_IGN)  # in the background, reading the terminal must not stop us
-        self.loop.on_readable(0, lambda: self._pass_input(agent))
+    def _announce_prompt(self, rank: int) -> None:
+        self.console.write(STDOUT, b"collectives: rank %d has the prompt.\n" % rank)
 
-    def _pass_input(self, agent: Link) -> None:
-        self.loop.on_readable(0, None)
-        try:
-            agent.send("input", os.read(0, 1 << 16))
-        except OSError as error:
-            if error.errno in (errno.EIO, errno.EAGAIN):
-                self.loop.after(0.5, lambda: self._await_input(agent))
-            else:
-                agent.send("input")
+    def _resize(self, _: int) -> None:
+        self._tell_agents("resize", terminals=terminal_sizes())
 
     def _hold_back(self, full: bool) -> None:
         self._tell_agents("pause", paused=full)
@@ -164,6 +165,6 @@ class Station:
         os.kill(os.getpid(), signal.SIGSTOP)
         self._tell_agents("signal", number=signal.SIGCONT)
 
-    def _tell_agents(self, order: str, **fields: int) -> None:
+    def _tell_agents(self, order: str, **fields: object) -> None:
         for agent in self._agents:
             agent.send(order, b"", **fields)

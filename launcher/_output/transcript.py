@@ -8,10 +8,11 @@ from collectives._control.wording import name_ranks
 
 from .._errors import LaunchError
 from .._loop import Loop, Timer
-from .console import STDERR, Console
+from .console import STDERR, STDOUT, Console
+from .terminal import Plain
 
 # How an error begins: a traceback, a script's SyntaxError, which has no such heading, or a message of our own.
-_ERROR = rb'Traceback \(most recent call last\):\n|^  File ".*", line \d+\n|^collectives: '
+_ERROR = rb'Traceback \(most recent call last\):\n|^  File \S*".*, line \S+\n|^collectives: '
 _HOLD_SECONDS = 1.0  # a rank that lives this long after a traceback has handled the exception,
 _EXIT_SECONDS = 5.0  # unless it has said that it is dying: large libraries take long to shut down
 _MOST_HELD = 1 << 20
@@ -24,13 +25,17 @@ class Logs:
     def __init__(self, console: Console, folder: str) -> None:
         self.failed = False
         self._console, self._folder = console, folder
+        self._terminals = set(filter(os.isatty, (STDOUT, STDERR)))
+        self._plain: defaultdict[tuple[int, int], Plain] = defaultdict(Plain)
         self._files: dict[int, int | None] = {}
         try:
             os.makedirs(folder, exist_ok=True)
         except OSError as error:
             raise LaunchError(f"cannot make the log folder {folder}: {error.strerror}") from None
 
-    def write(self, rank: int, text: bytes) -> None:
+    def write(self, rank: int, stream: int, text: bytes) -> None:
+        if stream in self._terminals:
+            text = self._plain[rank, stream](text)
         path = os.path.join(self._folder, f"rank-{rank}.log")
         try:
             if rank not in self._files:
@@ -62,7 +67,7 @@ class Transcript:
 
     def write(self, rank: int, stream: int, data: bytes) -> None:
         if self.logs:
-            self.logs.write(rank, data)
+            self.logs.write(rank, stream, data)
         if stream == STDERR and rank not in self._held and (found := re.search(_ERROR, data, re.MULTILINE)):
             start = data.rfind(b"\n", 0, found.start()) + 1
             self._show(rank, stream, data[:start])

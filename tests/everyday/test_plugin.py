@@ -106,17 +106,18 @@ def test_each_outcome_is_that_of_one_ordinary_test(program, tmp_path):
 def test_it_is_active_on_install_and_stops_at_the_first_failure(program, tmp_path):
     program(
         """
-        import logging, sys, unittest, pytest
+        import collectives, logging, sys, unittest, pytest
 
         def test_costs_nothing():
             logging.warning("before any rank")
             loaded = {name for name in sys.modules if name.startswith(("collectives.", "zmq", "cloudpickle"))}
             assert loaded == {"collectives.integrations", "collectives.integrations.pytest"}
 
-        @pytest.mark.ranks(1)
+        @pytest.mark.ranks(1, 2)
         class TestInOldStyle(unittest.TestCase):
             def test_is_a_rank(self):
                 self.assertIn("collectives._functions.outcomes", sys.modules)
+                print(collectives.init().size, file=open("sizes", "a"), flush=True)
 
         @pytest.mark.ranks(1, 2)
         def test_fails(world):
@@ -126,6 +127,41 @@ def test_it_is_active_on_install_and_stops_at_the_first_failure(program, tmp_pat
     )
     assert "1 failed, 2 passed in" in run_pytest(tmp_path, "-x", "--log-file=log", env={}).stdout
     assert "before any rank" in (tmp_path / "log").read_text()
+    assert (tmp_path / "sizes").read_text().split() == ["1", "2", "2"]
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("way", ["plain", "xdist", "job"])
+def test_coverage_counts_the_lines_of_every_rank(program, tmp_path, way):
+    program("def name(rank):\n    if rank:\n        return 'other'\n    return 'first'\n", "names.py")
+    program("def twice(x):\n    return 2 * x\n", "plain.py")
+    source = """
+        import pytest, names, plain
+
+        def test_before():
+            assert plain.twice(2) == 4
+
+        @pytest.mark.ranks(2)
+        def test_name(world):
+            assert names.name(world.rank) == ["first", "other"][world.rank]
+    """
+    program(source, "test_suite.py")
+    flags = ["--cov=names", "--cov=plain", "--cov-branch", "--cov-fail-under=100", *["-n2"] * (way == "xdist")]
+    through = [*COMMAND, "run", "-n", "2"] if way == "job" else [sys.executable]
+    done = run_pytest(tmp_path, *flags, through=through, env={})
+    assert (done.returncode, done.stdout.count("Total coverage: 100.00%")) == (0, 1), done.stdout + done.stderr
+    assert [path.name for path in tmp_path.glob(".coverage*")] == [".coverage"]
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("version", ["6.2.5", "7.4.4"])
+def test_an_old_pytest_with_pluggy_1_0_is_not_harmed(program, tmp_path, version):
+    install = [sys.executable, "-m", "pip", "install", "-q", "--target", tmp_path / "old"]
+    subprocess.run([*install, f"pytest=={version}", "pluggy==1.0.0"], check=True, capture_output=True, timeout=100)
+    marked = "@pytest.mark.ranks(2)\ndef test_two(world): assert world.size == 2\n" * (version > "7")
+    program(f"import pluggy, pytest\ndef test_old(): assert pluggy.__version__ == '1.0.0'\n{marked}", "test_suite.py")
+    done = run_pytest(tmp_path, "test_suite.py", env=QUICK | {"PYTHONPATH": tmp_path / "old"})
+    assert f"{1 + bool(marked)} passed" in done.stdout and done.returncode == 0, done.stdout + done.stderr
 
 
 @pytest.mark.cluster

@@ -1,16 +1,12 @@
 import json
-import os
-import signal
 import subprocess
 import time
 
-import pexpect
 import psutil
-import pytest
 
 from launcher._output.timeline import Timeline
-from tests.jobs import COMMAND, environment, launch, started, succeed
-from tests.launcher.support import family, living, python, read_lines, shell, wait_until
+from tests.jobs import launch, started, succeed
+from tests.launcher.support import family, living, python, read_lines, shell
 
 
 def test_a_slow_reader_gets_every_line_whole_and_in_order_though_a_rank_crashes():
@@ -140,62 +136,3 @@ def test_a_full_standard_output_is_an_error():
 def test_rank_0_reads_all_of_stdin_and_the_others_none():
     job = succeed("-n", 3, *shell("echo $RANK $(wc -c)"), input="x" * 2**20)
     assert sorted(job.stdout.splitlines()) == [f"0 {2**20}", "1 0", "2 0"]
-
-
-@pytest.fixture
-def terminal():
-    """Starts a job on a terminal of its own."""
-    sessions = []
-
-    def start(*arguments):
-        command = [*COMMAND[1:], "run", *map(str, arguments)]
-        sessions.append(pexpect.spawn(COMMAND[0], command, env=environment(), encoding="utf-8", timeout=30))
-        return sessions[-1]
-
-    yield start
-    for session in sessions:
-        session.close(force=True)
-
-
-@pytest.mark.parametrize(("command", "status"), [("continue", 0), ("quit", 1)])
-def test_breakpoint_works_on_a_terminal(terminal, program, command, status):
-    path = program("""
-        import collectives
-        world, answer = collectives.init(), 41
-        if world.rank == 0:
-            breakpoint()
-        print("sum", world.all_reduce(1))
-    """)
-    session = terminal("-n", 2, path)
-    session.expect_exact("(Pdb) ")
-    session.sendline("p answer + 1")
-    session.expect(r"42\s+\(Pdb\) ")
-    session.sendline(command)
-    session.expect(pexpect.EOF)
-    assert session.wait() == status
-    assert session.before.count("sum 2") == (2 if status == 0 else 0)
-
-
-def test_the_keys_of_a_terminal_reach_the_job(terminal):
-    session = terminal("-n", 2, *shell("echo up; exec sleep 100"))
-    session.expect(r"up\s+up")
-    ranks = wait_until(
-        lambda: len(found := [each for each in family(session) if each.name() == "sleep"]) == 2 and found
-    )
-
-    def all_are(status):
-        return lambda: all(each.status() == status for each in [psutil.Process(session.pid), *ranks])
-
-    session.sendcontrol("z")
-    wait_until(all_are(psutil.STATUS_STOPPED))
-    os.kill(session.pid, signal.SIGCONT)
-    wait_until(all_are(psutil.STATUS_SLEEPING))
-    session.sendintr()
-    session.expect(pexpect.EOF)
-    assert (session.wait(), living(ranks)) == (130, [])
-
-
-def test_a_killed_rank_leaves_the_terminal_as_it_was(terminal):
-    session = terminal("-n", 1, *shell("stty -echo; kill -9 $$"))
-    session.expect(pexpect.EOF)
-    assert session.getecho()

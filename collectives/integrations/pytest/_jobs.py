@@ -17,6 +17,7 @@ from ..._core.group import Group
 from ..._functions.calls import pack_call
 from ..._functions.local import run_packed
 from ..._functions.outcomes import failure_of
+from . import _RANK_PLUGIN, _coverage
 
 # What only the user's own pytest may do: spread tests, choose them by its cache, write files, or open a debugger.
 _OPTIONS_OF_A_RANK = {
@@ -61,6 +62,7 @@ def run_on_ranks(item: pytest.Function, size: int) -> None:
                 failure = _attributed(details, rank, size)
         except JobError as error:
             failure = f"{type(error).__name__}: {error}"
+        _coverage.adopt(item.config, sorted(test.folder.glob("coverage-*/*")))
         if failure:
             _fail(failure)
         if test.excuse.exists():
@@ -87,6 +89,7 @@ def _fail(details: Any) -> NoReturn:
 
 def _run_here(world: Group, test: _Test) -> None:
     os.chdir(test.directory)
+    _coverage.measure_into(test.folder / f"coverage-{world.rank}")
     session = _SessionOfRank(test, world.rank)
     with redirect_stdout(io.StringIO()) as commentary:
         pytest.main(test.arguments, plugins=[session])
@@ -102,32 +105,33 @@ class _SessionOfRank:
     """A plugin for the pytest on a rank."""
 
     def __init__(self, test: _Test, rank: int) -> None:
+        self.__name__ = _RANK_PLUGIN
         self.finished = False
         self.failure: tuple[BaseException, Any] | None = None
         self._test, self._rank, self._stdout = test, rank, sys.stdout
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, Any]:
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, None]:
         vars(config.option).update(_OPTIONS_OF_A_RANK, tx=[], basetemp=str(self._test.folder / f"rank-{self._rank}"))
         config.args = [str(self._test.file)]
-        return (yield)
+        _coverage.suppress_reports(config)
+        yield
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, Any, None]:
         wanted = [item for item in items if isinstance(item, pytest.Function) and item.getmodpath() == self._test.name]
         yield
         items[:] = wanted[:1]
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self) -> Generator[None, Any, Any]:
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self) -> Generator[None, Any, None]:
         with redirect_stdout(self._stdout):
-            result = yield
-        self.finished = True
-        return result
+            outcome = yield
+        self.finished = outcome.excinfo is None
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
-        report = yield
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+        report = (yield).get_result()
         if call.excinfo and report.failed:
             for title, log in report.sections if hasattr(report.longrepr, "addsection") else ():
                 report.longrepr.addsection(title, log)
@@ -138,4 +142,3 @@ class _SessionOfRank:
             draft = self._test.folder / f"excuse-{self._rank}"
             draft.write_text(json.dumps([expected_failure, reason]))
             draft.replace(self._test.excuse)
-        return report
