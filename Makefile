@@ -30,7 +30,8 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-soak: .venv/installed
+soak: .venv/heavy
+	$(BIN)/pip install -q accelerate transformers expecttest
 	$(BIN)/python -m tests.soak --calls 1000000 --faults 1000
 	KILL_RUNS=200 $(BIN)/pytest -q -n 2 tests/control/test_random_kills.py
 	$(BIN)/pytest -q -m soak
@@ -54,5 +55,5 @@ clean:
 	touch $@
 
 .venv/heavy: .venv/installed
-	$(BIN)/pip install -q torch==2.13.0 ray
+	$(BIN)/pip install -q torch==2.13.0 ray lightning
 	touch $@

@@ -3,13 +3,18 @@
 As root, from the project's folder, on an idle machine: python -m tests.benchmarks.gloo
 torch asks the DNS server, so all of it runs on the loopback-only test host. The contenders take turns, results are
 checked, and a time is the best of the rounds' medians.
+
+With --against FOLDER, the backend of another checkout of this project takes part too. Build its extension in place
+first, as `make .venv/installed` does. The targets then printed are those against version 0.1.0.
 """
 
 import tempfile
+from pathlib import Path
 
 from tests.benchmarks import harness
 from tests.benchmarks.timed_rank import DDP_STEP
 from tests.cluster.testbed import Hosts
+from tests.jobs import ROOT
 
 ZMQ_TARGET_BYTES = 64 << 10  # larger sizes are only reported
 
@@ -27,6 +32,10 @@ def compare(hosts, ranks, options):
         "collectives": command("auto", "torch on collectives", with_step),
         "zmq engine": command("zmq", "collectives", reductions),
     }
+    if options.against:
+        program = options.against / harness.RANK.relative_to(ROOT)
+        words = [*harness.ours(ranks), program, *harness.timing("torch on collectives", with_step, options.seconds)[1:]]
+        commands["other"] = hosts.command("h0", "env", f"PYTHONPATH={options.against}", *words)
     times = harness.best_in_turns(commands, options.rounds)
 
     def against_gloo(name, title, cells):
@@ -41,10 +50,21 @@ def compare(hosts, ranks, options):
     by_size = zip(options.sizes, against_gloo("zmq engine", "pure Python", reductions), strict=True)
     if small := [speedup for nbytes, speedup in by_size if nbytes <= ZMQ_TARGET_BYTES]:
         harness.print_against_target("zmq engine up to 64 KiB, lowest speed-up", min(small), "x", least=1)
+    if options.against:
+        against_other(ranks, with_step, {name: times[name] for name in ("other", "collectives")})
+
+
+def against_other(ranks, cells, times):
+    *speedups, step = [other / ours for other, ours in zip(*times.values(), strict=True)]
+    harness.print_times(f"{ranks} ranks, the other checkout", cells, times, [*speedups, step])
+    harness.print_against_target(f"{harness.name_of(cells[0])} through torch", speedups[0], "x", least=2)
+    harness.print_against_target("DDP step", step, "x", least=1)
 
 
 def main():
-    options = harness.parser_for(__doc__, rounds=2).parse_args()
+    parser = harness.parser_for(__doc__, rounds=2)
+    parser.add_argument("--against", type=lambda text: Path(text).resolve(), metavar="FOLDER", help="see above")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, Hosts(folder) as hosts:
         for ranks in options.ranks:
             compare(hosts, ranks, options)

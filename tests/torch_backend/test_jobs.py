@@ -21,14 +21,24 @@ LAUNCHERS = {
 }
 
 
+def on_ranks(*names):
+    return [HERE / "on_ranks" / f"{name}.py" for name in names]
+
+
 def line_of(path, text):
     number = next(number for number, line in enumerate(path.read_text().splitlines(), 1) if text in line)
     return f"{path.name}:{number}"
 
 
 def test_calls_futures_and_training_on_three_ranks(hosts):
-    files = [HERE / "on_ranks" / name for name in ("calls.py", "background.py", "training.py")]
+    files = on_ranks("calls", "background", "training", "beneath")
     job = hosts.succeed("h0", *LAUNCHERS["ours"], 3, *PYTEST, *files, timeout=280)
+    assert len(re.findall(r"\d+ passed", job.stdout)) == 3
+
+
+def test_gloos_rules_on_three_ranks(hosts):
+    arguments = ("--as", "gloo", *PYTEST, *on_ranks("as_gloo"))
+    job = hosts.succeed("h0", *LAUNCHERS["ours"], 3, *arguments, env={"BACKEND": "gloo"})
     assert len(re.findall(r"\d+ passed", job.stdout)) == 3
 
 
@@ -48,6 +58,17 @@ def test_the_example_trains(hosts):
     job = hosts.succeed("h0", *LAUNCHERS["ours"], 2, EXAMPLE)
     assert "all 2 ranks have the same weights" in job.stdout
     assert "collectives" not in job.stderr
+
+
+def test_the_recovery_example_finishes(hosts):
+    arguments = ("--min-ranks", 2, "--as", "gloo", ROOT / "docs/examples/torch_recovery.py")
+    job = hosts.succeed("h0", *LAUNCHERS["ours"], 3, *arguments)
+    assert re.search(r"2 ranks train from step (49|50)\nfinished on 2 ranks", job.stdout)
+
+
+def test_survivors_shrink_twice_and_have_a_store(hosts):
+    job = hosts.succeed("h0", *LAUNCHERS["ours"], 4, "--min-ranks", 2, HERE / "programs/survivors.py", "collectives")
+    assert sorted(job.stdout.splitlines()) == [f"rank {n + 1} is {n} of 2 on collectives" for n in range(2)]
 
 
 def test_running_out_of_batches_is_explained_once(hosts):

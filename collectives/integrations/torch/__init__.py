@@ -4,7 +4,7 @@ from typing import Any
 
 import torch.distributed
 
-__all__ = ["register"]
+__all__ = ["register", "shrink"]
 
 
 def register() -> None:
@@ -12,12 +12,21 @@ def register() -> None:
     torch.distributed.Backend.register_backend("collectives", _create, extended_api=True, devices=["cpu"])
 
 
+def shrink() -> Any:
+    """After a `PeerLostError`: replace the default process group with one of the survivors, and return it.
+
+    Every survivor must call it. They keep their order, and are numbered from 0 again. All other process groups are
+    destroyed, and `DistributedDataParallel` wrappers let go of their modules, which can then be wrapped again.
+    """
+    from ._recovery import shrink_default_group
+
+    return shrink_default_group()
+
+
 def _create(place: Any, pg_options: Any) -> Any:
     from ._meeting import create_process_group
 
-    if pg_options is not None:
-        raise ValueError(f"the collectives backend takes no pg_options, but got a {type(pg_options).__name__}")
-    return create_process_group(place)
+    return create_process_group("collectives", place, pg_options)
 
 
 register()

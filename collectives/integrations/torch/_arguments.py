@@ -1,6 +1,7 @@
 """torch's tensors and options as a Group takes them. What we cannot serve is refused here, before anything is sent."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from itertools import accumulate
 from typing import Any
 
@@ -13,6 +14,8 @@ from ._internals import as_output, to_array
 
 Array = NDArray[Any]
 
+NO_TIME = timedelta(0)  # torch's options have a negative limit when they have none
+
 _OPS = {
     ReduceOp.SUM: "sum",
     ReduceOp.AVG: "mean",
@@ -23,6 +26,13 @@ _OPS = {
     ReduceOp.BOR: "bor",
     ReduceOp.BXOR: "bxor",
 }
+# A ReduceOp hashes as its kind's number, which is far quicker to get than the kind.
+_OPS_BY_NUMBER = {hash(kind): name for kind, name in _OPS.items()}
+_PLAIN_DTYPES = {
+    *(torch.float64, torch.float32, torch.float16, torch.bool),
+    *(torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8),
+}
+_NUMPY_WRITES_THROUGH_DLPACK = np.lib.NumpyVersion(np.__version__) >= "2.3.0"
 
 
 def only(items: Any) -> Any:
@@ -35,25 +45,62 @@ def only(items: Any) -> Any:
 
 
 def readable(tensor: Any) -> Array:
-    return to_array(tensor, "the input")
+    array = plain_view(tensor)
+    return to_array(tensor, "the input") if array is None else array
 
 
 def writable(tensor: Any, name: str = "the output") -> Array:
     """A view of the tensor's own memory."""
-    return as_output(tensor, name)
+    array = plain_view(tensor)
+    return as_output(tensor, name) if array is None else array
+
+
+def plain_view(tensor: Any) -> Array | None:
+    """None if the tensor needs the library's checks and conversions, which take far longer than a small call."""
+    if (
+        _NUMPY_WRITES_THROUGH_DLPACK
+        and type(tensor) is torch.Tensor
+        and tensor.dtype in _PLAIN_DTYPES
+        and tensor.is_cpu
+        and tensor.layout is torch.strided
+        and tensor.is_contiguous()
+        and not tensor.is_neg()
+    ):
+        export = _Export()
+        export.tensor = tensor
+        return np.from_dlpack(export)
+    return None
+
+
+class _Export:
+    """`Tensor.numpy` would make the storage unresizable for ever, and `Tensor.__dlpack__` repeats our checks slowly."""
+
+    __slots__ = ("tensor",)
+    tensor: Any
+
+    def __dlpack__(self, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None) -> Any:
+        return torch._C._to_dlpack_versioned(self.tensor)
+
+
+def is_blocking(options: Any) -> bool:
+    """Whether the call may block, and has no time limit of its own."""
+    return not getattr(options, "asyncOp", True) and options.timeout <= NO_TIME
 
 
 def op_of(options: Any) -> str:
     """ProcessGroup's own methods also take a bare op, or nothing, in place of options."""
     op = ReduceOp.SUM if options is None else getattr(options, "reduceOp", options)
-    kind = getattr(op, "op", op)
-    if kind not in _OPS:
-        served = ", ".join(known.name for known in _OPS)
-        raise ValueError(f"the collectives backend does not support ReduceOp.{kind.name}, only {served}")
-    return _OPS[kind]
+    if name := _OPS_BY_NUMBER.get(hash(op)):
+        return name
+    served = ", ".join(known.name for known in _OPS)
+    raise ValueError(f"the collectives backend does not support ReduceOp.{getattr(op, 'op', op).name}, only {served}")
 
 
 def root_of(options: Any) -> int:
+    if getattr(options, "rootTensor", 0):
+        raise ValueError(
+            f"the collectives backend takes one tensor for each call, but rootTensor is {options.rootTensor}"
+        )
     return 0 if options is None else getattr(options, "rootRank", options)
 
 
@@ -61,12 +108,6 @@ def one_each(tensors: Sequence[Any], name: str, size: int) -> Sequence[Any]:
     if len(tensors) != size:
         raise ValueError(f"{name} has {len(tensors)} tensors, but the group has {size} ranks")
     return tensors
-
-
-def require_like(model: Array, arrays: Sequence[Array], name: str) -> None:
-    for array in arrays:
-        if array.dtype != model.dtype or array.shape != model.shape:
-            raise ValueError(f"{name} holds {form(array)} where this call needs {form(model)}")
 
 
 def require_joined(whole: Array, part: Array, size: int, names: tuple[str, str]) -> None:
@@ -78,8 +119,8 @@ def require_joined(whole: Array, part: Array, size: int, names: tuple[str, str])
         )
 
 
-def joined_shape(part: Array, size: int) -> tuple[int, ...]:
-    return (size * part.shape[0], *part.shape[1:]) if part.ndim else (size,)
+def joined_shape(part: tuple[int, ...], size: int) -> tuple[int, ...]:
+    return (size * part[0], *part[1:]) if part else (size,)
 
 
 def split(array: Array, lengths: Sequence[int], name: str, size: int) -> list[Array]:

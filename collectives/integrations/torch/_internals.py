@@ -8,7 +8,9 @@ from typing import Any
 
 from ... import Group, JobError
 from ..._control.boards import StoreBoard, exchange_on
+from ..._control.discovery import place_taken_by
 from ..._control.handover import job_by
+from ..._control.job import Job
 from ..._core import world
 from ..._core.arguments import check_op
 from ..._core.arrays import as_output
@@ -32,8 +34,10 @@ def size_of_our_job() -> int | None:
     """Of the job that this process has joined, or that `collectives run` started it for."""
     if joined := world.current():
         return None if joined._membership.runtime.forked else joined.size
-    if "COLLECTIVES_JOB" in os.environ and multiprocessing.parent_process() is None:
-        return int(os.environ.get("WORLD_SIZE", 0))
+    if "COLLECTIVES_JOB" in os.environ and multiprocessing.parent_process() is None and not place_taken_by():
+        job = Job.from_variables(os.environ)
+        # With roles, WORLD_SIZE counts this one. Without, a launcher that runs as our rank may have changed it.
+        return int(os.environ["WORLD_SIZE"]) if job.roles else job.size
     return None
 
 

@@ -1,10 +1,11 @@
 """Finds the Group behind each of torch's process groups."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch.distributed
 
 from ... import Group, init
+from ._backend import Backend
 from ._internals import join_job, size_of_our_job
 from ._process_group import ProcessGroup
 
@@ -12,16 +13,40 @@ _NAME = "torch"  # keeps our groups from pairing up with the program's own
 _stores: dict[object, Any] = {}
 
 
-def create_process_group(place: Any) -> ProcessGroup:
-    """`place` is what torch tells a backend. Only the group's members come here."""
+class Met(NamedTuple):
+    """Ranks that have met. Given as `pg_options`, they become the process group."""
+
+    group: Group
+    owns_job: bool = False  # this process joined a job for the sake of this group, and leaves it with the group
+
+
+def create_process_group(name: str, place: Any, pg_options: Any) -> ProcessGroup:
+    """`name` is "collectives" or "gloo", and `place` is what torch tells a backend. Only members come here."""
+    if isinstance(pg_options, Met):
+        group, owns_job = pg_options
+    elif pg_options is None or name == "gloo":  # torch itself passes none on to gloo
+        group, owns_job = _meet(place)
+    else:
+        raise ValueError(f"the collectives backend takes no pg_options, but got a {type(pg_options).__name__}")
+    _keep(place.store)
+    group.timeout = place.timeout.total_seconds()
+    return ProcessGroup(place.store, Backend(name, group, owns_job))
+
+
+def without_prefixes(store: Any) -> Any:
+    while isinstance(store, torch.distributed.PrefixStore):
+        store = store.underlying_store
+    return store
+
+
+def _meet(place: Any) -> Met:
     rank, size, timeout = place.group_rank, place.group_size, place.timeout.total_seconds()
     default = torch.distributed.group.WORLD
     if isinstance(default, ProcessGroup):
-        return ProcessGroup(default._group.subgroup(place.global_ranks_in_group, name=_NAME), timeout)
-    _keep(place.store)
+        return Met(default._backend.group.subgroup(place.global_ranks_in_group, name=_NAME))
     if size_of_our_job() == size:
-        return ProcessGroup(_in_torchs_order(init(), rank, timeout), timeout)
-    return ProcessGroup(join_job(place.store, rank, size, timeout), timeout, owns_job=True)
+        return Met(_in_torchs_order(init(), rank, timeout))
+    return Met(join_job(place.store, rank, size, timeout), owns_job=True)
 
 
 def _in_torchs_order(ours: Group, rank: int, timeout: float) -> Group:
@@ -40,7 +65,6 @@ def _keep(store: Any) -> None:
     A quick rank may use it for the next `init_process_group` while a slow one has yet to destroy its group. If that
     stopped the store's server, or removed its file, the two would never meet.
     """
-    while isinstance(store, torch.distributed.PrefixStore):
-        store = store.underlying_store
+    store = without_prefixes(store)
     # TCPStores on one port share their server, so the latest is enough.
     _stores["tcp" if isinstance(store, torch.distributed.TCPStore) else id(store)] = store

@@ -1,48 +1,59 @@
 """torch's handle on a call, and the threads that complete its future while nobody waits."""
 
 import atexit
+import copy
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
 from time import monotonic
-from typing import Any
+from types import TracebackType
+from typing import Any, Self
 
 import torch
 import torch.distributed
 
-from ... import Group, Request, wait_all
+from ... import Group, JobError, Request, wait_all
+from ._calls import Call
+from ._compiling import never_compiled
+from ._profiling import Event
 
 _EXIT_SECONDS = 1.0  # for callbacks that still run when the program ends
 _exiting = threading.Event()
 _CALLING_BACK = "torch future callbacks"
+_NO_CALLERS = TracebackType(None, (_ for _ in ()).gi_frame, 0, 0)  # type: ignore[attr-defined]
 
 
 class WorkTimeoutError(TimeoutError, RuntimeError):
     """`Work.wait(timeout)` expired, and the call goes on. torch's users expect a RuntimeError."""
 
 
+@never_compiled
 class Work(torch.distributed.Work):  # type: ignore[misc]
-    """A call that fills `tensors`. With no requests, it is done already."""
+    """Calls that fill `tensors`. Until `start`, it stands for blocking ones, which are done already."""
 
-    def __init__(
-        self,
-        tensors: Sequence[Any],
-        requests: Sequence[Request] = (),
-        backlog: "Backlog | None" = None,
-        limit: tuple[Group, float] | None = None,
-        deliveries: Sequence[Callable[[Any], None] | None] = (),
-    ) -> None:
-        """`limit` is the call's own time limit, beside the group's."""
+    limit: tuple[Group, float] | None = None  # seconds that take the place of this group's time limit
+    _requests: Sequence[Request] = ()
+    _backlog: "Backlog | None" = None
+    _settled = True
+    _error: Exception | None = None
+    _future: Any = None
+
+    def __init__(self, tensors: Sequence[Any]) -> None:
         super().__init__()
-        self._tensors, self._requests, self._backlog, self._limit = list(tensors), requests, backlog, limit
-        self._deliveries, self._delivering = deliveries, threading.RLock()
-        self._settled = not requests
-        self._error: Exception | None = None
-        self._future: Any = None
-        self._promises: list[Any] = []  # at most one, for whichever thread pops it
+        self._tensors = list(tensors)
+
+    def start(self, calls: Sequence[Call], event: Event | None) -> Self:
+        try:
+            self._requests = [start() for start, _ in calls]
+        except JobError as error:
+            raise take_over(error) from None
+        self._deliveries, self._event = [deliver for _, deliver in calls], event
+        self._settling = threading.RLock()
+        self._settled = False
+        return self
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         if not self._settled:
@@ -54,7 +65,7 @@ class Work(torch.distributed.Work):  # type: ignore[misc]
         if self._future is not None:
             self._keep_promise()
         if self._error:
-            raise self._error
+            raise copy.copy(self._error)
         if self._future is not None:
             self._future.wait()  # another thread may be just about to complete it
         return True
@@ -85,8 +96,8 @@ class Work(torch.distributed.Work):  # type: ignore[misc]
         if self._future is None:
             promise = torch.futures.Future()
             # `set_exception` only stores a value, which C++ would take for a result. An error in `then` is a real one.
+            self._promises = [promise]  # for whichever thread pops it
             self._future = promise.then(torch.futures.Future.value)
-            self._promises.append(promise)
             asker = _asker_in_backward()
             if self.is_completed():
                 self._keep_promise()
@@ -106,20 +117,31 @@ class Work(torch.distributed.Work):  # type: ignore[misc]
     def _settle(self) -> None:
         """Block until the tensors are filled or the call has failed."""
         try:
-            if self._limit is not None and not self._done_within(self._limit[1]):
-                group, seconds = self._limit
-                group.timeout = seconds
-            results = [request.wait() for request in self._requests]
-            with self._delivering:
+            results = self._results()
+            with self._settling:
                 for deliver, result in zip(self._deliveries, results, strict=False):
                     if deliver:
                         deliver(result)
-                self._deliveries = ()
+                self._deliveries = []
         except Exception as error:
             if not all(request.done() for request in self._requests) and not _in_our_thread():
                 raise  # from a signal's handler; the call goes on
-            self._error = self._error or error
+            self._error = self._error or take_over(error)
+        with self._settling:
+            event, self._event = self._event, None
+            if event:
+                event.end()
         self._settled = True
+
+    def _results(self) -> list[Any]:
+        if self.limit is None:
+            return [request.wait() for request in self._requests]
+        group, seconds = self.limit
+        usual, group.timeout = group.timeout, seconds
+        try:
+            return [request.wait() for request in self._requests]
+        finally:
+            group.timeout = usual
 
     def _keep_promise(self) -> None:
         """Complete the future, and so run its callbacks, unless another thread has."""
@@ -128,7 +150,8 @@ class Work(torch.distributed.Work):  # type: ignore[misc]
         except IndexError:
             return
         if self._error:
-            promise.set_exception(self._error)
+            promise.set_exception(error := copy.copy(self._error))
+            error.__traceback__ = error.__context__ = None  # the future has raised it, and keeps it: see `take_over`
         else:
             promise.set_result(self._tensors)
 
@@ -149,6 +172,7 @@ class Backlog:
         with self._lock:
             self.settle()
             self._works.append(work)
+            work._backlog = self
 
     def settle(self) -> None:
         """Let finished calls deliver into their tensors, even if nobody waits for them."""
@@ -181,6 +205,16 @@ class Backlog:
         threading.current_thread().name = _CALLING_BACK
         _stop_at_exit()
         done._keep_promise()
+
+
+def take_over(error: Exception) -> Exception:
+    """A copy to raise in place of an error that a Group or Request keeps, which lets go of the frames it came through.
+
+    Those hold the DDP wrapper, whose C++ part holds our objects in turn. The collector cannot see that cycle, so the
+    wrapper would live for ever. Some traceback must stay, which tells the job that the program has seen the error.
+    """
+    error.__traceback__, error.__context__ = _NO_CALLERS, None
+    return copy.copy(error)
 
 
 def _in_our_thread() -> bool:

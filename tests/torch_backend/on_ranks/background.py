@@ -147,6 +147,23 @@ def test_splits_that_disagree(group):
     assert RANK or "expects float32[2] from rank 0, which sent float32[1]" in str(caught.value)
 
 
+def test_avg_and_sum_of_integers_disagree(group):
+    with pytest.raises(collectives.MismatchError):
+        dist.all_reduce(torch.tensor(1), dist.ReduceOp.AVG if RANK else dist.ReduceOp.SUM, group)
+
+
+def test_sparse_tensors_of_different_shapes(group):
+    with pytest.raises(collectives.JobError) as caught:
+        site = next_line()
+        dist.all_reduce(torch.eye(3 if RANK else 2).to_sparse(), group=group)
+    assert site in str(caught.value)
+
+
+def test_a_barriers_own_limit_does_not_stay(group):
+    dist.barrier(group, timeout=timedelta(seconds=50))
+    assert group._get_backend(torch.device("cpu")).options._timeout == dist.default_pg_timeout
+
+
 def test_a_cycle_of_receives_is_a_deadlock(group):
     with pytest.raises(collectives.DeadlockError) as caught:
         site = next_line()

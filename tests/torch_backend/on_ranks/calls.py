@@ -177,6 +177,31 @@ def test_ops_agree_with_gloo(gloo, call, name):
     same(call(x, op=op), torch.utils._pytree.tree_map(lambda t: t / SIZE if name == "AVG" else t, expected))
 
 
+@pytest.mark.parametrize("call", REDUCTIONS)
+@pytest.mark.parametrize("async_op", [False, True])
+@pytest.mark.parametrize(("dtype", "shift"), [(torch.uint8, 0), (torch.int32, -3), (torch.int64, -(2**60))])
+def test_the_average_of_integers_is_rounded_toward_zero(call, async_op, dtype, shift):
+    x = maker((9,), dtype, lambda tensor: tensor + shift)
+    totals = call(x, group=None)
+    expected = torch.utils._pytree.tree_map(lambda total: total.div(SIZE, rounding_mode="trunc"), totals)
+    same(call(x, op=ReduceOp.AVG, async_op=async_op), expected)
+
+
+@pytest.mark.parametrize("async_op", [False, True])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int64])
+@pytest.mark.parametrize("sparse_dim", [1, 2])
+def test_sparse_tensors_are_summed(async_op, dtype, sparse_dim):
+    def entries(rank):
+        """None on rank 0, and on the others some that repeat."""
+        indices = draw(sparse_dim, 5 * rank, dtype=torch.int64, rank=rank)
+        values = draw(5 * rank, *(6, 2)[sparse_dim - 1 :], dtype=dtype, rank=rank)
+        return torch.sparse_coo_tensor(indices, values, (5, 6, 2), check_invariants=True)
+
+    finish(dist.all_reduce(tensor := entries(RANK), async_op=async_op))
+    assert tensor.is_coalesced()
+    same(tensor.to_dense(), sum(entries(rank).to_dense() for rank in RANKS))
+
+
 def test_a_sum_is_the_left_fold():
     inputs = [torch.randn(1000, generator=torch.Generator().manual_seed(rank)) for rank in RANKS]
     dist.all_reduce(tensor := inputs[RANK].clone())
@@ -188,6 +213,12 @@ def test_stacked_forms():
     same(stack, torch.stack([draw(3, 2, rank=rank) for rank in RANKS]))
     dist.reduce_scatter_tensor(mine := torch.empty(3, 2), stack)
     same(mine, draw(3, 2) * SIZE)
+
+
+@pytest.mark.skipif(torch.__version__ < (2, 14), reason="new in 2.14")
+def test_gather_single():
+    dist.gather_single(draw(3, 2), stack := torch.zeros(SIZE, 3, 2), ROOT)
+    same(stack, torch.stack([draw(3, 2, rank=rank) * (RANK == ROOT) for rank in RANKS]))
 
 
 def test_lists_of_unequal_tensors():
@@ -243,6 +274,9 @@ def test_the_groups_own_methods():
     finish(group.allreduce(total := torch.ones(2)), group.allreduce([most := torch.tensor(RANK)], ReduceOp.MAX))
     finish(group.broadcast(roots := torch.tensor(RANK), ROOT), group.barrier())
     assert (total.tolist(), most, roots) == ([SIZE, SIZE], ROOT, ROOT)
+    finish(group._allgather_base(ranks := torch.empty(SIZE), torch.tensor([float(RANK)])))
+    finish(group.allgather(listed := [torch.empty(1) for _ in RANKS], ranks[RANK : RANK + 1]))
+    assert ranks.tolist() == torch.cat(listed).tolist() == list(RANKS)
     assert group.name() == dist.get_backend() == "collectives"
 
 
@@ -271,11 +305,14 @@ def test_the_library_works_beside_the_backend():
 @pytest.mark.parametrize(
     ("kind", "words", "mistake"),
     [
-        (TypeError, "sparse", lambda: dist.all_reduce(torch.eye(2).to_sparse())),
+        (TypeError, "sparse", lambda: dist.broadcast(torch.eye(2).to_sparse(), 0)),
+        (TypeError, "sparse_csr", lambda: dist.all_reduce(torch.eye(2).to_sparse_csr())),
+        (ValueError, "sparse.*SUM", lambda: dist.all_reduce(torch.eye(2).to_sparse(), ReduceOp.MAX)),
+        (ValueError, "negated", lambda: dist.all_reduce(torch.ones(2)._neg_view())),
         (TypeError, "device meta", lambda: dist.broadcast(torch.ones(2, device="meta"), 0)),
         (TypeError, "device meta", lambda: dist.all_reduce_coalesced([torch.ones(2), torch.ones(2, device="meta")])),
         (ValueError, "PREMUL_SUM", lambda: dist.all_reduce(torch.ones(2), dist._make_nccl_premul_sum(2.0))),
-        (TypeError, "int64", lambda: dist.all_reduce(torch.tensor([1]), ReduceOp.AVG)),
+        (TypeError, "bool", lambda: dist.all_reduce(torch.tensor([True]), ReduceOp.AVG)),
         (TypeError, "band", lambda: dist.all_reduce(torch.ones(2), ReduceOp.BAND)),
         (ValueError, "expanded", lambda: dist.all_reduce(torch.ones(1).expand(3))),
         (ValueError, "tensor_list has 1", lambda: dist.all_gather([torch.ones(2)], torch.ones(2))),

@@ -1,5 +1,7 @@
 """These tests run on every rank of a job, which ../test_jobs.py starts inside a test host."""
 
+import os
+
 import pytest
 
 
@@ -7,8 +9,10 @@ import pytest
 def process_group():
     import torch.distributed as dist
 
-    import collectives.integrations.torch  # noqa: F401
+    backend = os.environ.get("BACKEND", "collectives")
+    if backend == "collectives":
+        import collectives.integrations.torch  # noqa: F401
 
-    dist.init_process_group("collectives")
+    dist.init_process_group(backend)
     yield
     dist.destroy_process_group()

@@ -57,6 +57,22 @@ def test_ddp_with_a_static_graph():
     torch.testing.assert_close(train(model, MINE), train(Network(), WHOLE))
 
 
+def test_ddp_with_sparse_gradients():
+    def weights(rows, wrap):
+        torch.manual_seed(0)
+        table = nn.Embedding(10, 4, sparse=True)
+        model, optimizer = wrap(nn.Sequential(table, nn.Linear(4, 1))), torch.optim.SGD(table.parameters(), lr=0.1)
+        for step in range(3):
+            optimizer.zero_grad()
+            model(rows + step).square().mean().backward()
+            optimizer.step()
+        assert table.weight.grad.is_sparse
+        return table.weight
+
+    rows = torch.tensor([[rank, 3] for rank in range(SIZE)])
+    torch.testing.assert_close(weights(rows[RANK], DistributedDataParallel), weights(rows, lambda model: model))
+
+
 def own_hook(_, bucket):
     return dist.all_reduce(bucket.buffer(), dist.ReduceOp.AVG, async_op=True).get_future().then(lambda f: f.value()[0])
 
