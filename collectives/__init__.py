@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from . import communication as communication
     from . import context as context
     from . import graph as graph
+    from . import mint as mint
     from . import nn as nn
     from . import ops as ops
     from ._control.errors import DeadlockError as DeadlockError
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from .common import dtype as dtype
     from .common.api import jit as jit
     from .common.dtype import *  # noqa: F403
+    from .common.tensor import tensor as tensor
     from .context import *  # noqa: F403
 
 _NAMES_BY_MODULE = {
@@ -50,16 +52,17 @@ _NAMES_BY_MODULE = {
     "._functions.local": ("run",),
     ".common": ("Parameter", "Tensor", "dtype"),
     ".common.api": ("jit",),
+    ".common.tensor": ("tensor",),
     ".common.dtype": (
         *("bool_", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
         *("bfloat16", "float16", "float32", "float64", "complex64", "complex128"),
     ),
     ".context": (
         *("GRAPH_MODE", "PYNATIVE_MODE", "ParallelMode"),
-        *("get_context", "set_context", "set_auto_parallel_context", "set_ps_context"),
+        *("get_context", "set_context", "set_device", "set_auto_parallel_context", "set_ps_context"),
     ),
 }
-_SUBMODULES = ("common", "communication", "context", "graph", "nn", "ops")
+_SUBMODULES = ("common", "communication", "context", "graph", "mint", "nn", "ops")
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 
 __all__ = sorted({*_MODULE_OF, *_SUBMODULES} - {"bfloat16"})  # that one needs an extra

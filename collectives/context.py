@@ -7,6 +7,7 @@ from ._operators.context import (
     get_context,
     set_auto_parallel_context,
     set_context,
+    set_device,
     set_ps_context,
 )
 
@@ -17,5 +18,6 @@ __all__ = [
     "get_context",
     "set_auto_parallel_context",
     "set_context",
+    "set_device",
     "set_ps_context",
 ]

@@ -64,7 +64,8 @@ class Alias:
     def _lacking(self, name: str) -> str:
         return (
             f"{name} is not available: under `--as {self.root}` that name means {PACKAGE}, which does not implement "
-            "this part of MindSpore. docs/operators.md lists what it offers."
+            "this part of MindSpore. It has no layers, gradients, optimizers or data loaders; "
+            "docs/operators.md lists what it offers."
         )
 
 

@@ -69,7 +69,7 @@ class Cell:
 
     def place(self, role: str, rank: int) -> Self:
         """Make this cell's nodes run on one process, except those that are placed themselves. Needs graph mode."""
-        self._cell_state.label = checked_label(role, rank, type(self).__name__)
+        self._cell_state.label = checked_label(role, rank, f"{type(self).__name__}.place")
         self._cell_state._version += 1
         return self
 
@@ -111,7 +111,7 @@ class Cell:
 
 
 def _within(*cells: Cell) -> Iterator[Cell | Parameter]:
-    """The cells, and each cell and parameter that they hold, once."""
+    """The cells, and each cell and parameter that they hold, once. A cell's parameters come before its cells."""
     seen: set[int] = set()
     todo: list[Any] = [*cells]
     while todo:
@@ -119,7 +119,7 @@ def _within(*cells: Cell) -> Iterator[Cell | Parameter]:
             seen.add(id(member))
             yield member
             if isinstance(member, Cell):
-                todo += reversed(leaves(vars(member)))
+                todo += reversed(sorted(leaves(vars(member)), key=lambda leaf: isinstance(leaf, Cell)))
 
 
 def _program(cell: Cell, arguments: Any) -> tuple[Program, list[Tensor]]:

@@ -2,13 +2,14 @@
 
 from functools import lru_cache
 from math import prod
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from .dtypes import PYTHON_NUMBERS, Array, DType, Shape, Spec, as_dtype, float32, int32, int64, kind, promote, widened
 from .errors import axis_of, flag, integer, integers
 from .primitive import Primitive, Step, known, operand, spec_of
+from .tensor import Tensor
 
 
 def broadcast(*shapes: Shape) -> Shape:
@@ -30,7 +31,7 @@ def _float_for(dtype: DType) -> DType:
 
 
 class _Arithmetic(Primitive):
-    ufunc: ClassVar[np.ufunc]
+    ufunc: np.ufunc
 
     def result_dtype(self, common: DType) -> DType:
         return common
@@ -235,6 +236,52 @@ class _Ufunc(Primitive):
         specs = [Spec(shape, as_dtype(array.dtype)) for array in (empty if ufunc.nout > 1 else [empty])]
         attrs = {f"x{place}": number for place, number in numbers.items()}
         return Step(inputs, specs if ufunc.nout > 1 else specs[0], apply if numbers else ufunc, attrs)
+
+
+class _Promoting(_Arithmetic):
+    """`**`, `//` and `%`, which choose their dtype as `+` does."""
+
+    def __init__(self, ufunc: np.ufunc) -> None:
+        super().__init__()
+        self.name, self.ufunc = ufunc.__name__, ufunc
+
+    def rule(self, x: Any, y: Any) -> Step:
+        step = super().rule(x, y)
+        assert isinstance(step.result, Spec)
+        dtype, kernel, divides = step.result.dtype, step.kernel, self.ufunc is not np.power
+        if kind(dtype) in "fc":
+            return step
+
+        def on_integers(a: Array, b: Array) -> Any:
+            if divides and not b.all():
+                raise ValueError("an integer is divided by zero")
+            return kernel(a, b).astype(dtype, copy=False)  # numpy makes int8 of bools
+
+        return step._replace(kernel=on_integers)
+
+
+class _Comparison(_Ufunc):
+    """`<`, `==` and the like, which compare an integer with a float in the dtype of their sum."""
+
+    def rule(self, *values: Any) -> Step:
+        step, ufunc = super().rule(*values), self._ufunc
+        x, y = map(_operand_or_number, values)
+        dtypes = {value.dtype if isinstance(value, Tensor) else PYTHON_NUMBERS[type(value)] for value in (x, y)}
+        if {dtype.kind.replace("u", "i") for dtype in dtypes} != {"i", "f"}:
+            return step
+        dtype = promote(x, y)
+        inputs = [operand(x, dtype), operand(y, dtype)]
+        return Step(inputs, step.result, lambda a, b: ufunc(a.astype(dtype, copy=False), b.astype(dtype, copy=False)))
+
+
+@lru_cache(maxsize=256)
+def for_operator(ufunc: np.ufunc) -> Primitive:
+    """What a Python operator means. Called by its name, the same ufunc keeps numpy's dtypes."""
+    if ufunc in (np.power, np.floor_divide, np.remainder):
+        return _Promoting(ufunc)
+    if ufunc in (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal):
+        return _Comparison(ufunc)
+    return for_ufunc(ufunc)
 
 
 @lru_cache(maxsize=256)

@@ -1,7 +1,9 @@
 """The process's settings: the mode, and those that programs written for MindSpore like to set."""
 
-import warnings
+import os
 from typing import Any
+
+from .errors import blamed, integer, warn
 
 GRAPH_MODE = 0
 PYNATIVE_MODE = 1
@@ -12,41 +14,69 @@ class ParallelMode:
     DATA_PARALLEL = "data_parallel"
 
 
-settings: dict[str, Any] = {"mode": PYNATIVE_MODE, "device_target": "CPU", "jit_level": "O0"}
+settings: dict[str, Any] = {
+    "mode": PYNATIVE_MODE,
+    "device_target": "CPU",
+    "jit_level": "O0",
+    "device_id": 0,
+    "save_graphs": False,
+    "save_graphs_path": ".",
+}
+DEVICES = ("CPU", "GPU", "Ascend")
 _warned_of_device = False
 
 
+@blamed
 def set_context(**changes: Any) -> None:
-    """Set `mode`, `device_target` or `jit_level`. Only the mode changes what happens."""
-    global _warned_of_device
+    """Set the `mode`, or have graphs saved. The device and `jit_level` change nothing: we compute on the host."""
+    if "save_graphs_path" in changes:
+        changes["save_graphs_path"] = os.path.abspath(os.fsdecode(changes["save_graphs_path"]))
     _check(
-        "set_context",
         changes,
         mode=(GRAPH_MODE, PYNATIVE_MODE),
-        device_target=("CPU", "GPU", "Ascend"),
+        device_target=DEVICES,
+        device_id=range(4096),
+        save_graphs=range(4),
+        save_graphs_path=None,
         jit_level=("O0", "O1", "O2"),
     )
+    _update(changes)
+
+
+@blamed
+def set_device(device_target: str, device_id: int | None = None) -> None:
+    changes: dict[str, Any] = {"device_target": device_target}
+    if device_id is not None:
+        changes["device_id"] = integer(device_id, "device_id", least=0)
+    _check(changes, device_target=DEVICES, device_id=None)
+    _update(changes)
+
+
+def _update(changes: dict[str, Any]) -> None:
+    global _warned_of_device
     settings.update(changes)
     if settings["device_target"] != "CPU" and not _warned_of_device:
         _warned_of_device = True
-        warnings.warn(f"device_target is {settings['device_target']!r}, but we compute on the host CPU", stacklevel=2)
+        warn(f"device_target is {settings['device_target']!r}, but we compute on the host CPU")
 
 
+@blamed
 def get_context(attr_key: str) -> Any:
     if attr_key not in settings:
-        raise ValueError(f"get_context knows {', '.join(settings)}, not {attr_key!r}")
+        raise ValueError(f"it knows {', '.join(settings)}, not {attr_key!r}")
     return settings[attr_key]
 
 
+@blamed
 def set_ps_context(**changes: Any) -> None:
     """Accepts `enable_ssl=False`, which changes nothing. Roles come from `collectives run --role`."""
-    _check("set_ps_context", changes, enable_ssl=(False,))
+    _check(changes, enable_ssl=(False,))
 
 
+@blamed
 def set_auto_parallel_context(**changes: Any) -> None:
     """Accepts data parallelism, which changes nothing in a program that calls its own collectives."""
     _check(
-        "set_auto_parallel_context",
         changes,
         parallel_mode=(ParallelMode.DATA_PARALLEL, ParallelMode.STAND_ALONE),
         device_num=range(1, 4097),
@@ -54,9 +84,9 @@ def set_auto_parallel_context(**changes: Any) -> None:
     )
 
 
-def _check(function: str, changes: dict[str, Any], **accepted: tuple[Any, ...] | range) -> None:
+def _check(changes: dict[str, Any], **accepted: tuple[Any, ...] | range | None) -> None:
     for name, value in changes.items():
         if name not in accepted:
-            raise ValueError(f"{function} does not support {name}; it takes {', '.join(accepted)}")
-        if value not in accepted[name]:
-            raise ValueError(f"{function} does not support {name}={value!r}; it must be in {accepted[name]}")
+            raise ValueError(f"{name} is not supported; it takes {', '.join(accepted)}")
+        if (values := accepted[name]) is not None and value not in values:
+            raise ValueError(f"{name}={value!r} is not supported; it must be in {values}")

@@ -1,5 +1,6 @@
 """Errors that name the operator and the user's line."""
 
+import warnings
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
@@ -43,8 +44,14 @@ def blamed(function: Callable[P, R]) -> Callable[P, R]:
     return checked
 
 
+def warn(text: str) -> None:
+    """A warning that points at the user's line."""
+    file, _, line = call_site().rpartition(":")
+    warnings.warn_explicit(text, UserWarning, file, int(line) if line.isdigit() else 0)
+
+
 def integer(value: Any, name: str, least: int | None = None) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+    if type(value) is not int and (isinstance(value, bool) or not isinstance(value, (int, np.integer))):
         raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
     if least is not None and value < least:
         raise ValueError(f"{name} must be at least {least}, not {value}")
@@ -64,7 +71,7 @@ def integers(values: Any, name: str, least: int | None = None, length: int | Non
 
 
 def flag(value: Any, name: str) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, (bool, np.bool_)):
         raise TypeError(f"{name} must be True or False, not {type(value).__name__}")
     return bool(value)
 

@@ -1,20 +1,25 @@
 """Parameters, their lazy initial values, and the primitive that changes them."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from hashlib import sha256
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
 
-from .dtypes import PYTHON_NUMBERS, Array, DType, Shape, Spec, as_dtype, float32, kind, promote
+from .dtypes import PYTHON_NUMBERS, Array, DType, Shape, Spec, as_dtype, float32, int32, kind, promote
 from .errors import blamed, flag, integers
 from .graph import tracing
 from .graph.ir import Label
 from .primitive import Primitive, Step, operand
-from .shaping import SetItem
 from .tensor import Absent, Remote, Tensor, to_array, wrap
+from .views import Storage
 
 NORMAL_SIGMA = 0.01
+
+# Normal samples of one name are numbered as they are made. They are read in another order on each process, or never.
+_numbers: dict[str, Iterator[int]] = defaultdict(count)
 
 
 class Initial(Absent):
@@ -23,10 +28,15 @@ class Initial(Absent):
     def __init__(self, shape: Shape, dtype: DType, fill: Array | None) -> None:
         super().__init__(shape, dtype)
         self._fill = fill
+        self._number = self.number_among("")
 
-    def fetch(self, seed: str = "") -> Array:
+    def number_among(self, name: str) -> int:
+        return next(_numbers[name]) if self._fill is None else 0
+
+    def fetch(self, seed: str | None = None) -> Array:
         if self._fill is not None:
             return np.full(self.shape, self._fill)
+        seed = _seed("", self._number) if seed is None else seed
         generator = np.random.default_rng(int.from_bytes(sha256(seed.encode()).digest()))
         sample = generator.standard_normal(self.shape, np.float32)
         sample *= NORMAL_SIGMA
@@ -34,6 +44,10 @@ class Initial(Absent):
 
     def __str__(self) -> str:
         return f"<{'normal' if self._fill is None else f'all {self._fill}'}, made on first use>"
+
+
+def _seed(name: str, number: int) -> str:
+    return f"{name}\0{number}" if number else name
 
 
 @blamed
@@ -72,24 +86,34 @@ class Parameter(Tensor):
 
     __module__ = "collectives"
     _is_variable = True
-    _seed: str | None = None  # its name when it was first read
+    _seed: str | None = None  # its name when it was first read, and its number
+    _number = 0
+    _viewed: Storage | None = None
     _owner: Label | None = None  # the process on which a split graph last assigned it
 
     def __init__(self, default_input: Any, name: str | None = None, requires_grad: bool = True) -> None:
         if not isinstance(name, str | None):
             raise TypeError(f"a Parameter's name must be a string, not {type(name).__name__}")
-        super().__init__(default_input)
+        super().__init__(default_input, int32 if type(default_input) is int else None)
         self.name = "Parameter" if name is None else name
         self.requires_grad = flag(requires_grad, "requires_grad")
         self._path = "" if name is None else None  # where an unnamed parameter lies in its cells
+        self._take_number()
+
+    def _take_number(self) -> None:
+        if isinstance(self._data, Initial):
+            self._number = self._data.number_among(self.name)
 
     def _name_within(self, attribute: str) -> None:
         if self._path is not None:
-            self.name = self._path = f"{attribute}.{self._path}" if self._path else attribute
+            is_first_name = not self._path
+            self.name = self._path = attribute if is_first_name else f"{attribute}.{self._path}"
+            if is_first_name:
+                self._take_number()
 
     def _fix_seed(self) -> str:
         if self._seed is None:
-            self._seed = self.name
+            self._seed = _seed(self.name, self._number)
         return self._seed
 
     def _read(self) -> Array:
@@ -105,11 +129,19 @@ class Parameter(Tensor):
         return wrap(self._data if isinstance(self._data, Remote) else self._read())
 
     def set_data(self, data: Any) -> Self:
-        Assign()(self, data)
+        """Like `Assign`, but views that were taken before keep the old values."""
+        _SetData()(self, data)
         return self
 
-    def __setitem__(self, index: Any, value: Any) -> None:
-        self.set_data(SetItem()(self, index, value))
+    def _write(self, value: Tensor) -> None:
+        Assign()(self, value)
+
+    def _storage(self) -> Storage:
+        if trace := tracing.current():
+            storage: Storage = trace.storages.setdefault(self, Storage())
+            return storage
+        self._viewed = self._viewed or Storage()
+        return self._viewed
 
     __iadd__, __isub__, __imul__, __itruediv__ = map(_assigning, (np.add, np.subtract, np.multiply, np.divide))
 
@@ -142,3 +174,20 @@ class Assign(Primitive):
         # In a graph the old value is an input too, so that it is read before it is replaced.
         inputs = [parameter, value] if trace else [value]
         return Step(inputs, Spec(shape, dtype), store, assigns=parameter)
+
+
+class _SetData(Assign):
+    name = "Assign"
+
+    def rule(self, parameter: Any, value: Any) -> Step:
+        step, trace = super().rule(parameter, value), tracing.current()
+        if trace and parameter in trace.storages:
+            trace.storages.pop(parameter).leave(parameter._snapshot())
+
+        def store(*arrays: Array) -> Any:
+            if parameter._viewed:
+                parameter._viewed.leave(wrap(parameter._data))
+                parameter._viewed = None
+            return step.kernel(*arrays)
+
+        return step._replace(kernel=store)

@@ -9,10 +9,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from .._core.sites import call_site
-from .dtypes import PYTHON_NUMBERS, DType, Spec
+from .dtypes import PYTHON_NUMBERS, Array, DType, Spec
 from .errors import MISTAKES, blame
 from .graph import tracing
-from .graph.ir import Label
+from .graph.ir import HOME, Label
 from .tensor import Tensor, to_array, wrap
 
 
@@ -24,6 +24,10 @@ class Step(NamedTuple):
     kernel: Callable[..., Any]  # from the inputs' arrays, which it must not change, to the result's
     attrs: Mapping[str, Any] = {}  # the arguments that are no tensors
     assigns: Tensor | None = None
+    views: Sequence[tuple[Tensor, Callable[[Array], Array] | None]] = ()  # for each result: of what, and which part
+
+
+PLACEMENT = ("ms_role", "rank_id")  # the attributes that `place` sets
 
 
 class _BlamedWhenMade(type):
@@ -38,7 +42,7 @@ class Primitive(metaclass=_BlamedWhenMade):
     """An operator. Its settings are in `attrs`, and can be read and set as attributes too."""
 
     name: str
-    _label: Label | None = None
+    _is_placed = False
     _version = 0  # grows with each change that a compiled graph cannot follow
     rule: ClassVar[Callable[..., Step]]
 
@@ -50,12 +54,12 @@ class Primitive(metaclass=_BlamedWhenMade):
 
     def __getattr__(self, name: str) -> Any:
         try:
-            return vars(self)["attrs"][name]
+            return self.__dict__["attrs"][name]
         except KeyError:
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}") from None
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self).get("attrs", ()):
+        if name in self.__dict__.get("attrs", ()):
             self.add_prim_attr(name, value)  # or rules would see a setting that passes and compiled graphs do not
         else:
             object.__setattr__(self, name, value)
@@ -63,31 +67,53 @@ class Primitive(metaclass=_BlamedWhenMade):
     def add_prim_attr(self, name: str, value: Any) -> Self:
         if not isinstance(name, str):
             raise blame(TypeError(f"an attribute's name must be a string, not {name!r}"), self.name, call_site())
+        if name in PLACEMENT:
+            role, rank = (value, HOME.rank) if name == "ms_role" else (HOME.role, value)
+            checked_label(role, rank, f"{self.name}.add_prim_attr")
+            self._is_placed = True
         self.attrs[name] = value
         self._version += 1
         return self
 
     def place(self, role: str, rank: int) -> Self:
         """Make this primitive's nodes run on one process. Needs graph mode."""
-        self._label = checked_label(role, rank, self.name)
-        self._version += 1
-        return self
+        label = checked_label(role, rank, f"{self.name}.place")
+        return self.add_prim_attr("ms_role", label.role).add_prim_attr("rank_id", label.rank)
+
+    @property
+    def _label(self) -> Label | None:
+        if not self._is_placed:
+            return None
+        if missing := [name for name in PLACEMENT if name not in self.attrs]:
+            raise ValueError(f"ms_role and rank_id name a process together, but {missing[0]} is not set")
+        return Label(*[self.attrs[name] for name in PLACEMENT])
+
+    @property
+    def _node_attrs(self) -> dict[str, Any]:
+        """A node has a label in place of the two attributes."""
+        return {name: value for name, value in self.attrs.items() if name not in PLACEMENT}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:
             if trace := tracing.current():
-                return trace.record(self, args, kwargs)
-            step = self._eager_step(*args, **kwargs)
-            result = self._run(step)
+                step, result = trace.record(self, args, kwargs)
+            else:
+                step = self._eager_step(*args, **kwargs)
+                result = self._run(step)
+                if isinstance(step.result, list):
+                    result = tuple([wrap(np.asarray(array)) for array in result])
+                else:
+                    result = wrap(np.asarray(result))
         except MISTAKES as error:
             raise blame(error, self.name, call_site()) from None
-        if isinstance(step.result, list):
-            return tuple(wrap(np.asarray(array)) for array in result)
-        return wrap(np.asarray(result))
+        if step.views:
+            for view, source in zip(result if isinstance(result, tuple) else [result], step.views, strict=True):
+                views.tie(view, *source)
+        return result
 
     def _eager_step(self, *args: Any, **kwargs: Any) -> Step:
-        if self._label:
-            raise needs_graph_mode(self._label)
+        if self._is_placed and (label := self._label):
+            raise needs_graph_mode(label)
         return self.rule(*args, **kwargs)
 
     @np.errstate(all="ignore")
@@ -98,11 +124,11 @@ class Primitive(metaclass=_BlamedWhenMade):
         return f"{self.name}({', '.join(f'{key}={value!r}' for key, value in self.attrs.items())})"
 
 
-def checked_label(role: str, rank: int, operator: str) -> Label:
+def checked_label(role: str, rank: int, function: str) -> Label:
     try:
         return Label(role, rank)
     except MISTAKES as error:
-        raise blame(error, f"{operator}.place", call_site()) from None
+        raise blame(error, function, call_site()) from None
 
 
 def needs_graph_mode(label: Label) -> RuntimeError:
@@ -142,3 +168,7 @@ def known(value: Any) -> Any:
 
 def spec_of(tensor: Tensor) -> Spec:
     return Spec(tensor.shape, tensor.dtype)
+
+
+# Views are read and written by primitives.
+from . import views  # noqa: E402

@@ -12,10 +12,15 @@ from typing import Any
 import numpy as np
 
 from .dtypes import PYTHON_NUMBERS, Array, Shape, Spec, as_dtype, kind
-from .errors import axis_of, block_shape, integer, integers
+from .errors import axis_of, blamed, block_shape, integer, integers
+from .graph import tracing
 from .primitive import Primitive, Step, known, operand, operands, spec_of
 from .tensor import Tensor, wrap
 from .trees import leaves
+
+
+def _whole(array: Array) -> Array:
+    return array
 
 
 class Cast(Primitive):
@@ -23,8 +28,11 @@ class Cast(Primitive):
         dtype = as_dtype(dtype)
         x = operand(x, dtype)
         drops_imaginary = kind(x.dtype) == "c" and kind(dtype) in "if"
-        result = Spec(x.shape, dtype)
-        return Step([x], result, lambda a: (a.real if drops_imaginary else a).astype(dtype, "C", copy=False))
+
+        def cast(a: Array) -> Array:
+            return (a.real if drops_imaginary else a).astype(dtype, "C", copy=False)
+
+        return Step([x], Spec(x.shape, dtype), cast, views=[(x, _whole)] if dtype == x.dtype else ())
 
 
 class Reshape(Primitive):
@@ -36,7 +44,8 @@ class Reshape(Primitive):
         shape = tuple(x.size // rest if size == -1 and rest else size for size in given)
         if given.count(-1) > 1 or -1 in shape or prod(shape) != x.size:
             raise ValueError(f"cannot reshape {x.shape} into {given}")
-        return Step([x], Spec(shape, x.dtype), lambda a: a.reshape(shape))
+        reshape = operator.methodcaller("reshape", shape)
+        return Step([x], Spec(shape, x.dtype), reshape, views=[(x, reshape)])
 
 
 class Transpose(Primitive):
@@ -46,7 +55,14 @@ class Transpose(Primitive):
         if sorted(perm) != list(range(x.ndim)):
             raise ValueError(f"perm {given} must name each axis of shape {x.shape} once")
         result = Spec(tuple(x.shape[axis] for axis in perm), x.dtype)
-        return Step([x], result, lambda a: a.transpose(perm).copy(), {"perm": perm})
+        transpose = operator.methodcaller("transpose", perm)
+        return Step([x], result, lambda a: transpose(a).copy(), {"perm": perm}, views=[(x, transpose)])
+
+
+@blamed
+def swap_axes(x: Tensor, first: int, second: int) -> Any:
+    first, second = (axis_of(x.shape, integer(axis, "axis")) for axis in (first, second))
+    return Transpose()(x, [{first: second, second: first}.get(axis, axis) for axis in range(x.ndim)])
 
 
 class Concat(Primitive):
@@ -78,7 +94,10 @@ class Split(Primitive):
     def rule(self, x: Any) -> Step:
         x, axis, count = operand(x), self.axis, self.output_num
         block = Spec(block_shape(x.shape, axis, count), x.dtype)
-        return Step([x], [block] * count, lambda a: [part.copy() for part in np.split(a, count, axis)])
+        before, length = [slice(None)] * axis_of(x.shape, axis), block.shape[axis]
+        parts = [operator.itemgetter((*before, slice(i * length, (i + 1) * length))) for i in range(count)]
+        views = [(x, part) for part in parts]
+        return Step([x], [block] * count, lambda a: [part(a).copy() for part in parts], views=views)
 
 
 class Depend(Primitive):
@@ -88,9 +107,10 @@ class Depend(Primitive):
         awaited = [leaf for leaf in leaves(expr) if isinstance(leaf, Tensor)]
         if isinstance(value, tuple | list):
             xs, count = operands(value), len(value)
-            return Step(xs + awaited, [spec_of(x) for x in xs], lambda *arrays: arrays[:count])
+            views = [(x, _whole) for x in xs]
+            return Step(xs + awaited, [spec_of(x) for x in xs], lambda *arrays: arrays[:count], views=views)
         x = operand(value)
-        return Step([x, *awaited], spec_of(x), lambda a, *_: a)
+        return Step([x, *awaited], spec_of(x), lambda a, *_: a, views=[(x, _whole)])
 
 
 class GetItem(Primitive):
@@ -98,9 +118,18 @@ class GetItem(Primitive):
 
     def rule(self, x: Tensor, index: Any) -> Step:
         tensors, fill, shape, attrs = _indexing(x, index)
-        return Step(
-            [x, *tensors], Spec(shape, x.dtype), lambda a, *rest: np.array(a[fill(rest)], a.dtype, order="C"), attrs
-        )
+
+        def get(a: Array, *rest: Array) -> Array:
+            return np.array(a[fill(rest)], a.dtype, order="C")
+
+        def select(a: Array) -> Any:
+            parts = [*fill(map(int, tensors))] if index is not True else [None]
+            return a[tuple(parts) if ... in parts else (*parts, ...)]  # with `...`, one element is a view too
+
+        step = Step([x, *tensors], Spec(shape, x.dtype), get, attrs)
+        if any(tensor.shape or tensor.dtype.kind == "b" for tensor in tensors):
+            return step  # lists and masks copy
+        return step._replace(views=[(x, None if tensors and tracing.current() else select)])
 
 
 class SetItem(Primitive):

@@ -1,7 +1,7 @@
 """Tensors.
 
 The array inside a tensor is never written to: `Assign` and `t[i] = v` swap in another. So tensors, graphs and
-transfers under way may share arrays freely.
+transfers under way may share arrays freely. `views` carries such a change between a tensor and its views.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._core.sites import call_site
-from .dtypes import PYTHON_NUMBERS, Array, DType, Shape, as_dtype, complex64, float32
+from .dtypes import PYTHON_NUMBERS, Array, DType, Shape, as_dtype, float32
 from .errors import MISTAKES, blame
 from .graph.ir import Label
 
@@ -52,23 +52,24 @@ class Remote(Absent):
 
 
 def _operator(name: str, swapped: bool = False) -> Callable[..., "Tensor"]:
-    """The method for a Python operator that means the ufunc `name`."""
+    """The method for a Python operator that computes as the ufunc `name` does."""
     ufunc = getattr(np, name)
 
     def method(*operands: Any) -> "Tensor":
-        result: Tensor = computing.for_ufunc(ufunc)(*(operands[::-1] if swapped else operands))
+        result: Tensor = computing.for_operator(ufunc)(*(operands[::-1] if swapped else operands))
         return result
 
     return method
 
 
 class Tensor:
-    """An array with value semantics, on which primitives work in both modes. It copies `data`."""
+    """An array on which primitives work in both modes. It copies `data`."""
 
     __module__ = "collectives"
     _data: Array | Absent
     _version = 0  # grows with each change that a compiled graph cannot follow
     _is_variable = False  # whether a graph reads it anew on each call
+    _view: "views.View | None" = None
 
     def __init__(self, data: Any, dtype: Any = None) -> None:
         try:
@@ -82,6 +83,11 @@ class Tensor:
             trace.adopt(self)
             if isinstance(data, Tensor) and not isinstance(self._data, tracing.Traced):
                 trace.watch(data)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy or a pickle is no view, and has none."""
+        state = {**vars(self), "_data": self._updated()._data}
+        return {name: value for name, value in state.items() if name not in ("_view", "_viewed")}
 
     @property
     def shape(self) -> Shape:
@@ -101,6 +107,8 @@ class Tensor:
 
     def _read(self) -> Array:
         """The array itself, which the caller must not change."""
+        if self._view and (updated := self._view.updated(self)) is not self:
+            return updated._read()
         if trace := tracing.current():
             trace.watch(self)
         data = self._data
@@ -110,7 +118,23 @@ class Tensor:
 
     def _snapshot(self) -> "Tensor":
         """A tensor that later assignments to a parameter do not reach."""
-        return self
+        return self._updated()
+
+    def _updated(self) -> "Tensor":
+        return self._view.updated(self) if self._view else self
+
+    def _storage(self) -> "views.Storage | None":
+        return None
+
+    def _write(self, value: "Tensor") -> None:
+        """Take the values of a tensor of the same shape and dtype, which is no view."""
+        if self._view:
+            self._view.write(value)
+            return
+        if trace := tracing.current():
+            trace.check_changeable(self)
+        self._data = value._data
+        self._version += 1
 
     def asnumpy(self) -> Array:
         """A copy of the values."""
@@ -145,7 +169,7 @@ class Tensor:
         return format(self._read(), spec) if spec else str(self)
 
     def __str__(self) -> str:
-        data = self._data
+        data = self._updated()._data
         return str(self._read() if isinstance(data, Deferred) else data)
 
     def __repr__(self) -> str:
@@ -163,10 +187,7 @@ class Tensor:
         return shaping.GetItem()(self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        if trace := tracing.current():
-            trace.check_changeable(self)
-        self._data = shaping.SetItem()(self, index, value)._data
-        self._version += 1
+        self._write(shaping.SetItem()(self, index, value))
 
     def astype(self, dtype: Any) -> Any:
         return shaping.Cast()(self, dtype)
@@ -175,9 +196,18 @@ class Tensor:
         return shaping.Reshape()(self, _unpacked(shape))
 
     def transpose(self, *axes: Any) -> Any:
+        """Two integers name the axes to swap. Otherwise `axes` is their new order, by default the reverse."""
+        if len(axes) == 2:
+            return shaping.swap_axes(self, *axes)
         return shaping.Transpose()(self, _unpacked(axes) or tuple(reversed(range(self.ndim))))
 
     T = property(transpose)
+
+    def __pos__(self) -> Any:
+        return self.astype(self.dtype)
+
+    def numel(self) -> int:
+        return self.size
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method == "__call__" and not options and (ufunc.signature is None or ufunc is np.matmul):
@@ -200,15 +230,15 @@ class Tensor:
     __and__ = __rand__ = _operator("bitwise_and")
     __or__ = __ror__ = _operator("bitwise_or")
     __xor__ = __rxor__ = _operator("bitwise_xor")
-    __neg__, __pos__, __abs__, __invert__ = map(_operator, ("negative", "positive", "absolute", "invert"))
+    __neg__, __abs__, __invert__ = map(_operator, ("negative", "absolute", "invert"))
     __lt__, __le__, __gt__, __ge__ = map(_operator, ("less", "less_equal", "greater", "greater_equal"))
     __hash__ = object.__hash__
 
     def __eq__(self, other: Any) -> Any:
-        return np.equal(self, other) if isinstance(other, _COMPARABLE) else NotImplemented
+        return computing.for_operator(np.equal)(self, other) if isinstance(other, _COMPARABLE) else NotImplemented
 
     def __ne__(self, other: Any) -> Any:
-        return np.not_equal(self, other) if isinstance(other, _COMPARABLE) else NotImplemented
+        return computing.for_operator(np.not_equal)(self, other) if isinstance(other, _COMPARABLE) else NotImplemented
 
 
 # Lists are here so that comparing with one is refused, and not quietly False.
@@ -234,17 +264,20 @@ def to_array(data: Any, dtype: Any = None) -> Array:
         raise TypeError(f"cannot make a tensor of numbers from this {type(data).__name__}")
     if dtype is None:
         dtype = array.dtype
-        if _is_plain_python(data):
-            dtype = {"f": float32, "c": complex64}.get(dtype.kind, dtype)
+        if dtype == np.float64 and _is_plain_python(data):
+            dtype = float32
     return np.array(data if type(data) in PYTHON_NUMBERS else array, as_dtype(dtype), order="C")
 
 
 def _is_plain_python(data: Any) -> bool:
+    """Whether it is a Python number or a list of numbers. Within a list, numpy's float64 counts as Python's float."""
+    if isinstance(data, np.generic):
+        return False
     while isinstance(data, list | tuple):
         data = data[0] if data else 0.0
-    return type(data) in PYTHON_NUMBERS
+    return isinstance(data, int | float)
 
 
 # Operators are primitives, which in turn work on tensors.
-from . import computing, shaping  # noqa: E402
+from . import computing, shaping, views  # noqa: E402
 from .graph import tracing  # noqa: E402

@@ -19,6 +19,7 @@ from .._operators.communication.functional import (
     scatter_tensor,
     send,
 )
+from .._operators.distributed.collective import all_to_all_v_c
 
 __all__ = [
     "P2POp",
@@ -26,6 +27,7 @@ __all__ = [
     "all_gather_into_tensor",
     "all_reduce",
     "all_to_all_single_with_output_shape",
+    "all_to_all_v_c",
     "all_to_all_with_output_shape",
     "barrier",
     "batch_isend_irecv",

@@ -9,7 +9,7 @@ import pytest
 from collectives import GRAPH_MODE, Parameter, Tensor, float64, jit, nn, ops
 from collectives._operators.graph.compiler import MAX_SIGNATURES
 from collectives._operators.graph.overlap import MAX_AHEAD, overlap
-from collectives.graph import Graph, Label, incoming_edges, placeholder
+from collectives.graph import Graph, Label, incoming_edges, placeholder, split
 from tests.operators.cells import Calls, assert_same, line_of, ops_of, refused
 
 MATRIX = {"shape": (3, 3), "dtype": np.float64}
@@ -31,6 +31,23 @@ def test_the_splitters_reference_case():
     assert placeholder(first, fake_shape=True).shape == (1,)
     with refused(RuntimeError, "MS_SERVER rank 1", __file__):
         placeholder(first) + 1
+
+
+def test_a_graph_built_by_hand_is_split():
+    graph, worker, server = Graph(), Label("MS_WORKER", 0), Label("MS_SERVER", 1)
+    x, weight = graph.add("Input", **MATRIX), graph.add("Parameter", **MATRIX)
+    assert ops_of(split(graph, server)) == ["Input", "Parameter"]  # without labels, it runs whole everywhere
+    product = graph.add("MatMul", x, weight, **MATRIX, label=server)
+    graph.add("Add", product, product, **MATRIX)
+    before = str(graph)
+
+    assert ops_of(split(graph, worker)) == ["Input", "Send", "Recv", "Add"]
+    part = split(graph, server)
+    assert ops_of(part) == ["Recv", "Parameter", "MatMul", "Send"]
+    assert part.nodes[-1].attrs["peer"] == worker and part.edges == graph.edges
+    assert split(graph, Label("MS_SERVER", 0)).nodes == [] and str(graph) == before
+    with refused(TypeError, "split", "Label", __file__):
+        split(graph, ("MS_SERVER", 1))
 
 
 def test_an_edge_is_a_pair_with_different_labels():
@@ -240,6 +257,12 @@ def test_state_that_shows_only_in_the_second_call_is_refused_there(start):
 def test_eager_mode_refuses_a_label():
     with refused(RuntimeError, "Add", "(0, MS_SERVER)", "graph mode", __file__):
         ops.Add().place("MS_SERVER", 0)(1, 2)
+    with refused(RuntimeError, "(1, MS_SERVER)", "graph mode"):
+        ops.Add().add_prim_attr("rank_id", 1).add_prim_attr("ms_role", "MS_SERVER")(1, 2)
+    with refused(ValueError, "rank_id is not set", __file__):
+        ops.Add().add_prim_attr("ms_role", "MS_SERVER")(1, 2)
+    with refused(ValueError, "Add.add_prim_attr", "'SERVER'", __file__):
+        ops.Add().add_prim_attr("ms_role", "SERVER")
     with refused(RuntimeError, "Scaled", "(0, MS_WORKER)", "graph mode"):
         Calls(Scaled().place("MS_WORKER", 0))(1)
 

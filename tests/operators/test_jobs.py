@@ -24,7 +24,7 @@ def test_reference_cases_under_the_name_mindspore(program):
 
 
 def test_primitives_groups_and_transfers():
-    files = [RANKS / name for name in ("primitives.py", "groups.py", "transfers.py")]
+    files = [RANKS / name for name in ("primitives.py", "groups.py", "transfers.py", "distributed.py")]
     assert succeed("-n", 4, *PYTEST, *files, env=NO_PLUGINS).stdout.count(" passed") == 4
 
 
@@ -61,6 +61,40 @@ def test_a_mismatch_between_ranks_names_the_users_line(program, mode):
     report = job.stderr[job.stderr.rindex("MismatchError") :]
     assert job.returncode != 0
     assert "program.py:5" in report and "_operators" not in report
+
+
+def test_a_script_for_msrun(program, tmp_path):
+    path = program("""
+        import os
+        from datetime import timedelta
+        import pytest
+        import mindspore as ms
+        import mindspore.mint.distributed as dist
+        from mindspore.common.api import _pynative_executor
+        from mindspore.ops.communication import all_reduce
+
+        rank, size = int(os.environ["RANK_ID"]), int(os.environ["RANK_SIZE"])
+        ms.set_device("CPU", int(os.environ["DEVICE_ID"]))
+        ms.set_context(save_graphs=True, save_graphs_path="graphs")
+        with pytest.warns(UserWarning, match="call init"):
+            assert dist.is_available() and not dist.is_initialized() and dist.get_rank() == -1
+        with pytest.raises(ValueError, match="world_size is 3, but"):
+            dist.init_process_group(world_size=3)
+        for _ in range(2):
+            dist.init_process_group(timeout=timedelta(minutes=1), world_size=size, rank=rank)
+            assert dist.is_initialized() and ms.init().timeout == 60
+            x = ms.mint.ones(2)
+            all_reduce(x, async_op=True)
+            _pynative_executor.sync()
+            assert ms.mint.equal(ms.jit(ms.ops.AllReduce())(x), ms.tensor([4.0, 4.0]))
+            dist.destroy_process_group()
+            assert not dist.is_initialized()
+            with pytest.raises(RuntimeError, match="has been destroyed"):
+                dist.barrier()
+    """)
+    succeed("-n", 2, "--as", "mindspore", path, cwd=tmp_path)
+    assert "= AllReduce(Input_0" in (tmp_path / "graphs/rank_1/graph_0.ir").read_text()
+    assert (tmp_path / "graphs/rank_0/graph_1.dot").read_text().startswith("digraph")
 
 
 def test_before_init(program):

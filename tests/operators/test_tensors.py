@@ -19,6 +19,9 @@ from tests.operators.cells import Calls, assert_same, call, line_of, refused
         (Tensor(1.5), np.float32(1.5)),
         (Tensor([[1, 2]]), np.array([[1, 2]], np.int64)),
         (Tensor([1, 2.5]), np.array([1, 2.5], np.float32)),
+        (Tensor(1j), np.complex128(1j)),
+        (Tensor([np.float64(1)]), np.float32([1])),
+        (Parameter(1), np.int32(1)),
         (Tensor(True), np.True_),
         (Tensor(0.1, ms.float64), np.float64(0.1)),
         (Tensor(np.float64(0.1)), np.float64(0.1)),
@@ -44,7 +47,7 @@ def test_no_array_outside_can_change_a_tensor():
     assert not np.asarray(tensor).flags.writeable
     assert_same(tensor, np.zeros(2))
     tensor[0] = 5
-    assert (tensor.tolist(), view.tolist()) == ([5, 0], [[0, 0]])
+    assert (tensor.tolist(), view.tolist()) == ([5, 0], [[5, 0]])
 
 
 @pytest.mark.parametrize(
@@ -99,7 +102,7 @@ def test_initializers():
     assert_same(initializer(0.1, (1, 1), ms.float64), [[0.1]])
     assert_same(initializer(Tensor([1, 2]), (2,)), [1, 2])
     a, again, b = (Parameter(initializer("normal", [5000]), name).asnumpy() for name in "aab")
-    assert (a == again).all() and (a != b).all() and a.std() == pytest.approx(0.01, rel=0.05)
+    assert (a != again).all() and (a != b).all() and a.std() == pytest.approx(0.01, rel=0.05)
     for kind, mistake in [
         (ValueError, lambda: initializer("xavier", [2])),
         (ValueError, lambda: initializer(Tensor([1]), [2])),
@@ -157,7 +160,7 @@ def test_context():
     context.set_auto_parallel_context(parallel_mode="data_parallel", device_num=4, gradients_mean=True)
     for function, setting, value in [
         (context.set_context, "mode", 2),
-        (context.set_context, "save_graphs", True),
+        (context.set_context, "max_call_depth", 10),
         (context.set_ps_context, "enable_ssl", True),
         (context.set_auto_parallel_context, "parallel_mode", "semi_auto_parallel"),
         (context.set_auto_parallel_context, "pipeline_stages", 2),

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..dtypes import Array, Shape, Spec
+from ..dtypes import Array, Shape, Spec, as_dtype
 from ..errors import blamed, block_shape, flag, integer, integers, sequence
+from ..parameter import initializer
 from ..primitive import Step, known, operand, operands
 from ..tensor import Tensor
 from .collective import (
@@ -21,7 +22,7 @@ from .collective import (
 )
 from .groups import NamedGroup, find
 from .pairwise import BatchISendIRecv, Receive, Send, checked_tag
-from .transfer import Communication, Handle, Pending, expecting
+from .transfer import Communication, Handle, Pending, expecting, shared
 
 Result = tuple[Any, Handle | None]
 
@@ -36,59 +37,59 @@ def _within(group: str | None, world_rank: int, name: str) -> int:
 
 @blamed
 def all_reduce(tensor: Tensor, op: str = ReduceOp.SUM, group: str | None = None, async_op: bool = False) -> Result:
-    return _call(AllReduce(op, group), tensor, async_op=async_op)
+    return _call(shared(AllReduce, op, group), tensor, async_op=async_op)
 
 
 @blamed
 def all_gather_into_tensor(tensor: Tensor, group: str | None = None, async_op: bool = False) -> Result:
-    return _call(AllGather(group), tensor, async_op=async_op)
+    return _call(shared(AllGather, group), tensor, async_op=async_op)
 
 
 @blamed
 def reduce_scatter_tensor(
     tensor: Tensor, op: str = ReduceOp.SUM, group: str | None = None, async_op: bool = False
 ) -> Result:
-    return _call(ReduceScatter(op, group), tensor, async_op=async_op)
+    return _call(shared(ReduceScatter, op, group), tensor, async_op=async_op)
 
 
 @blamed
 def reduce(tensor: Tensor, dst: int, op: str = ReduceOp.SUM, group: str | None = None) -> Any:
-    return Reduce(_within(group, dst, "dst"), op, group)(tensor)
+    return shared(Reduce, _within(group, dst, "dst"), op, group)(tensor)
 
 
 @blamed
 def broadcast(tensor: Tensor, src: int = 0, group: str | None = None) -> Any:
-    return Broadcast(_within(group, src, "src"), group)((tensor,))[0]
+    return shared(Broadcast, _within(group, src, "src"), group)((tensor,))[0]
 
 
 @blamed
 def scatter_tensor(tensor: Tensor, src: int = 0, group: str | None = None) -> Any:
-    return CollectiveScatter(_within(group, src, "src"), group)(tensor)
+    return shared(CollectiveScatter, _within(group, src, "src"), group)(tensor)
 
 
 @blamed
 def gather_into_tensor(tensor: Tensor, dst: int = 0, group: str | None = None) -> Any:
-    return CollectiveGather(_within(group, dst, "dst"), group)(tensor)
+    return shared(CollectiveGather, _within(group, dst, "dst"), group)(tensor)
 
 
 @blamed
 def barrier(group: str | None = None) -> None:
-    Barrier(group)()
+    shared(Barrier, group)()
 
 
 @blamed
 def send(tensor: Tensor, dst: int = 0, group: str | None = None, tag: int = 0) -> None:
-    Send(tag, _within(group, dst, "dst"), group)(tensor)
+    shared(Send, tag, _within(group, dst, "dst"), group)(tensor)
 
 
 @blamed
 def isend(tensor: Tensor, dst: int = 0, group: str | None = None, tag: int = 0) -> Handle:
-    return Send(tag, _within(group, dst, "dst"), group)._start(tensor)[1]
+    return shared(Send, tag, _within(group, dst, "dst"), group)._start(tensor)[1]
 
 
 def _receive(like: Tensor, src: int, group: str | None, tag: int) -> Receive:
     like = operand(like)
-    return Receive(tag, _within(group, src, "src"), like.shape, like.dtype, group)
+    return shared(Receive, tag, _within(group, src, "src"), like.shape, like.dtype, group)
 
 
 @blamed
@@ -103,13 +104,24 @@ def irecv(tensor: Tensor, src: int = 0, group: str | None = None, tag: int = 0) 
 
 
 class P2POp:
-    """One "isend" or "irecv" of a batch. A receive takes its shape and dtype from `tensor`."""
+    """One "isend" or "irecv" of a batch. A receive takes its shape and dtype from `tensor`.
+
+    For a receive, `tensor` may also be a shape, with the dtype in `recv_dtype`.
+    """
 
     @blamed
-    def __init__(self, op: Any, tensor: Tensor, peer: int, group: str | None = None, tag: int = 0) -> None:
+    def __init__(
+        self, op: Any, tensor: Any, peer: int, group: str | None = None, tag: int = 0, *, recv_dtype: Any = None
+    ) -> None:
         self.op = op.__name__ if op in (isend, irecv) else op
         if self.op not in ("isend", "irecv"):
             raise ValueError(f"op must be 'isend' or 'irecv', not {op!r}")
+        if self.op == "irecv" and isinstance(tensor, tuple):
+            if recv_dtype is None:
+                raise ValueError("a receive that is given a shape needs recv_dtype")
+            tensor = initializer("zeros", tensor, recv_dtype)
+        elif recv_dtype is not None and as_dtype(recv_dtype) != operand(tensor).dtype:
+            raise TypeError(f"recv_dtype is {as_dtype(recv_dtype)}, but the tensor has dtype {tensor.dtype}")
         self.tensor, self.peer = operand(tensor), integer(peer, "peer")
         self.group, self.tag = group, checked_tag(tag, "tag")
 
@@ -123,7 +135,12 @@ def batch_isend_irecv(p2p_op_list: Sequence[P2POp], group: str | None = None) ->
     named = {find(group if op.group is None else op.group) for op in ops}
     if len(named) > 1:
         raise ValueError("all operations of a batch must be on one group")
-    group = named.pop().name if named else group
+    batch, sent = batch_of(ops, named.pop().name if named else group)
+    return batch(sent)
+
+
+def batch_of(ops: Sequence[P2POp], group: str | None) -> tuple[BatchISendIRecv, list[Tensor]]:
+    """The primitive for these operations, and the tensors that it sends."""
     received = [op.tensor for op in ops if op.op == "irecv"]
     batch = BatchISendIRecv(
         [op.op for op in ops],
@@ -132,7 +149,7 @@ def batch_isend_irecv(p2p_op_list: Sequence[P2POp], group: str | None = None) ->
         [tensor.dtype for tensor in received],
         group,
     )
-    return batch.add_prim_attr("tags", tuple(op.tag for op in ops))([op.tensor for op in ops if op.op == "isend"])
+    return batch.add_prim_attr("tags", tuple(op.tag for op in ops)), [op.tensor for op in ops if op.op == "isend"]
 
 
 def _shape(value: Any, name: str) -> Shape:
@@ -176,7 +193,7 @@ def all_to_all_with_output_shape(
     async_op: bool = False,
 ) -> Result:
     """Tensor i goes to the group's rank i. The result is a tuple with a tensor from each member."""
-    return _call(AlltoAllList(group), output_shape_list, input_tensor_list, async_op=async_op)
+    return _call(shared(AlltoAllList, group), output_shape_list, input_tensor_list, async_op=async_op)
 
 
 @blamed
@@ -189,4 +206,6 @@ def all_to_all_single_with_output_shape(
     async_op: bool = False,
 ) -> Result:
     """Exchanges rows of axis 0, in equal shares unless split sizes are given."""
-    return _call(AlltoAllSingle(group), output_shape, tensor, output_split_sizes, input_split_sizes, async_op=async_op)
+    return _call(
+        shared(AlltoAllSingle, group), output_shape, tensor, output_split_sizes, input_split_sizes, async_op=async_op
+    )

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from hashlib import sha256
+from types import SimpleNamespace
 from typing import Any
 
 from ... import Group, MismatchError
@@ -69,6 +70,7 @@ class NamedGroup:
         return "the world" if self.name in WORLD_NAMES else f"the group {self.name!r} of world ranks {list(self.ranks)}"
 
 
+state = SimpleNamespace(is_destroyed=False)  # by `destroy_process_group`, until the next `init`
 _registry: dict[str, NamedGroup] = {}
 _lives: Counter[tuple[str, tuple[int, ...]]] = Counter()  # how often a name has been created with these ranks
 
@@ -137,7 +139,12 @@ def init(backend_name: str | None = None) -> None:
         raise TypeError(f"backend_name must be a string, not {type(backend_name).__name__}")
     if backend_name not in (None, "hccl", "nccl", "mccl"):
         raise ValueError(f"backend_name must be 'hccl', 'nccl' or 'mccl', which all mean us, not {backend_name!r}")
-    join_job()
+    start()
+
+
+def start(timeout: float | None = None) -> Group:
+    state.is_destroyed = False
+    return join_job(timeout)
 
 
 def release() -> None:
@@ -152,7 +159,7 @@ def create_group(group: str, rank_ids: list[int]) -> None:
     checked_name(group)
     if not isinstance(rank_ids, list):
         raise TypeError(f"rank_ids must be a list, not {type(rank_ids).__name__}")
-    ranks = _checked_ranks(rank_ids, world().size)
+    ranks = checked_ranks(rank_ids, world().size)
     if group in WORLD_NAMES or group in _registry:
         if find(group).ranks != ranks:
             raise ValueError(f"{group!r} already names the ranks {list(find(group).ranks)}, not {rank_ids}")
@@ -168,7 +175,7 @@ def group_name(ranks: Iterable[int]) -> str:
     """Make and register a name for these world ranks, in sorted order. It is the same in every process and run."""
     if not isinstance(ranks, list | tuple | range | set | frozenset):
         raise TypeError(f"ranks must be a list, not {type(ranks).__name__}")
-    members = tuple(sorted(_checked_ranks(list(ranks), world().size if is_started() else None)))
+    members = tuple(sorted(checked_ranks(list(ranks), world().size if is_started() else None)))
     digest = sha256("-".join(map(str, members)).encode()).digest()
     name = f"{len(members)}-{int.from_bytes(digest[:8])}"
     if _registry.setdefault(name, NamedGroup(name, members)).ranks != members:
@@ -176,7 +183,7 @@ def group_name(ranks: Iterable[int]) -> str:
     return name
 
 
-def _checked_ranks(values: list[int], world_size: int | None) -> tuple[int, ...]:
+def checked_ranks(values: list[int], world_size: int | None) -> tuple[int, ...]:
     ranks = integers(values, "the ranks")
     if not ranks:
         raise ValueError("the list of ranks is empty")

@@ -3,12 +3,15 @@
 Their kernels start a transfer and give a `Pending`. They are told `async_op=False` if it will be awaited at once.
 """
 
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from functools import lru_cache
+from itertools import islice
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from ... import Request
+from ... import JobError, Request
 from ..._core.sites import call_site
 from ..dtypes import Array, Spec
 from ..errors import MISTAKES, RankError, blame, integer
@@ -44,16 +47,50 @@ def _settled(started: Any) -> Any:
 
 
 class Handle:
-    """What `comm_func` gives for a call that goes on in the background."""
+    """What the functions return for a call that goes on in the background."""
 
     def __init__(self, pending: Pending) -> None:
         self._pending = pending
+        self._on_arrival: list[Callable[[], Any]] = []
 
     def wait(self) -> None:
-        self._pending.result()
+        try:
+            self._pending.result()
+        except JobError:
+            _unawaited.pop(self, None)
+            raise
+        for action in self._on_arrival:
+            action()
+        _unawaited.pop(self, None)
 
     def is_completed(self) -> bool:
-        return all(request.done() for request in self._pending.requests())
+        is_done = all(request.done() for request in self._pending.requests())
+        if is_done and self._on_arrival:
+            self.wait()
+        return is_done
+
+    def _then(self, action: Callable[[], Any]) -> None:
+        self._on_arrival.append(action)
+
+
+_unawaited: dict[Handle, None] = OrderedDict()
+
+
+def _remember(handle: Handle) -> Handle:
+    """Keep a handle for `synchronize`. A program need not wait for its handles, so look at two old ones each time."""
+    for old in list(islice(_unawaited, 2)):
+        is_over = not old._on_arrival and all(request.done() for request in old._pending.requests())
+        _unawaited.pop(old, None)
+        if not is_over:
+            _unawaited[old] = None
+    _unawaited[handle] = None
+    return handle
+
+
+def synchronize() -> None:
+    """Wait for every call that goes on in the background."""
+    for handle in list(_unawaited):
+        handle.wait()
 
 
 class Communication(Primitive):
@@ -86,13 +123,30 @@ class Communication(Primitive):
             pending = step.kernel(*[tensor._read() for tensor in step.inputs], async_op=True)
         except MISTAKES as error:
             raise blame(error, self.name, call_site()) from None
+        handle = _remember(Handle(pending))
         if isinstance(step.result, Spec):
-            return wrap(Deferred(*step.result, pending.result)), Handle(pending)
+            return wrap(Deferred(*step.result, pending.result)), handle
 
         def item(index: int) -> Callable[[], Array]:
             return lambda: np.asarray(pending.result()[index])
 
-        return tuple(wrap(Deferred(*spec, item(index))) for index, spec in enumerate(step.result)), Handle(pending)
+        return tuple(wrap(Deferred(*spec, item(index))) for index, spec in enumerate(step.result)), handle
+
+
+C = TypeVar("C", bound=Communication)
+
+
+def shared(kind: type[C], *settings: Any) -> C:
+    """A primitive for the functions, which never change it. Making one anew would cost more than the call."""
+    try:
+        return _cached(kind, *settings)  # type: ignore[return-value]
+    except TypeError:  # its constructor says best what is wrong with a setting that cannot be hashed
+        return kind(*settings)
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _cached(kind: type[Communication], *settings: Any) -> Communication:
+    return kind(*settings)
 
 
 def group_rank(value: Any, name: str) -> int:

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from functools import cache
 from operator import attrgetter
 from threading import Lock
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 from ..._core.sites import call_site
 from ..communication import groups
 from ..dtypes import Array
-from ..errors import MISTAKES
+from ..errors import MISTAKES, warn
 from ..tensor import Remote, Tensor, wrap
 from ..trees import map_anew
 from . import link
@@ -21,7 +22,8 @@ from .fusion import fuse_all_reduces
 from .ir import HOME, INPUT, OUTPUT, PARAMETER, Graph, Label, Node, is_everywhere, place, rewrite
 from .overlap import overlap
 from .passes import attach_group_ranks, prune
-from .splitting import Part, assigned_parameters, fingerprint, label_owners, split
+from .saving import save
+from .splitting import assigned_parameters, fingerprint, label_owners, part_of
 from .tracing import Result, Trace
 
 MAX_SIGNATURES = 64
@@ -81,8 +83,8 @@ class SplitProgram(Program):
         here = groups.here()
         whole = label_owners(prune(graph))
         whole = attach_group_ranks(rewrite(whole, lambda node: {} if is_everywhere(node) else {"label": place(node)}))
-        nodes = overlap(split(whole, here)).nodes
-        peers: set[Label] = {node.attrs["peer"] for node in nodes if node._kernel is None and "peer" in node.attrs}
+        part = part_of(whole, here)
+        peers: set[Label] = {node.attrs["peer"] for node in part.nodes if not node._kernel and "peer" in node.attrs}
         self._peers = {groups.process_index(peer): peer for peer in sorted(peers)}
         self._fingerprint = fingerprint(whole)
         self._read_from = [(node._tensor, node.label) for node in whole.nodes if node.op == PARAMETER]
@@ -92,7 +94,7 @@ class SplitProgram(Program):
             for node in whole.nodes
             if node.op == OUTPUT and here != HOME
         }
-        return Part(nodes, whole, here)
+        return part
 
     def is_outdated(self) -> bool:
         return super().is_outdated() or any(
@@ -101,6 +103,8 @@ class SplitProgram(Program):
 
     def _execute(self, inputs: list[Tensor]) -> dict[int, Any]:
         link.greet(self._peers, self._fingerprint)
+        if not self.graph.nodes and groups.here().role == HOME.role and groups.here() != HOME:
+            _warn_of_idle_worker()
         for parameter, _ in self._read_from:
             parameter._fix_seed()  # some process reads it now, and those that do so later must get the same values
         outputs = self._executor.run(inputs)
@@ -110,6 +114,14 @@ class SplitProgram(Program):
             if owner != here:
                 parameter._data = Remote(parameter.shape, parameter.dtype, owner, f"the parameter {parameter.name!r}")
         return outputs or self._placeholders
+
+
+@cache  # once is enough
+def _warn_of_idle_worker() -> None:
+    warn(
+        f"{groups.here()} has no node in this split graph, so its inputs are ignored: those of {HOME} count. "
+        "Start one worker, or place nodes on this one."
+    )
 
 
 def build(function: Callable[..., Any], arguments: Any, inputs: list[Tensor]) -> Program:
@@ -125,7 +137,9 @@ def build(function: Callable[..., Any], arguments: Any, inputs: list[Tensor]) ->
         # Communication came before the first label, and belongs to the first worker rather than to each process.
         trace = Trace(inputs, is_split=True)
         result = trace.run(function, arguments)
-    return (SplitProgram if trace.is_split else Program)(trace, result)
+    program = (SplitProgram if trace.is_split else Program)(trace, result)
+    save(program.graph)
+    return program
 
 
 def _shows_labels(function: Callable[..., Any], arguments: Any, inputs: list[Tensor]) -> bool:

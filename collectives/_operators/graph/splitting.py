@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..communication.transfer import TOKEN
+from ..errors import blamed
 from .ir import (
     CONSTANT,
     PARAMETER,
@@ -32,6 +33,7 @@ from .ir import (
     rewired,
     rewrite,
 )
+from .overlap import overlap
 
 
 class Part(Graph):
@@ -76,7 +78,27 @@ def label_owners(graph: Graph) -> Graph:
     return rewrite(graph, changes)
 
 
-def split(graph: Graph, here: Label) -> Graph:
+@blamed
+def split(graph: Graph, label: Label) -> Graph:
+    """What the process `label` runs of a graph, with a Send or Recv for each value that crosses to or from it.
+
+    `graph` may be another process's part, as `cell.compile` gives it. A graph without labels runs whole everywhere.
+    """
+    if not isinstance(graph, Graph):
+        raise TypeError(f"graph must be a Graph, not {type(graph).__name__}")
+    if not isinstance(label, Label):
+        raise TypeError(f"label must be a Label, not {type(label).__name__}")
+    whole = graph._whole if isinstance(graph, Part) else graph
+    if not any(node.label for node in whole.nodes):
+        return Graph(whole.nodes)
+    return part_of(whole, label)
+
+
+def part_of(whole: Graph, label: Label) -> Part:
+    return Part(overlap(_cut(whole, label)).nodes, whole, label)
+
+
+def _cut(graph: Graph, here: Label) -> Graph:
     """The nodes of one process, with a Send or Recv for each value that crosses to or from it."""
     crossings: dict[Node, dict[Label, Edge]] = defaultdict(dict)  # the first edge to each process carries the value
     used_here = {value for node in graph.nodes if place(node) == here for value in node.inputs}

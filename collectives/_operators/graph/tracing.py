@@ -16,14 +16,14 @@ from ..trees import map_leaves
 from .ir import CONSTANT, HOME, INPUT, ITEM, OUTPUT, PARAMETER, Label, Node, has_effect, item
 
 if TYPE_CHECKING:
-    from ..primitive import Primitive
+    from ..primitive import Primitive, Step
 
 _active: ContextVar["Trace | None"] = ContextVar("trace", default=None)
 current: Callable[[], "Trace | None"] = _active.get
 
 
 @contextmanager
-def _activated(trace: "Trace | None") -> Iterator[None]:
+def activated(trace: "Trace | None") -> Iterator[None]:
     token = _active.set(trace)
     try:
         yield
@@ -71,6 +71,7 @@ class Trace:
         self.is_reusable = True  # False if a second run of the function might record another graph
         self.watched: dict[int, Any] = {}  # objects whose `_version` must stay as it is
         self.pinned: dict[Node, Array] = {}  # Input and Parameter nodes whose values decided a shape
+        self.storages: dict[Tensor, Any] = {}  # of the Parameters that the function takes views of
         self._inputs = inputs
         self._label: Label | None = None  # of the innermost placed cell
         self._latest: dict[int, Node] = {}  # by id of a Parameter, or of a constant's data
@@ -93,7 +94,7 @@ class Trace:
             outputs.append(self._add(OUTPUT, (value,), value.shape, value.dtype, attrs={"index": len(outputs)}))
             return Result(len(outputs) - 1)
 
-        with _activated(self):
+        with activated(self):
             args, kwargs = map_leaves(enter, arguments)
             result = map_leaves(leave, function(*args, **kwargs))
         if self._refusal:
@@ -116,7 +117,7 @@ class Trace:
         finally:
             self._label = outer
 
-    def record(self, primitive: "Primitive", args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def record(self, primitive: "Primitive", args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple["Step", Any]:
         label = primitive._label or self._label
         if label:
             self.is_split = True
@@ -126,16 +127,16 @@ class Trace:
         step = primitive.rule(*args, **kwargs)
         self.watch(primitive)
         inputs = tuple([self.node_for(tensor) for tensor in step.inputs])
-        fields = {"label": label, "attrs": {**primitive.attrs, **step.attrs}, "_kernel": step.kernel}
+        fields = {"label": label, "attrs": {**primitive._node_attrs, **step.attrs}, "_kernel": step.kernel}
 
         if isinstance(step.result, Spec):
             node = self._add(primitive.name, inputs, *step.result, _tensor=step.assigns, **fields)
             if step.assigns is not None:
                 self._latest[id(step.assigns)] = node
-            return self.tensor_for(node)
+            return step, self.tensor_for(node)
         shapes, dtypes = tuple(spec.shape for spec in step.result), tuple(spec.dtype for spec in step.result)
         node = self._add(primitive.name, inputs, shapes, dtypes, **fields)
-        return tuple(
+        return step, tuple(
             self.tensor_for(self._add(ITEM, (node,), *spec, label=label, **item(index)))
             for index, spec in enumerate(step.result)
         )
@@ -170,14 +171,15 @@ class Trace:
         data = tensor._data
         if not self.has_adopted(tensor) and not (isinstance(data, Traced) and data.node.op != INPUT):
             raise TypeError(
-                f"SetItem at {call_site()}: a graph cannot change a tensor that comes from outside it. "
-                "Change a copy, Tensor(x), or use a Parameter."
+                f"SetItem at {call_site()}: a graph cannot change a tensor that comes from outside it, "
+                "nor a view of one. Change a copy, Tensor(x), or use a Parameter."
             )
 
     def tensor_for(self, node: Node) -> Tensor:
         return wrap(Traced(self, node))
 
     def node_for(self, tensor: Tensor) -> Node:
+        tensor = tensor._updated()
         data = tensor._data
         if isinstance(data, Traced):
             return data.node_in(self)
@@ -208,7 +210,7 @@ class Trace:
     def evaluate(self, nodes: list[Node]) -> Array:
         """The present value of the last of `nodes`, which are in order and have no effects."""
         values: dict[Node, Any] = {}
-        with _activated(None), np.errstate(all="ignore"):
+        with activated(None), np.errstate(all="ignore"):
             for node in nodes:
                 if node.op == INPUT:
                     values[node] = self._inputs[node.attrs["index"]]._read()

@@ -1,7 +1,9 @@
 """Split graphs, on two workers, two servers and one parameter server."""
 
+import copy
 import random
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ import collectives
 from collectives import GRAPH_MODE, MismatchError, Parameter, Tensor, float32, jit, nn, ops, set_context
 from collectives.common.initializer import initializer
 from collectives.communication import create_group, get_group_size, get_rank
-from collectives.graph import Label, incoming_edges
+from collectives.graph import Label, incoming_edges, split
 from tests.operators.cells import Calls, assert_same, call, line_of, ops_of, refused
 
 world = collectives.init()
@@ -36,6 +38,33 @@ def test_without_labels_each_role_is_a_world():
     cell = Calls(ops.AllReduce())
     assert_same(cell(x), x.asnumpy() * size)
     assert cell.compile(x).nodes[1].attrs["group_rank_ids"] == list(range(size))
+
+
+def test_a_worker_without_a_node_is_warned_once():
+    """This is the first split graph of the process."""
+    with warnings.catch_warnings(record=True) as seen:
+        warnings.simplefilter("always")
+        for primitive in (ops.Add(), ops.Mul()):
+            jit(primitive.place(*SERVER))(x, x)
+    assert len(seen) == (here == ("MS_WORKER", 1))
+    assert all("inputs are ignored" in str(warning.message) and warning.filename == __file__ for warning in seen)
+
+
+def test_the_attributes_of_a_place_mean_what_place_does():
+    by_attributes = ops.Add().add_prim_attr("ms_role", "MS_SERVER").add_prim_attr("rank_id", 1)
+    placed = ops.Add().place(*OTHER_SERVER)
+    assert placed.attrs == by_attributes.attrs
+    assert str(Calls(by_attributes).compile(x, x)) == str(Calls(placed).compile(x, x))
+    cell = Calls(by_attributes)
+    assert_at_home(cell(x, x), 2 * x.asnumpy())
+    by_attributes.rank_id = 0
+    assert ("Add" in ops_of(cell.compile(x, x))) == (here == SERVER)
+
+
+def test_any_process_can_show_the_part_of_any_other():
+    mine = Calls(lambda x: ops.MatMul().place(*SERVER)(x, x) + 1).compile(x)
+    for label, text in world.everyone.all_gather_object((Label(*here), str(mine))):
+        assert str(split(mine, label)) == text
 
 
 def test_each_process_keeps_its_part():
@@ -111,7 +140,10 @@ def test_a_chain_between_two_processes_holds_only_a_few_values():
 
 
 def test_normal_values_are_the_same_on_every_process():
-    values = Parameter(initializer("normal", (4,), float32), name="w").tolist()
+    twins = [Parameter(initializer("normal", (4,), float32), name="w") for _ in range(2)]
+    twins[world.rank].tolist()  # in whichever order they are read
+    values = [twin.tolist() for twin in twins]
+    assert values[0] != values[1]
     assert world.everyone.all_gather_object(values) == [values] * 5
 
 
@@ -214,10 +246,12 @@ class RandomModel(nn.Cell):
 
 @pytest.mark.parametrize("seed", range(25))
 def test_a_random_placement_gives_the_result_of_the_whole_graph(seed):
-    whole, split = RandomModel(seed, placed=False), RandomModel(seed, placed=True)
+    whole = RandomModel(seed, placed=False)
+    placed = copy.deepcopy(whole)
+    placed.placed = True
     for step in range(2):
         inputs = [
             Tensor(np.random.default_rng([seed, step, i]).normal(size=(whole.side,) * 2), float32) for i in (0, 1)
         ]
-        for expected, result in zip(whole.construct(*inputs), split(*inputs), strict=True):
+        for expected, result in zip(whole.construct(*inputs), placed(*inputs), strict=True):
             assert_at_home(result, expected.asnumpy())

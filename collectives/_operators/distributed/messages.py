@@ -1,0 +1,81 @@
+"""Sends and receives of tensors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..communication import functional
+from ..communication.groups import NamedGroup
+from ..communication.pairwise import Receive, Send, checked_tag
+from ..communication.transfer import Handle, shared
+from ..errors import blamed, integer
+from ..tensor import Tensor
+from .arguments import checked_list, checked_tensor, members_of, rank_within
+from .delivery import deliver, fill
+
+
+def destination(members: NamedGroup, dst: int) -> int:
+    if (rank := rank_within(members, dst, "dst")) == members.rank:
+        raise ValueError(f"dst is {dst}, which is this rank")
+    return rank
+
+
+def _sender(tensor: Tensor, dst: int, group: str | None, tag: int) -> Send:
+    checked_tensor(tensor, "tensor")
+    members = members_of(group)
+    return shared(Send, checked_tag(tag, "tag"), destination(members, dst), members.name)
+
+
+def receiver(tensor: Tensor, src: int, group: str | None, tag: int) -> Receive:
+    tensor, members = checked_tensor(tensor, "tensor"), members_of(group)
+    source = rank_within(members, src, "src")
+    return shared(Receive, checked_tag(tag, "tag"), source, tensor.shape, tensor.dtype, members.name)
+
+
+@blamed
+def send(tensor: Tensor, dst: int = 0, group: str | None = None, tag: int = 0) -> None:
+    _sender(tensor, dst, group, tag)(tensor)
+
+
+@blamed
+def isend(tensor: Tensor, dst: int = 0, group: str | None = None, tag: int = 0) -> Handle:
+    return _sender(tensor, dst, group, tag)._start(tensor)[1]
+
+
+@blamed
+def recv(tensor: Tensor, src: int = 0, group: str | None = None, tag: int = 0) -> int:
+    """Returns 0, for success."""
+    deliver([tensor], receiver(tensor, src, group, tag), async_op=False)
+    return 0
+
+
+@blamed
+def irecv(tensor: Tensor, src: int = 0, group: str | None = None, tag: int = 0) -> Handle | None:
+    return deliver([tensor], receiver(tensor, src, group, tag), async_op=True)
+
+
+class P2POp:
+    """One `isend` or `irecv` of a batch. `op` is the function or its name."""
+
+    @blamed
+    def __init__(self, op: Any, tensor: Tensor, peer: int, group: str | None = None, tag: int = 0) -> None:
+        if getattr(op, "__name__", op) not in ("isend", "irecv"):
+            raise TypeError(f"op must be isend or irecv, or the name of one, not {op!r}")
+        self.op, self.tensor, self.peer = op, checked_tensor(tensor, "tensor"), integer(peer, "peer")
+        self.group, self.tag = group, checked_tag(tag, "tag")
+
+
+@blamed
+def batch_isend_irecv(p2p_op_list: Sequence[P2POp]) -> list[Handle]:
+    """Returns a list of one handle, which stands for the whole batch."""
+    ops = checked_list(list(p2p_op_list) if isinstance(p2p_op_list, tuple) else p2p_op_list, "p2p_op_list")
+    if not all(isinstance(op, P2POp) for op in ops):
+        raise TypeError("each of p2p_op_list must be a P2POp")
+    if len({members_of(op.group) for op in ops}) > 1:
+        raise TypeError("all operations of a batch must be on one group")
+    named = [functional.P2POp(getattr(op.op, "__name__", op.op), op.tensor, op.peer, tag=op.tag) for op in ops]
+    batch, sent = functional.batch_of(named, ops[0].group)
+    results, handle = batch._start(sent)
+    for op, result in zip(named, results, strict=True):
+        if op.op == "irecv":
+            fill([op.tensor], result, handle)
+    return [handle]

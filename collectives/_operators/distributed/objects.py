@@ -1,0 +1,87 @@
+"""Collectives and messages of Python objects, which arrive in the caller's lists."""
+
+from typing import Any
+
+from ..._core.sites import call_site
+from ..communication.groups import NamedGroup
+from ..errors import blamed, warn
+from ..graph import tracing
+from .arguments import checked_list, members_of, rank_within
+from .messages import destination
+
+
+def _members(group: str | None, device: Any = None) -> NamedGroup:
+    if tracing.current():
+        raise TypeError("objects cannot travel in a graph: call it outside construct, or use eager mode")
+    if device is not None:
+        warn("device has no effect: objects travel between the hosts' CPUs")
+    return members_of(group)
+
+
+def _refill(object_list: list[Any], arrived: Any, members: NamedGroup, source: int) -> None:
+    if len(arrived) != len(object_list):
+        raise members.mismatch(
+            f"at {call_site()}, rank {members.rank} has an object_list of length {len(object_list)}, "
+            f"but rank {source} of {members} sent {len(arrived)} objects.\nThe two lists must be equally long.",
+            [source],
+        )
+    object_list[:] = arrived
+
+
+@blamed
+def all_gather_object(object_list: list[Any], obj: Any, group: str | None = None) -> None:
+    members = _members(group)
+    checked_list(object_list, "object_list", members.size)
+    object_list[:] = members.group.all_gather_object(obj)
+
+
+@blamed
+def gather_object(
+    obj: Any, object_gather_list: list[Any] | None = None, dst: int = 0, group: str | None = None
+) -> None:
+    members = _members(group)
+    root = rank_within(members, dst, "dst")
+    target = checked_list(object_gather_list, "object_gather_list", members.size) if members.rank == root else []
+    target[:] = members.group.gather_object(obj, root) or ()
+
+
+@blamed
+def broadcast_object_list(object_list: list[Any], src: int = 0, group: str | None = None, device: Any = None) -> None:
+    checked_list(object_list, "object_list")
+    members = _members(group, device)
+    root = rank_within(members, src, "src")
+    arrived = members.group.broadcast_object(object_list, root)
+    if members.rank != root:
+        _refill(object_list, arrived, members, root)
+
+
+@blamed
+def scatter_object_list(
+    scatter_object_output_list: list[Any],
+    scatter_object_input_list: list[Any] | None,
+    src: int = 0,
+    group: str | None = None,
+) -> None:
+    """This rank's object becomes the first of the output list."""
+    checked_list(scatter_object_output_list, "scatter_object_output_list")
+    members = _members(group)
+    if members.rank == (root := rank_within(members, src, "src")):
+        checked_list(scatter_object_input_list, "scatter_object_input_list", members.size)
+    scatter_object_output_list[0] = members.group.scatter_object(scatter_object_input_list, root)
+
+
+@blamed
+def send_object_list(object_list: list[Any], dst: int, group: str | None = None, device: Any = None) -> None:
+    checked_list(object_list, "object_list")
+    members = _members(group, device)
+    members.group.send_object(object_list, destination(members, dst))
+
+
+@blamed
+def recv_object_list(object_list: list[Any], src: int = 0, group: str | None = None, device: Any = None) -> int:
+    """Returns 0, for success."""
+    checked_list(object_list, "object_list")
+    members = _members(group, device)
+    source = rank_within(members, src, "src")
+    _refill(object_list, members.group.recv_object(source, 0), members, source)
+    return 0

@@ -1,0 +1,155 @@
+"""Process groups, which are the named groups of `communication` under other calls."""
+
+from datetime import timedelta
+from hashlib import sha1
+from typing import Any
+
+from ..communication import groups
+from ..communication.groups import GlobalComm
+from ..communication.transfer import synchronize
+from ..errors import blamed, integer, integers, warn
+from .arguments import NO_GROUP, members_of
+
+BACKENDS = ("hccl", "mccl", "nccl")
+
+
+def is_available() -> bool:
+    return True
+
+
+def is_initialized() -> bool:
+    return groups.is_started() and not groups.state.is_destroyed
+
+
+def _seconds(timeout: timedelta | None) -> float | None:
+    if not isinstance(timeout, timedelta | None):
+        raise TypeError(f"timeout must be a timedelta, not {type(timeout).__name__}")
+    return None if timeout is None else timeout.total_seconds()
+
+
+def _warn_of_unused(function: str, **arguments: Any) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            warn(f"{function} has no use for {name}: it sets up devices, and we compute on the host CPU")
+
+
+@blamed
+def init_process_group(
+    backend: str = "hccl",
+    init_method: str | None = None,
+    timeout: timedelta | None = None,
+    world_size: int = -1,
+    rank: int = -1,
+    store: None = None,
+    group_name: str = "",
+    pg_options: Any = None,
+    device_id: Any = None,
+) -> None:
+    """Join the job. The launcher says where ranks meet, so `rank` and `world_size` are only checked against it."""
+    if backend not in BACKENDS:
+        raise ValueError(f"backend must be one of {', '.join(BACKENDS)}, which all mean us, not {backend!r}")
+    if not isinstance(init_method, str | None):
+        raise TypeError(f"init_method must be a string, not {type(init_method).__name__}")
+    if store is not None:
+        raise TypeError("store is not supported: ranks meet through their launcher")
+    groups.checked_name(group_name)
+    given, seconds = {"world_size": integer(world_size, "world_size"), "rank": integer(rank, "rank")}, _seconds(timeout)
+    if init_method is not None and (world_size <= 0 or rank < 0):
+        raise ValueError("init_method needs world_size and rank")
+    _warn_of_unused("init_process_group", pg_options=pg_options, device_id=device_id)
+    world = groups.start(seconds)
+    for name, actual in (("world_size", world.size), ("rank", world.rank)):
+        if given[name] not in (-1, actual):
+            raise ValueError(
+                f"{name} is {given[name]}, but this process is rank {world.rank} of {world.size}. "
+                "Start the ranks with `collectives run -n N`, and take both from RANK_ID and RANK_SIZE."
+            )
+    groups.create_group(group_name, list(range(world.size)))
+
+
+@blamed
+def destroy_process_group(group: str | None = None) -> None:
+    """Forget one named group, or all of them and that `init_process_group` was called."""
+    if members_of(group).name:
+        groups.destroy_group(str(group))
+    else:
+        synchronize()
+        groups.release()
+        groups.state.is_destroyed = True
+
+
+@blamed
+def new_group(
+    ranks: list[int] | None = None,
+    timeout: timedelta | None = None,
+    backend: str | None = None,
+    pg_options: Any = None,
+    use_local_synchronization: bool = False,
+    group_desc: str | None = None,
+) -> str:
+    """The name of a group of these world ranks, sorted. Other ranks may call it too, and get "". It sends nothing."""
+    seconds = _seconds(timeout)
+    if not isinstance(ranks, list | None):
+        raise TypeError(f"ranks must be a list, not {type(ranks).__name__}")
+    if backend not in (None, *BACKENDS):
+        raise TypeError(f"backend must be one of {', '.join(BACKENDS)}, which all mean us, not {backend!r}")
+    _warn_of_unused("new_group", pg_options=pg_options)
+    world, name = members_of(None), GlobalComm.WORLD_COMM_GROUP
+    if ranks is not None:
+        members = sorted(groups.checked_ranks(list(integers(ranks, "ranks")), world.size))
+        if world.rank not in members:
+            return NO_GROUP
+        digest = sha1("_".join(map(str, members)).encode(), usedforsecurity=False).hexdigest()
+        name = f"{backend or BACKENDS[0]}_{len(members)}_{digest}"
+        groups.create_group(name, members)
+    if seconds is not None:
+        groups.find(name).group.timeout = seconds
+    return name
+
+
+@blamed
+def get_rank(group: str | None = None) -> int:
+    """Our rank in the group, or -1 if we are in no such group."""
+    try:
+        return members_of(group).rank
+    except RuntimeError as error:
+        return _nobody("get_rank", group, error)
+
+
+@blamed
+def get_world_size(group: str | None = None) -> int:
+    """The group's size, or -1 if we are in no such group."""
+    try:
+        return members_of(group).size
+    except RuntimeError as error:
+        return _nobody("get_world_size", group, error)
+
+
+def _nobody(function: str, group: str | None, error: RuntimeError) -> int:
+    if group is None or groups.checked_name(group) != NO_GROUP:
+        warn(f"{function} returns -1, as {error}")
+    return -1
+
+
+@blamed
+def get_backend(group: str | None = None) -> str:
+    prefix = "" if group is None else groups.checked_name(group).partition("_")[0]
+    return prefix if prefix in BACKENDS else BACKENDS[0]
+
+
+@blamed
+def get_global_rank(group: str | None, group_rank: int) -> int:
+    integer(group_rank, "group_rank")
+    members = members_of(group)
+    return members.ranks[members.checked(group_rank, "group_rank")]
+
+
+@blamed
+def get_group_rank(group: str | None, global_rank: int) -> int:
+    integer(global_rank, "global_rank")
+    return members_of(group).rank_of(global_rank)
+
+
+@blamed
+def get_process_group_ranks(group: str | None = None) -> list[int]:
+    return list(members_of(group).ranks)
