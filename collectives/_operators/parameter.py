@@ -134,7 +134,10 @@ class Parameter(Tensor):
         return self
 
     def _write(self, value: Tensor) -> None:
-        Assign()(self, value)
+        if tracing.current():
+            Assign()(self, value)
+        else:
+            self._data = value._data
 
     def _storage(self) -> Storage:
         if trace := tracing.current():

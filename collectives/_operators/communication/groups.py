@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 from hashlib import sha256
 from types import SimpleNamespace
 from typing import Any
@@ -47,7 +48,7 @@ class NamedGroup:
             raise RankError(f"{name} {rank} is out of range for {self}, whose group ranks are 0 to {self.size - 1}")
         return int(rank)
 
-    @property
+    @cached_property
     def group(self) -> Group:
         return world() if self.name in WORLD_NAMES else self.private("operators")
 
@@ -63,6 +64,7 @@ class NamedGroup:
 
     def close(self) -> None:
         self._version += 1
+        state.epoch += 1
         while self._groups:
             self._groups.popitem()[1].close()
 
@@ -70,7 +72,8 @@ class NamedGroup:
         return "the world" if self.name in WORLD_NAMES else f"the group {self.name!r} of world ranks {list(self.ranks)}"
 
 
-state = SimpleNamespace(is_destroyed=False)  # by `destroy_process_group`, until the next `init`
+# `is_destroyed` holds from `destroy_process_group` to the next `init`. `epoch` grows whenever a group is destroyed.
+state = SimpleNamespace(is_destroyed=False, epoch=0)
 _registry: dict[str, NamedGroup] = {}
 _lives: Counter[tuple[str, tuple[int, ...]]] = Counter()  # how often a name has been created with these ranks
 
@@ -149,6 +152,7 @@ def start(timeout: float | None = None) -> Group:
 
 def release() -> None:
     """Destroy every named group. The world lasts until the process ends."""
+    state.epoch += 1
     for name in [name for name in _registry if name]:
         _registry.pop(name).close()
 

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from ... import JobError, Request
-from ..._core.sites import call_site
+from ..._core.sites import attributed_to, call_site
 from ..dtypes import Array, Spec
 from ..errors import MISTAKES, RankError, blame, integer
 from ..graph import tracing
@@ -21,6 +21,7 @@ from ..primitive import Primitive, Step
 from ..tensor import Deferred, wrap
 from . import groups
 from .groups import GlobalComm, NamedGroup
+from .prepared import Checked, prepare
 
 TOKEN = Spec((), np.dtype("float32"))  # the result of a call that is made only for its effect
 
@@ -28,14 +29,21 @@ TOKEN = Spec((), np.dtype("float32"))  # the result of a call that is made only 
 class Pending:
     """A transfer under way: a Request, a finished call's result or a list of those, and what to make of it."""
 
+    site = ""  # of a call in the background, for the errors that `finish` raises
+
     def __init__(self, started: Any, finish: Callable[[Any], Any] | None = None) -> None:
         self._started, self._finish = started, finish
 
     def result(self) -> Any:
         started = self._started
         arrived = [_settled(part) for part in started] if isinstance(started, list) else _settled(started)
-        self._started, self._finish = self._finish(arrived) if self._finish else arrived, None
-        return self._started
+        if self._finish and self.site:
+            with attributed_to(self.site):
+                arrived = self._finish(arrived)
+        elif self._finish:
+            arrived = self._finish(arrived)
+        self._started, self._finish = arrived, None
+        return arrived
 
     def requests(self) -> list[Request]:
         parts = self._started if isinstance(self._started, list) else [self._started]
@@ -76,9 +84,10 @@ class Handle:
 _unawaited: dict[Handle, None] = OrderedDict()
 
 
-def _remember(handle: Handle) -> Handle:
-    """Keep a handle for `synchronize`. A program need not wait for its handles, so look at two old ones each time."""
-    for old in list(islice(_unawaited, 2)):
+def in_background(pending: Pending) -> Handle:
+    """A handle, kept for `synchronize`. A program need not wait for its handles, so look at two old ones each time."""
+    handle, pending.site = Handle(pending), call_site() if pending._finish else ""
+    for old in list(islice(_unawaited, 2)) if _unawaited else ():
         is_over = not old._on_arrival and all(request.done() for request in old._pending.requests())
         _unawaited.pop(old, None)
         if not is_over:
@@ -111,26 +120,40 @@ class Communication(Primitive):
         _ = members.rank  # refuses a non-member
         return self.rule_in(members, *args, **kwargs)
 
-    def _run(self, step: Step) -> Any:
-        return step.kernel(*[tensor._read() for tensor in step.inputs], async_op=False).result()
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if tracing.current():
+            return super().__call__(*args, **kwargs)
+        try:
+            specs, pending = self._begin(args, kwargs, False)
+            result = pending.result()
+        except MISTAKES as error:
+            raise blame(error, self.name, call_site()) from None
+        return tuple(map(wrap, result)) if isinstance(specs, list) else wrap(result)
+
+    def _check(self, *args: Any, **kwargs: Any) -> Checked:
+        return self._eager_step(*args, **kwargs), (), False
+
+    def _begin(self, args: Any, kwargs: Any, async_op: bool) -> tuple[Spec | list[Spec], Pending]:
+        key = type(self), self._is_placed, *self.attrs.values()
+        (kernel, inputs, specs, _, _), tensors = prepare(key, self._check, args, kwargs)
+        return specs, kernel(*[tensors[place]._read() for place in inputs], async_op=async_op)
 
     def _start(self, *args: Any) -> tuple[Any, Handle]:
         """Like a call, but returns at once. Reading the result waits for it."""
         if tracing.current():
             return self(*args), Handle(Pending(None))  # in a graph, every transfer is awaited when first needed
         try:
-            step = self._eager_step(*args)
-            pending = step.kernel(*[tensor._read() for tensor in step.inputs], async_op=True)
+            specs, pending = self._begin(args, {}, True)
         except MISTAKES as error:
             raise blame(error, self.name, call_site()) from None
-        handle = _remember(Handle(pending))
-        if isinstance(step.result, Spec):
-            return wrap(Deferred(*step.result, pending.result)), handle
+        handle = in_background(pending)
+        if isinstance(specs, Spec):
+            return wrap(Deferred(*specs, pending.result)), handle
 
         def item(index: int) -> Callable[[], Array]:
             return lambda: np.asarray(pending.result()[index])
 
-        return tuple(wrap(Deferred(*spec, item(index))) for index, spec in enumerate(step.result)), handle
+        return tuple(wrap(Deferred(*spec, item(index))) for index, spec in enumerate(specs)), handle
 
 
 C = TypeVar("C", bound=Communication)
@@ -164,14 +187,14 @@ def expecting(
     primitive: Primitive, members: NamedGroup, sources: Sequence[int], specs: Sequence[Spec]
 ) -> Callable[[Sequence[Array]], Sequence[Array]]:
     """A function that passes on the arrays from `sources`, if they are what the user's call declared."""
-    site = call_site()
+    name, site = primitive.name, call_site() if tracing.current() else ""  # an eager check serves many lines
 
     def checked(arrays: Sequence[Array]) -> Sequence[Array]:
         for source, spec, array in zip(sources, specs, arrays, strict=True):
             if (array.shape, array.dtype) != spec:
                 raise members.mismatch(
-                    f"{primitive.name} at {site}: rank {members.rank} expected {spec} from rank {source} of {members}, "
-                    f"which sent {Spec(array.shape, array.dtype)}.\n"
+                    f"{name} at {site or call_site()}: rank {members.rank} expected {spec} from rank {source} "
+                    f"of {members}, which sent {Spec(array.shape, array.dtype)}.\n"
                     "The counts, shapes and dtypes that a receiver declares must be those that are sent.",
                     [source],
                 )

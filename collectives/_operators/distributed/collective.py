@@ -4,27 +4,22 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-import numpy as np
-
 from ..communication.collective import (
     AllGather,
     AllGatherV,
     AllReduce,
-    AlltoAllV,
     Barrier,
     Broadcast,
     CollectiveGather,
-    CollectiveScatter,
     Reduce,
     ReduceOp,
     ReduceScatter,
     ReduceScatterV,
 )
 from ..communication.functional import AlltoAllSingle
-from ..communication.transfer import Handle, shared
-from ..errors import blamed, integers, warn
+from ..errors import integers, warn
 from ..primitive import known
-from ..tensor import Tensor, wrap
+from ..tensor import Tensor
 from .arguments import (
     checked_op,
     checked_tensor,
@@ -37,147 +32,140 @@ from .arguments import (
     require_shape,
     row_counts,
 )
-from .delivery import deliver, pack
+from .delivery import Transfer, delivered
+from .lists import AlltoAllFlat, ReduceScatterList, ScatterList
 
 SUM = ReduceOp.SUM
 
 
-@blamed
-def barrier(group: str | None = None, async_op: bool = False, device_ids: Any = None) -> Handle | None:
+@delivered
+def barrier(group: str | None = None, async_op: bool = False, device_ids: Any = None) -> Transfer:
     if device_ids is not None:
         warn("barrier has no use for device_ids: we compute on the host CPU")
-    return deliver([], shared(Barrier, members_of(group).name), async_op=async_op)
+    return Transfer([], Barrier(members_of(group).name), (), async_op)
 
 
-@blamed
-def broadcast(tensor: Tensor, src: int, group: str | None = None, async_op: bool = False) -> Handle | None:
+@delivered
+def broadcast(tensor: Tensor, src: int, group: str | None = None, async_op: bool = False) -> Transfer:
     tensor, members = checked_tensor(tensor, "tensor"), members_of(group)
     root = rank_within(members, src, "src")
     targets = [] if members.rank == root else [tensor]
-    return deliver(targets, shared(Broadcast, root, members.name), (tensor,), async_op=async_op)
+    return Transfer(targets, Broadcast(root, members.name), ((tensor,),), async_op)
 
 
-@blamed
-def all_reduce(tensor: Tensor, op: str = SUM, group: str | None = None, async_op: bool = False) -> Handle | None:
+@delivered
+def all_reduce(tensor: Tensor, op: str = SUM, group: str | None = None, async_op: bool = False) -> Transfer:
     checked_tensor(tensor, "tensor")
-    return deliver([tensor], shared(AllReduce, checked_op(op), members_of(group).name), tensor, async_op=async_op)
+    return Transfer([tensor], AllReduce(checked_op(op), members_of(group).name), (tensor,), async_op)
 
 
-@blamed
-def reduce(tensor: Tensor, dst: int, op: str = SUM, group: str | None = None, async_op: bool = False) -> Handle | None:
+@delivered
+def reduce(tensor: Tensor, dst: int, op: str = SUM, group: str | None = None, async_op: bool = False) -> Transfer:
     """Only the destination's tensor changes."""
     tensor, op, members = checked_tensor(tensor, "tensor"), checked_op(op), members_of(group)
     root = rank_within(members, dst, "dst")
     targets = [tensor] if members.rank == root else []
-    return deliver(targets, shared(Reduce, root, op, members.name), tensor, async_op=async_op)
+    return Transfer(targets, Reduce(root, op, members.name), (tensor,), async_op)
 
 
-@blamed
+@delivered
 def all_gather_into_tensor(
     output_tensor: Tensor, input_tensor: Tensor, group: str | None = None, async_op: bool = False
-) -> Handle | None:
+) -> Transfer:
     require_dtype(output_tensor, "output_tensor", checked_tensor(input_tensor, "input_tensor"))
     members = members_of(group)
     require_blocks(output_tensor, "output_tensor", input_tensor, members.size)
-    return deliver([output_tensor], shared(AllGather, members.name), input_tensor, async_op=async_op)
+    return Transfer([output_tensor], AllGather(members.name), (input_tensor,), async_op)
 
 
-@blamed
+@delivered
 def all_gather_into_tensor_uneven(
     output: Tensor, input: Tensor, output_split_sizes: Any = None, group: str | None = None, async_op: bool = False
-) -> Handle | None:
+) -> Transfer:
     """The sizes count rows of axis 0."""
     require_dtype(output, "output", checked_tensor(input, "input"))
     members, row = members_of(group), output.shape[1:]
     rows = row_counts(output_split_sizes, "output_split_sizes", output, members)
     require_shape(input, "input", (rows[members.rank], *row))
     sizes = [count * prod(row) for count in rows]
-    return deliver([output], shared(AllGatherV, members.name), input, sizes, async_op=async_op)
+    return Transfer([output], AllGatherV(members.name), (input, sizes), async_op)
 
 
-@blamed
+@delivered
 def all_gather(
     tensor_list: Sequence[Tensor], tensor: Tensor, group: str | None = None, async_op: bool = False
-) -> Handle | None:
+) -> Transfer:
     """The members' tensors may differ in shape."""
     tensor, members = checked_tensor(tensor, "tensor"), members_of(group)
     targets = one_for_each(tensor_list, "tensor_list", members)
     require_like(tensor, [targets[members.rank]], "tensor_list")
     sizes = [target.size for target in targets]
-    return deliver(targets, shared(AllGatherV, members.name), tensor, sizes, async_op=async_op)
+    return Transfer(targets, AllGatherV(members.name), (tensor, sizes), async_op)
 
 
-@blamed
+@delivered
 def gather_into_tensor(
     output_tensor: Tensor, input_tensor: Tensor, dst: int = 0, group: str | None = None, async_op: bool = False
-) -> Handle | None:
+) -> Transfer:
     require_dtype(output_tensor, "output_tensor", checked_tensor(input_tensor, "input_tensor"))
     members, targets = members_of(group), []
     if members.rank == (root := rank_within(members, dst, "dst")):
         require_blocks(output_tensor, "output_tensor", input_tensor, members.size)
         targets = [output_tensor]
-    return deliver(targets, shared(CollectiveGather, root, members.name), input_tensor, async_op=async_op)
+    return Transfer(targets, CollectiveGather(root, members.name), (input_tensor,), async_op)
 
 
-@blamed
+@delivered
 def gather(
     tensor: Tensor, gather_list: Sequence[Tensor] | None, dst: int = 0, group: str | None = None, async_op: bool = False
-) -> Handle | None:
+) -> Transfer:
     """Only the destination's `gather_list` counts."""
     tensor, members, targets = checked_tensor(tensor, "tensor"), members_of(group), []
     if members.rank == (root := rank_within(members, dst, "dst")):
         targets = one_for_each(gather_list, "gather_list", members)
         require_like(tensor, targets, "gather_list")
-    return deliver(targets, shared(CollectiveGather, root, members.name), tensor, async_op=async_op)
+    return Transfer(targets, CollectiveGather(root, members.name), (tensor,), async_op)
 
 
-def _scatter(
-    block: Tensor, parts: Sequence[Tensor] | None, root: int, group: str, count: int, async_op: bool
-) -> Handle | None:
-    """The source's `parts` hold the elements of `count` blocks. Elsewhere they are None."""
-    whole = pack(parts) if parts else wrap(np.broadcast_to(np.zeros((), block.dtype), count * block.size))
-    return deliver([block], shared(CollectiveScatter, root, group), whole, async_op=async_op)
-
-
-@blamed
+@delivered
 def scatter_tensor(
     output_tensor: Tensor, input_tensor: Tensor, src: int = 0, group: str | None = None, async_op: bool = False
-) -> Handle | None:
+) -> Transfer:
     require_dtype(output_tensor, "output_tensor", checked_tensor(input_tensor, "input_tensor"))
     members, parts = members_of(group), None
     if members.rank == (root := rank_within(members, src, "src")):
         require_blocks(input_tensor, "input_tensor", output_tensor, members.size)
         parts = [input_tensor]
-    return _scatter(output_tensor, parts, root, members.name, members.size, async_op)
+    return Transfer([output_tensor], ScatterList(root, members.name), ((output_tensor, parts),), async_op)
 
 
-@blamed
+@delivered
 def scatter(
     tensor: Tensor,
     scatter_list: Sequence[Tensor] | None,
     src: int = 0,
     group: str | None = None,
     async_op: bool = False,
-) -> Handle | None:
+) -> Transfer:
     """Only the source's `scatter_list` counts."""
     tensor, members, parts = checked_tensor(tensor, "tensor"), members_of(group), None
     if members.rank == (root := rank_within(members, src, "src")):
         parts = one_for_each(scatter_list, "scatter_list", members)
         require_like(tensor, parts, "scatter_list")
-    return _scatter(tensor, parts, root, members.name, members.size, async_op)
+    return Transfer([tensor], ScatterList(root, members.name), ((tensor, parts),), async_op)
 
 
-@blamed
+@delivered
 def reduce_scatter_tensor(
     output: Tensor, input: Tensor, op: str = SUM, group: str | None = None, async_op: bool = False
-) -> Handle | None:
+) -> Transfer:
     require_dtype(output, "output", checked_tensor(input, "input"))
     op, members = checked_op(op), members_of(group)
     require_blocks(input, "input", output, members.size)
-    return deliver([output], shared(ReduceScatter, op, members.name), input, async_op=async_op)
+    return Transfer([output], ReduceScatter(op, members.name), (input,), async_op)
 
 
-@blamed
+@delivered
 def reduce_scatter_tensor_uneven(
     output: Tensor,
     input: Tensor,
@@ -185,45 +173,45 @@ def reduce_scatter_tensor_uneven(
     op: str = SUM,
     group: str | None = None,
     async_op: bool = False,
-) -> Handle | None:
+) -> Transfer:
     """The sizes count rows of axis 0."""
     require_dtype(output, "output", checked_tensor(input, "input"))
     op, members, row = checked_op(op), members_of(group), input.shape[1:]
     rows = row_counts(input_split_sizes, "input_split_sizes", input, members)
     require_shape(output, "output", (rows[members.rank], *row))
     sizes = [count * prod(row) for count in rows]
-    return deliver([output], shared(ReduceScatterV, op, members.name), input, sizes, async_op=async_op)
+    return Transfer([output], ReduceScatterV(op, members.name), (input, sizes), async_op)
 
 
-@blamed
+@delivered
 def reduce_scatter(
     output: Tensor, input_list: Sequence[Tensor], op: str = SUM, group: str | None = None, async_op: bool = False
-) -> Handle | None:
+) -> Transfer:
     """The tensors of the list may differ in shape."""
     output, op, members = checked_tensor(output, "output"), checked_op(op), members_of(group)
     parts = one_for_each(input_list, "input_list", members)
     require_like(output, [parts[members.rank]], "input_list")
     sizes = [part.size for part in parts]
-    return deliver([output], shared(ReduceScatterV, op, members.name), pack(parts), sizes, async_op=async_op)
+    return Transfer([output], ReduceScatterList(op, members.name), (parts, sizes), async_op)
 
 
-@blamed
+@delivered
 def all_to_all(
     output_tensor_list: Sequence[Tensor],
     input_tensor_list: Sequence[Tensor],
     group: str | None = None,
     async_op: bool = False,
-) -> Handle | None:
+) -> Transfer:
     """A tensor that is sent and the one that receives it need the same number of elements."""
     members = members_of(group)
     targets = one_for_each(output_tensor_list, "output_tensor_list", members)
     parts = one_for_each(input_tensor_list, "input_tensor_list", members)
     require_dtype(targets[0], "output_tensor_list", parts[0])
     sent, received = [part.size for part in parts], [target.size for target in targets]
-    return deliver(targets, shared(AlltoAllV, members.name), pack(parts), sent, received, async_op=async_op)
+    return Transfer(targets, AlltoAllFlat(members.name), (parts, sent, received), async_op)
 
 
-@blamed
+@delivered
 def all_to_all_single(
     output: Tensor,
     input: Tensor,
@@ -231,21 +219,26 @@ def all_to_all_single(
     input_split_sizes: Any = None,
     group: str | None = None,
     async_op: bool = False,
-) -> Handle | None:
+) -> Transfer:
     """Exchanges rows of axis 0, in equal shares unless split sizes are given."""
+    return _exchange_rows(output, input, output_split_sizes, input_split_sizes, group, async_op)
+
+
+def _exchange_rows(
+    output: Tensor, input: Tensor, received: Any, sent: Any, group: str | None, async_op: bool
+) -> Transfer:
     require_dtype(output, "output", checked_tensor(input, "input"))
-    exchange = shared(AlltoAllSingle, members_of(group).name)
-    return deliver([output], exchange, output, input, output_split_sizes, input_split_sizes, async_op=async_op)
+    return Transfer([output], AlltoAllSingle(members_of(group).name), (output, input, received, sent), async_op)
 
 
-@blamed
+@delivered
 def all_to_all_v_c(
     output: Tensor, input: Tensor, send_count_matrix: Sequence[int], group: str | None = None, async_op: bool = False
-) -> Handle | None:
+) -> Transfer:
     """Entry i*N+j of the matrix counts the rows from rank i to rank j."""
     members = members_of(group)
     size, rank = members.size, members.rank
     counts = integers(known(send_count_matrix), "send_count_matrix", least=0)
     if len(counts) != size * size:
         raise TypeError(f"send_count_matrix must have {size * size} entries, not {len(counts)}")
-    return all_to_all_single(output, input, counts[rank::size], counts[rank * size :][:size], group, async_op)
+    return _exchange_rows(output, input, counts[rank::size], counts[rank * size :][:size], group, async_op)

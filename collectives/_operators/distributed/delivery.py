@@ -1,83 +1,108 @@
 """Runs a communication primitive, and writes its result into the caller's tensors."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial, wraps
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple, ParamSpec
 
-import numpy as np
-
-from ..communication.collective import cutter
-from ..communication.transfer import Communication, Handle
+from ..._core.sites import call_site
+from ..communication.prepared import Checked, prepare
+from ..communication.transfer import Communication, Handle, Pending, in_background
 from ..dtypes import Array, Shape, Spec
-from ..errors import flag
+from ..errors import MISTAKES, blame, flag
 from ..graph import tracing
 from ..primitive import Primitive, Step
 from ..tensor import Deferred, Tensor, wrap
 
+P = ParamSpec("P")
 
-class Pack(Primitive):
-    """Joins tensors of one dtype into a flat one."""
 
-    def rule(self, xs: Sequence[Tensor]) -> Step:
-        result = Spec((sum([x.size for x in xs]),), xs[0].dtype)
-        return Step(xs, result, lambda *arrays: np.concatenate(arrays, axis=None))
+class Transfer(NamedTuple):
+    """A call of a primitive with one result, whose elements fill the targets in order. There may be no target."""
+
+    targets: Sequence[Tensor]
+    primitive: Communication
+    args: tuple[Any, ...]
+    async_op: bool
+
+
+def delivered(describe: Callable[P, Transfer]) -> Callable[P, Handle | None]:
+    """Makes a public function of one that checks its arguments and describes the transfer."""
+
+    def check(*args: Any, **kwargs: Any) -> Checked:
+        targets, primitive, inputs, async_op = describe(*args, **kwargs)
+        return primitive.rule(*inputs), targets, flag(async_op, "async_op")
+
+    @wraps(describe)
+    def function(*args: P.args, **kwargs: P.kwargs) -> Handle | None:
+        try:
+            if tracing.current():
+                return _record(describe(*args, **kwargs))
+            (kernel, inputs, _, places, async_op), tensors = prepare(describe, check, args, kwargs)
+            pending = kernel(*[tensors[place]._read() for place in inputs], async_op=async_op)
+            targets = [tensors[place] for place in places]
+            if async_op:
+                handle = in_background(pending)
+                promise(targets, pending.result, handle)
+                return handle
+            result = pending.result()
+            if len(targets) == 1:
+                targets[0]._write(wrap(_only(result).reshape(targets[0]._data.shape)))
+            elif targets:
+                for target, piece in zip(targets, _pieces([t._data.shape for t in targets], result), strict=True):
+                    target._write(wrap(piece))
+            return None
+        except MISTAKES as error:
+            raise blame(error, describe.__name__.lstrip("_"), call_site()) from None
+
+    return function
+
+
+def _only(result: Any) -> Any:
+    """Broadcast's one result comes in a list or a tuple."""
+    return result[0] if isinstance(result, (list, tuple)) else result
+
+
+def _pieces(shapes: Sequence[Shape], result: Any) -> list[Array]:
+    flat, pieces, end = _only(result).reshape(-1), [], 0
+    for shape in shapes:
+        start, end = end, end + prod(shape)
+        pieces.append(flat[start:end].reshape(shape))
+    return pieces
 
 
 class Unpack(Primitive):
     """Cuts a tensor's elements, in order, into tensors of the given shapes."""
 
     def rule(self, x: Tensor, shapes: Sequence[Shape]) -> Step:
-        return Step([x], [Spec(shape, x.dtype) for shape in shapes], partial(_unpacked, shapes))
+        return Step([x], [Spec(shape, x.dtype) for shape in shapes], partial(_pieces, shapes))
 
 
-def _unpacked(shapes: Sequence[Shape], array: Array) -> list[Array]:
-    if len(shapes) == 1:
-        return [array.reshape(shapes[0])]
-    pieces = cutter([prod(shape) for shape in shapes])(array.reshape(-1))
-    return [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)]
-
-
-pack, unpack = Pack(), Unpack()
-
-
-def deliver(targets: Sequence[Tensor], primitive: Communication, *args: Any, async_op: bool) -> Handle | None:
-    """Fill `targets`, in order, with the elements of the primitive's only result. Without targets it is dropped."""
-    if flag(async_op, "async_op"):
-        result, handle = primitive._start(*args)
-    else:
-        result, handle = primitive(*args), None
-    if targets:
-        fill(targets, result[0] if isinstance(result, tuple) else result, handle)
-    return handle
-
-
-def fill(targets: Sequence[Tensor], result: Tensor, handle: Handle | None) -> None:
-    shapes = [target.shape for target in targets]
-    if tracing.current():
-        for target, piece in zip(
-            targets, [result] if shapes == [result.shape] else unpack(result, shapes), strict=True
-        ):
+def _record(transfer: Transfer) -> Handle | None:
+    result, shapes = _only(transfer.primitive(*transfer.args)), [target.shape for target in transfer.targets]
+    if shapes:
+        pieces = [result] if shapes == [result.shape] else Unpack()(result, shapes)
+        for target, piece in zip(transfer.targets, pieces, strict=True):
             target._write(piece)
-    elif handle is None:
-        for target, array in zip(targets, _unpacked(shapes, result._read()), strict=True):
-            target._write(wrap(array))
-    else:
-        arrays = cache(lambda: _unpacked(shapes, result._read()))
-        for index, target in enumerate(targets):
-            _promise(target, partial(lambda index: arrays()[index], index), handle)
+    return Handle(Pending(None)) if flag(transfer.async_op, "async_op") else None
 
 
-def _promise(target: Tensor, arrived: Callable[[], Array], handle: Handle) -> None:
-    """Make a read of `target` wait for the transfer."""
-    fetch = arrived
-    if target._view:
-        # The base changes only on arrival. Were it to wait too, sending one row while receiving another could hang.
-        @cache
-        def fetch() -> Array:
-            target._write(wrap(arrived()))
-            return arrived()
+def promise(targets: Sequence[Tensor], result: Callable[[], Any], handle: Handle) -> None:
+    """Make a read of any target wait for the transfer, whose result then fills them all."""
+    shapes = [target._data.shape for target in targets]
+    # A base changes only on arrival. Were it to wait too, sending one row while receiving another could hang.
+    views = [(index, target._view) for index, target in enumerate(targets) if target._view]
+    pieces: list[Array] = []
 
-        handle._then(fetch)
-    target._data = Deferred(target.shape, target.dtype, fetch)
-    target._version += 1
+    def arrived(index: int) -> Array:
+        if not pieces:
+            pieces.extend(_pieces(shapes, result()))
+            for place, view in views:
+                view.write(wrap(pieces[place]))
+        return pieces[index]
+
+    for index, target in enumerate(targets):
+        target._data = Deferred(shapes[index], target._data.dtype, partial(arrived, index))
+        target._version += 1
+    if views:
+        handle._then(partial(arrived, 0))

@@ -8,9 +8,10 @@ from ..communication.groups import NamedGroup
 from ..communication.pairwise import Receive, Send, checked_tag
 from ..communication.transfer import Handle, shared
 from ..errors import blamed, integer
+from ..graph import tracing
 from ..tensor import Tensor
 from .arguments import checked_list, checked_tensor, members_of, rank_within
-from .delivery import deliver, fill
+from .delivery import Transfer, delivered, promise
 
 
 def destination(members: NamedGroup, dst: int) -> int:
@@ -19,10 +20,9 @@ def destination(members: NamedGroup, dst: int) -> int:
     return rank
 
 
-def _sender(tensor: Tensor, dst: int, group: str | None, tag: int) -> Send:
-    checked_tensor(tensor, "tensor")
-    members = members_of(group)
-    return shared(Send, checked_tag(tag, "tag"), destination(members, dst), members.name)
+def _sending(tensor: Tensor, dst: int, group: str | None, tag: int, async_op: bool) -> Transfer:
+    tensor, members = checked_tensor(tensor, "tensor"), members_of(group)
+    return Transfer([], Send(checked_tag(tag, "tag"), destination(members, dst), members.name), (tensor,), async_op)
 
 
 def receiver(tensor: Tensor, src: int, group: str | None, tag: int) -> Receive:
@@ -31,26 +31,30 @@ def receiver(tensor: Tensor, src: int, group: str | None, tag: int) -> Receive:
     return shared(Receive, checked_tag(tag, "tag"), source, tensor.shape, tensor.dtype, members.name)
 
 
-@blamed
-def send(tensor: Tensor, dst: int = 0, group: str | None = None, tag: int = 0) -> None:
-    _sender(tensor, dst, group, tag)(tensor)
+@delivered
+def send(tensor: Tensor, dst: int = 0, group: str | None = None, tag: int = 0) -> Transfer:
+    return _sending(tensor, dst, group, tag, async_op=False)
 
 
-@blamed
-def isend(tensor: Tensor, dst: int = 0, group: str | None = None, tag: int = 0) -> Handle:
-    return _sender(tensor, dst, group, tag)._start(tensor)[1]
+@delivered
+def isend(tensor: Tensor, dst: int = 0, group: str | None = None, tag: int = 0) -> Transfer:
+    return _sending(tensor, dst, group, tag, async_op=True)
 
 
-@blamed
+@delivered
+def _recv(tensor: Tensor, src: int, group: str | None, tag: int) -> Transfer:
+    return Transfer([tensor], receiver(tensor, src, group, tag), (), async_op=False)
+
+
 def recv(tensor: Tensor, src: int = 0, group: str | None = None, tag: int = 0) -> int:
     """Returns 0, for success."""
-    deliver([tensor], receiver(tensor, src, group, tag), async_op=False)
+    _recv(tensor, src, group, tag)
     return 0
 
 
-@blamed
-def irecv(tensor: Tensor, src: int = 0, group: str | None = None, tag: int = 0) -> Handle | None:
-    return deliver([tensor], receiver(tensor, src, group, tag), async_op=True)
+@delivered
+def irecv(tensor: Tensor, src: int = 0, group: str | None = None, tag: int = 0) -> Transfer:
+    return Transfer([tensor], receiver(tensor, src, group, tag), (), async_op=True)
 
 
 class P2POp:
@@ -76,6 +80,8 @@ def batch_isend_irecv(p2p_op_list: Sequence[P2POp]) -> list[Handle]:
     batch, sent = functional.batch_of(named, ops[0].group)
     results, handle = batch._start(sent)
     for op, result in zip(named, results, strict=True):
-        if op.op == "irecv":
-            fill([op.tensor], result, handle)
+        if op.op == "irecv" and tracing.current():
+            op.tensor._write(result)
+        elif op.op == "irecv":
+            promise([op.tensor], result._read, handle)
     return [handle]

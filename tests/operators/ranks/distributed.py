@@ -129,6 +129,32 @@ def test_results_reach_the_base_of_a_view(g, run):
     assert table.tolist() == [g.ranks, [g.size] * g.size]
 
 
+def test_a_repeated_call_follows_its_tensors_counts_and_group():
+    x, out = Tensor([world.rank] * 4), Tensor([0] * 4)
+    dist.all_to_all_single(x, x)
+    dist.all_to_all_single(out, x)
+    assert (x.tolist(), out.tolist()) == ([0, 1, 2, 3], [world.rank] * 4)
+    for shift in (1, 2):
+        sent, received = (Tensor(4 * np.roll([1, 0, 0, 0], world.rank + step)) for step in (shift, -shift))
+        dist.all_to_all_single(x, out, received, sent)
+        assert x.tolist() == [(world.rank - shift) % 4] * 4
+    for _ in range(2):
+        dist.barrier(name := dist.new_group([0, 1, 2, 3]))
+        dist.destroy_process_group(name)
+        with refused(RuntimeError, "no group named"):
+            dist.barrier(name)
+
+
+def test_a_mismatch_in_the_background_names_the_line_that_started_it(g):
+    for start in (
+        lambda: dist.irecv(zeros(2), g.left, g.name),
+        lambda: dist.irecv(zeros(2), g.left, g.name),
+    ):
+        dist.send(zeros(3), g.right, g.name)
+        with refused(MismatchError, line_of(start), "sent float32[3]"):
+            start().wait()
+
+
 def test_messages(g):
     mine, theirs = Tensor(values(world.rank, 3)), values(g.left, 3)
     early, late, batched = zeros(3), zeros(3), zeros(3)
