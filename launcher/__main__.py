@@ -30,6 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or [""]
     try:
         if command in _COMMANDS:
+            import_module("collectives._control")  # it refuses Windows, before a missing module of Unix can
             return int(import_module(_COMMANDS[command][0], __package__).main(rest))
         if command not in ("-h", "--help", "--version"):
             problem = f"there is no command {command!r}" if command else "a command is needed"
@@ -41,6 +42,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would complain when it flushes at exit
         return 128 + signal.SIGPIPE
+    except ImportError as error:
+        if sys.platform == "win32":
+            print(error, file=sys.stderr)
+            return 1
+        raise
     except (LaunchError, OSError) as error:
         print(f"collectives: {refusal(error)}", file=sys.stderr)
         return refusal(error).status

@@ -1,6 +1,7 @@
 """Finds this process's place in its job, whichever launcher started it."""
 
 import os
+import sys
 from zlib import crc32
 
 from .. import _aliases
@@ -65,6 +66,8 @@ def foreign_place() -> tuple[str, int, int] | None:
     if not shown:
         _refuse_signs_of_other_ranks()
         return None
+    if _is_in_shell_of_srun(shown[0]):
+        return None
     rank_name, size_name, *_ = _LAUNCHERS[shown[0]]
     rank, size = os.environ[rank_name], os.environ[size_name]
     if not (rank.isdecimal() and size.isdecimal() and int(rank) < int(size)):
@@ -78,7 +81,30 @@ def _foreign_job(timeout: float | None) -> Job | None:
         from .foreign import job_under
 
         return job_under(*place, timeout)
+    tasks = os.environ.get("SLURM_STEP_NUM_TASKS", "1")
+    if tasks != "1" and _is_in_shell_of_srun("srun"):
+        print(
+            f"collectives: running as a world of one, since only one of the {tasks} tasks of `srun --pty` has this "
+            f"shell. To start them all: srun --overlap -n {tasks} python PROGRAM",
+            file=sys.stderr,
+        )
     return None
+
+
+def _is_in_shell_of_srun(launcher: str) -> bool:
+    """In `srun --pty bash`, what the user types runs on task 0 alone. In `srun --pty python x.py`, all tasks run it."""
+    is_slurms_pmi = launcher == "pmi" and "PMI_JOBID" in os.environ and "MPI_LOCALNRANKS" not in os.environ
+    if not (launcher == "srun" or is_slurms_pmi):
+        return False
+    if "SLURM_PTY_PORT" not in os.environ or os.environ.get("SLURM_PROCID") != "0":
+        return False
+    if not (task := os.environ.get("SLURM_TASK_PID")):
+        return True
+    try:
+        os.close(os.open("/dev/tty", os.O_RDONLY))
+    except OSError:
+        return False  # a further srun, typed in that shell, has started us
+    return task != str(os.getpgrp())  # only an interactive shell gives each command a process group
 
 
 def _refuse_signs_of_other_ranks() -> None:

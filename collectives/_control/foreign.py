@@ -16,10 +16,10 @@ from .errors import JobError, JobTimeoutError
 from .handover import Exchange, job_by
 from .job import Job
 
-# Together these tell a job from all others that share its folder. Ids start again when Slurm's state is reset, and
-# when a job is requeued; Open MPI's hold a pid.
+# Together these tell a job from all others that share its folder. They must be the same on every rank, which
+# srun's own port is not: it differs between the components of a heterogeneous job.
 _JOB_NAMES = {
-    "srun": ("SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT", "SLURM_SRUN_COMM_PORT"),
+    "srun": ("SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"),
     "openmpi": ("PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"),
 }
 _stores: list[Any] = []  # rank 0 may be serving the store, which must last until the others have read from it

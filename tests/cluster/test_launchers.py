@@ -3,12 +3,13 @@
 import sys
 from sysconfig import get_path
 
+import pexpect
 import pytest
 
 from tests.benchmarks.peers import NAMES, peer
-from tests.cluster.launchers import FOREIGN, OURS, PROGRAMS, TORCHRUN
+from tests.cluster.launchers import FOREIGN, OURS, PROGRAMS, TOKEN, TORCHRUN
 from tests.cluster.testbed import eventually
-from tests.jobs import ROOT, succeed
+from tests.jobs import COMMAND, ROOT, environment, succeed
 
 pytestmark = pytest.mark.cluster
 
@@ -126,6 +127,37 @@ def test_a_batch_script_is_alone_and_mpiexec_within_a_step_is_not(launchers, hos
     assert [line for line in output.read_text().splitlines() if "met" in line] == ["met 1"] + ["met 2"] * 2 + [
         "met 3"
     ] * 3
+
+
+def test_the_shell_of_srun_pty_is_alone_and_its_advice_works(hosts, slurm, tmp_path):
+    meet = f"{sys.executable} {PROGRAMS / 'meet.py'}"
+
+    def on_a_terminal(*words):
+        first, *rest = hosts.command("h1", "srun", "-N1", "-n3", "--pty", *words)
+        variables = environment(**slurm, COLLECTIVES_SHARED_FOLDER=tmp_path)
+        return pexpect.spawn(first, rest, env=variables, encoding="utf-8", timeout=40)
+
+    with on_a_terminal("bash", "--norc") as shell:
+        shell.sendline(meet)
+        shell.expect(r"world of one.*To start them all: (.*) python PROGRAM\s+met 1")
+        shell.sendline(f"{shell.match[1]} {meet}; exit")
+        shell.expect(pexpect.EOF)
+        assert shell.before.count("met 3") == 3
+    with on_a_terminal("sh", "-c", f"{meet}; true") as every_task:
+        every_task.expect("met 3")
+
+
+def test_the_components_of_a_heterogeneous_job_meet(hosts, slurm, tmp_path):
+    meet = sys.executable, PROGRAMS / "meet.py"
+    command = "salloc", "-N2", "-n4", "srun", "-N1", "-n2", *meet, ":", "-N1", "-n1", *meet
+    assert hosts.succeed("h1", *command, env=slurm | {"COLLECTIVES_SHARED_FOLDER": tmp_path}).stdout == "met 3\n" * 3
+
+
+def test_a_line_for_torchrun_on_each_host(launchers):
+    flags = "--nnodes=2", "--nproc_per_node=2", "--rdzv_id=1", "--rdzv_backend=c10d", "--rdzv_endpoint=h2"
+    commands = [(host, [*COMMAND, "run", *flags, PROGRAMS / "meet.py"]) for host in ("h1", "h2")]
+    with launchers.start_commands(commands, {"COLLECTIVES_TOKEN": TOKEN}) as job:
+        assert job.succeed().lines("met") == ["4"] * 4
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -114,3 +114,40 @@ def test_a_host_that_ssh_cannot_reach_is_named(launchers, hosts):
         assert job.wait(15) != [0]
         eventually(lambda: not job.processes())
     assert "h2" in job.stderr and "Connection refused" in job.stderr and "Traceback" not in job.stderr
+
+
+def test_this_host_counts_once_and_needs_no_ssh_under_any_name(hosts):
+    hosts.set_names("h1", {"h1 h1.lab fast-h1": "10.77.0.1", "debian": "127.0.1.1"})
+    names = "h1.lab,fast-h1,10.77.0.1,debian,localhost,root@h1"
+    job = hosts.succeed("h1", *COMMAND, "run", "--hosts", names, "sh", "-c", "echo $LOCAL_WORLD_SIZE")
+    assert job.stdout == "6\n" * 6  # no sshd runs
+
+
+def test_24_hosts_behind_a_bastion_with_an_ssh_config_for_people(hosts, ssh, program):
+    """h1 is the bastion, and h2 stands for all the others, on a port that only the hostfile gives."""
+    folder = hosts.folder
+    options = [f"-oAuthorizedKeysFile={folder}/user_key.pub", "-oStrictModes=no", "-oPidFile=none", "-oMaxStartups=99"]
+    hosts.succeed("h2", "/usr/sbin/sshd", "-f", "/dev/null", "-h", folder / "host_key", "-p", 2201, *options)
+    hosts.firewall("h2", "tcp dport 22 reject")
+    config = f"""
+        Host w*
+            HostName h2
+            ProxyJump h1
+            RequestTTY force
+            RemoteCommand tmux attach
+        Host *
+            IdentityFile {folder}/user_key
+            UserKnownHostsFile {folder}/known_hosts
+            BatchMode yes
+            KexAlgorithms curve25519-sha256
+    """
+    flags = "--ssh", f"ssh -F {program(config, 'config')}", "--hostfile", program("w[1-24] port=2201", "hosts")
+    job = hosts.succeed("h1", *COMMAND, "run", *flags, "sh", "-c", "echo $RANK $(hostname)")
+    assert (sorted(job.stdout.splitlines()), job.stderr) == (sorted(f"{rank} h2" for rank in range(24)), "")
+
+
+def test_python_on_another_host_is_the_one_of_our_path(hosts, ssh, program, tmp_path):
+    program("import sys; print(sys.prefix)", "mine.py")
+    variables = {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}", "PYTHONPATH": tmp_path}
+    job = hosts.succeed("h1", *COMMAND, "run", "--ssh", ssh, "-H", "h1,h2", "python", "-m", "mine", env=variables)
+    assert job.stdout.split() == [sys.prefix] * 2

@@ -106,3 +106,10 @@ def test_the_launcher_loads_no_numpy():
     imports = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stderr
     assert "zmq" in imports
     assert "numpy" not in imports
+
+
+def test_windows_gets_one_line_that_points_to_wsl():
+    source = "import sys; from launcher.__main__ import main; sys.platform = 'win32'; sys.exit(main(['run']))"
+    done = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True, timeout=60)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1 and "does not support Windows" in line and "WSL" in line
