@@ -42,6 +42,7 @@ bench: .venv/heavy
 	$(BIN)/python -m tests.benchmarks.costs
 	$(BIN)/collectives run -n 2 --transport tcp tests/benchmarks/many.py
 	$(BIN)/python -m tests.benchmarks.graphs
+	$(BIN)/python -m tests.benchmarks.layer
 	$(BIN)/python -m tests.benchmarks.gloo
 	$(BIN)/python -m tests.benchmarks.shaped_link
 

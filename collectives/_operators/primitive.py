@@ -24,7 +24,7 @@ class Step(NamedTuple):
     kernel: Callable[..., Any]  # from the inputs' arrays, which it must not change, to the result's
     attrs: Mapping[str, Any] = {}  # the arguments that are no tensors
     assigns: Tensor | None = None
-    views: Sequence[tuple[Tensor, Callable[[Array], Array] | None]] = ()  # for each result: of what, and which part
+    views: Sequence[tuple[Tensor, Callable[[Array], Array]]] = ()  # for each result: of what, and which part
 
 
 PLACEMENT = ("ms_role", "rank_id")  # the attributes that `place` sets

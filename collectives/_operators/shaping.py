@@ -13,7 +13,6 @@ import numpy as np
 
 from .dtypes import PYTHON_NUMBERS, Array, Shape, Spec, as_dtype, kind
 from .errors import axis_of, blamed, block_shape, integer, integers
-from .graph import tracing
 from .primitive import Primitive, Step, known, operand, operands, spec_of
 from .tensor import Tensor, wrap
 from .trees import leaves
@@ -123,13 +122,10 @@ class GetItem(Primitive):
             return np.array(a[fill(rest)], a.dtype, order="C")
 
         def select(a: Array) -> Any:
-            parts = [*fill(map(int, tensors))] if index is not True else [None]
-            return a[tuple(parts) if ... in parts else (*parts, ...)]  # with `...`, one element is a view too
+            parts = fill(()) if index is not True else (None,)
+            return a[parts if ... in parts else (*parts, ...)]  # with `...`, one element is a view too
 
-        step = Step([x, *tensors], Spec(shape, x.dtype), get, attrs)
-        if any(tensor.shape or tensor.dtype.kind == "b" for tensor in tensors):
-            return step  # lists and masks copy
-        return step._replace(views=[(x, None if tensors and tracing.current() else select)])
+        return Step([x, *tensors], Spec(shape, x.dtype), get, attrs, views=() if tensors else [(x, select)])
 
 
 class SetItem(Primitive):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._core.sites import call_site
-from .dtypes import PYTHON_NUMBERS, Array, DType, Shape, as_dtype, float32
+from .dtypes import PYTHON_NUMBERS, Array, DType, Shape, as_dtype, float32, float64, int32, int64
 from .errors import MISTAKES, blame
 from .graph.ir import Label
 
@@ -29,8 +29,7 @@ class Absent:
 
 class Deferred(Absent):
     def __init__(self, shape: Shape, dtype: DType, make: Callable[[], Array]) -> None:
-        super().__init__(shape, dtype)
-        self._make = make
+        self.shape, self.dtype, self._make = shape, dtype, make
 
     def fetch(self) -> Array:
         return self._make()
@@ -70,6 +69,7 @@ class Tensor:
     _version = 0  # grows with each change that a compiled graph cannot follow
     _is_variable = False  # whether a graph reads it anew on each call
     _view: "views.View | None" = None
+    _selection: "views.Selection | None" = None
 
     def __init__(self, data: Any, dtype: Any = None) -> None:
         try:
@@ -87,7 +87,7 @@ class Tensor:
     def __getstate__(self) -> dict[str, Any]:
         """A copy or a pickle is no view, and has none."""
         state = {**vars(self), "_data": self._updated()._data}
-        return {name: value for name, value in state.items() if name not in ("_view", "_viewed")}
+        return {name: value for name, value in state.items() if name not in ("_view", "_viewed", "_selection")}
 
     @property
     def shape(self) -> Shape:
@@ -184,10 +184,16 @@ class Tensor:
         return (self[row] for row in range(len(self)))
 
     def __getitem__(self, index: Any) -> Any:
-        return shaping.GetItem()(self, index)
+        result = shaping.GetItem()(self, index)
+        if not result._view:
+            result._selection = views.Selection(self, index)
+        return result
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        self._write(shaping.SetItem()(self, index, value))
+        updated = shaping.SetItem()(self, index, value)
+        if self._selection:
+            self._selection.write(updated)
+        self._write(updated)
 
     def astype(self, dtype: Any) -> Any:
         return shaping.Cast()(self, dtype)
@@ -264,18 +270,9 @@ def to_array(data: Any, dtype: Any = None) -> Array:
         raise TypeError(f"cannot make a tensor of numbers from this {type(data).__name__}")
     if dtype is None:
         dtype = array.dtype
-        if dtype == np.float64 and _is_plain_python(data):
-            dtype = float32
+        if type(data) is float or isinstance(data, list | tuple):
+            dtype = {float64: float32, int32: int64}.get(dtype, dtype)
     return np.array(data if type(data) in PYTHON_NUMBERS else array, as_dtype(dtype), order="C")
-
-
-def _is_plain_python(data: Any) -> bool:
-    """Whether it is a Python number or a list of numbers. Within a list, numpy's float64 counts as Python's float."""
-    if isinstance(data, np.generic):
-        return False
-    while isinstance(data, list | tuple):
-        data = data[0] if data else 0.0
-    return isinstance(data, int | float)
 
 
 # Operators are primitives, which in turn work on tensors.

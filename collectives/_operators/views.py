@@ -6,14 +6,15 @@ reads them again when the base has changed, and gives the base a new array when 
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
+from weakref import ref
 
 import numpy as np
 
-from .._core.sites import call_site
 from .dtypes import Array, Shape, Spec
 from .graph import tracing
 from .primitive import Primitive, Step, spec_of
-from .tensor import Deferred, Tensor
+from .tensor import Deferred, Tensor, wrap
+from .trees import map_anew
 
 
 class Window(NamedTuple):
@@ -58,9 +59,9 @@ class Storage:
 
 
 class View:
-    """Ties a tensor to its base, which is no view itself. Without a window, its place is known only at run time."""
+    """Ties a tensor to its base, which is no view itself."""
 
-    def __init__(self, base: Tensor, window: Window | None, storage: Storage | None) -> None:
+    def __init__(self, base: Tensor, window: Window, storage: Storage | None) -> None:
         self._base, self.window, self.storage = base, window, storage
         self._trace = tracing.current()
         self._seen = self._base_state()
@@ -80,7 +81,7 @@ class View:
                 return view  # it has escaped from its graph, which its first use will report
             trace.watch(self.storage or self.base)
             if self.base._is_variable:
-                stand_in: Tensor = ReadWindow()(self.base, self._known_window())
+                stand_in: Tensor = ReadWindow()(self.base, self.window)
                 return stand_in
             trace.watch(self.base)
             with tracing.activated(None):
@@ -88,33 +89,50 @@ class View:
         if isinstance(view._data, Deferred):
             view._data = view._data.fetch()  # a transfer into it, which ends by writing to the base
         if self._base_state() is not self._seen:
-            view._data = ReadWindow()(self.base, self._known_window())._data
+            view._data = ReadWindow()(self.base, self.window)._data
             self._seen = self._base_state()
         return view
 
     def write(self, value: Tensor) -> None:
-        self.base._write(WriteWindow()(self.base, self._known_window(), value))
-
-    def _known_window(self) -> Window:
-        if self.window is None:
-            raise TypeError(
-                f"GetItem at {call_site()}: a graph cannot keep x[i] and x in step when i is a tensor. "
-                "Write x[i, j] = value in one go, or take a copy, Tensor(x[i])."
-            )
-        return self.window
+        self.base._write(WriteWindow()(self.base, self.window, value))
 
 
-def tie(view: Tensor, parent: Tensor, select: Callable[[Array], Array] | None) -> None:
-    """Make `view` follow `parent`, if `select` gives a view in numpy too. None selects by a traced index."""
+def tie(view: Tensor, parent: Tensor, select: Callable[[Array], Array]) -> None:
+    """Make `view` follow `parent`, if `select` gives a view in numpy too."""
     if not view.size or not view.dtype.itemsize:
         return
     outer = parent._view
     base, storage = (outer.base, outer.storage) if outer else (parent, parent._storage())
-    window = None
-    if select and (outer is None or outer.window):
-        layout = np.empty(base.shape, np.uint8)  # only its addresses matter
-        selected = select(outer.window.on(layout) if outer and outer.window else layout)
-        if selected is not layout and selected.base is not layout:
-            return  # such as a reshape of a transpose, which copies in MindSpore too
+    layout = np.empty(base.shape, np.uint8)  # only its addresses matter
+    selected = select(outer.window.on(layout) if outer else layout)
+    if selected is layout or selected.base is layout:  # a reshape of a transpose is a copy, in MindSpore too
         window = Window(selected.ctypes.data - layout.ctypes.data, selected.shape, selected.strides)
-    view._view = View(base, window, storage)
+        view._view = View(base, window, storage)
+
+
+class Selection:
+    """Where `t[index]` came from, for an index with a list, a mask or a tensor.
+
+    The result is a copy, but MindSpore passes an assignment to its items on to `t`.
+    """
+
+    def __init__(self, parent: Tensor, index: Any) -> None:
+        self._window = parent._view.window if parent._view else None
+        # Weakly, or `x = x[order]` in a loop would keep every earlier x.
+        self._base = ref(parent._view.base if parent._view else parent)
+        self._index = map_anew(_frozen, index)
+
+    def write(self, value: Tensor) -> None:
+        if (parent := self._base()) is None:
+            return
+        if self._window:
+            base, parent = parent, ReadWindow()(parent, self._window)
+            parent._view = View(base, self._window, None)
+        parent[self._index] = value
+
+
+def _frozen(part: Any) -> Any:
+    """A part of an index, safe from later changes."""
+    if isinstance(part, Tensor):
+        return wrap(part._snapshot()._data)
+    return part.copy() if isinstance(part, np.ndarray) else part

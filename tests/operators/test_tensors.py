@@ -21,6 +21,8 @@ from tests.operators.cells import Calls, assert_same, call, line_of, refused
         (Tensor([1, 2.5]), np.array([1, 2.5], np.float32)),
         (Tensor(1j), np.complex128(1j)),
         (Tensor([np.float64(1)]), np.float32([1])),
+        (Tensor([np.ones(1)]), np.float32([[1]])),
+        (Tensor([np.int32(1)]), np.int64([1])),
         (Parameter(1), np.int32(1)),
         (Tensor(True), np.True_),
         (Tensor(0.1, ms.float64), np.float64(0.1)),

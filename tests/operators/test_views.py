@@ -3,6 +3,7 @@
 import copy
 import pickle
 import random
+import weakref
 
 import numpy as np
 import pytest
@@ -27,7 +28,10 @@ VIEWS = [
     (lambda t: ops.Split(1, 3)(t)[2], 1, [5]),
     (lambda t: ops.Depend()(t, ()), 0, [0, 1, 2]),
     (lambda t: t.T.reshape(6), 1, []),
-    (lambda t: t[[0]], 0, []),
+    (lambda t: t[[1, 0]], 0, [3, 4, 5]),
+    (lambda t: t[X > 2], 0, [3]),
+    (lambda t: t[Tensor(1)], 1, [4]),
+    (lambda t: t.T[[2]], (0, 1), [5]),
     (lambda t: Tensor(t[0]), 0, []),
 ]
 
@@ -108,12 +112,25 @@ def test_a_graph_refuses_a_write_that_it_cannot_pass_on():
         ("outside", lambda x, i: x[0].__setitem__(1, 9)),
         ("outside", lambda x, i: table.T.__setitem__(1, 9)),
         ("outside", lambda x, i: row.__setitem__(1, 9)),
-        ("when i is a tensor", lambda x, i: (x * 1)[i].__setitem__(1, 9)),
+        ("outside", lambda x, i: x[i].__setitem__(1, 9)),
     ]:
         with refused(TypeError, words, __file__):
             jit(function)(table, i)
     table[i][1] = 9
     assert row.tolist() == [0, 9, 2]
+
+
+def test_a_selection_keeps_its_values_and_index_and_lets_go_of_its_source():
+    table, order = Tensor(X), [1]
+    selected = table[order]
+    table[1], order[0] = 7, 0
+    assert selected.tolist() == [[3, 4, 5]]
+    selected[0] = 9
+    assert table.tolist() == [[0, 1, 2], [9, 9, 9]]
+    source = weakref.ref(table)
+    del table
+    selected[0] = 1
+    assert source() is None and selected.tolist() == [[1, 1, 1]]
 
 
 def test_a_copy_of_a_view_has_its_present_values_and_no_base():

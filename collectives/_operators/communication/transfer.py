@@ -36,7 +36,10 @@ class Pending:
 
     def result(self) -> Any:
         started = self._started
-        arrived = [_settled(part) for part in started] if isinstance(started, list) else _settled(started)
+        if isinstance(started, list):
+            arrived = [part.wait() if isinstance(part, Request) else part for part in started]
+        else:
+            arrived = started.wait() if isinstance(started, Request) else started
         if self._finish and self.site:
             with attributed_to(self.site):
                 arrived = self._finish(arrived)
@@ -48,10 +51,6 @@ class Pending:
     def requests(self) -> list[Request]:
         parts = self._started if isinstance(self._started, list) else [self._started]
         return [part for part in parts if isinstance(part, Request)]
-
-
-def _settled(started: Any) -> Any:
-    return started.wait() if isinstance(started, Request) else started
 
 
 class Handle:
@@ -190,8 +189,9 @@ def expecting(
     name, site = primitive.name, call_site() if tracing.current() else ""  # an eager check serves many lines
 
     def checked(arrays: Sequence[Array]) -> Sequence[Array]:
-        for source, spec, array in zip(sources, specs, arrays, strict=True):
-            if (array.shape, array.dtype) != spec:
+        for index, array in enumerate(arrays):
+            if (array.shape, array.dtype) != specs[index]:
+                source, spec = sources[index], specs[index]
                 raise members.mismatch(
                     f"{name} at {site or call_site()}: rank {members.rank} expected {spec} from rank {source} "
                     f"of {members}, which sent {Spec(array.shape, array.dtype)}.\n"

@@ -49,8 +49,8 @@ def delivered(describe: Callable[P, Transfer]) -> Callable[P, Handle | None]:
             if len(targets) == 1:
                 targets[0]._write(wrap(_only(result).reshape(targets[0]._data.shape)))
             elif targets:
-                for target, piece in zip(targets, _pieces([t._data.shape for t in targets], result), strict=True):
-                    target._write(wrap(piece))
+                for index, piece in enumerate(_pieces([target._data.shape for target in targets], result)):
+                    targets[index]._write(wrap(piece))
             return None
         except MISTAKES as error:
             raise blame(error, describe.__name__.lstrip("_"), call_site()) from None
@@ -89,6 +89,15 @@ def _record(transfer: Transfer) -> Handle | None:
 
 def promise(targets: Sequence[Tensor], result: Callable[[], Any], handle: Handle) -> None:
     """Make a read of any target wait for the transfer, whose result then fills them all."""
+    if len(targets) == 1 and not targets[0]._view:
+        target, shape = targets[0], targets[0]._data.shape
+        target._data = Deferred(shape, target._data.dtype, lambda: _only(result()).reshape(shape))
+        target._version += 1
+    elif targets:
+        _promise_pieces(targets, result, handle)
+
+
+def _promise_pieces(targets: Sequence[Tensor], result: Callable[[], Any], handle: Handle) -> None:
     shapes = [target._data.shape for target in targets]
     # A base changes only on arrival. Were it to wait too, sending one row while receiving another could hang.
     views = [(index, target._view) for index, target in enumerate(targets) if target._view]
