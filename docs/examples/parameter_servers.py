@@ -6,6 +6,7 @@ Every process runs this whole program, and keeps its own part of the graph. The 
 gradients of the activations. Each server applies and updates one matrix, which no other process ever allocates.
 """
 
+import copy
 import sys
 from pathlib import Path
 
@@ -55,6 +56,7 @@ x = Tensor(random.normal(size=(256, 8)), float32)
 target = np.abs(x @ Tensor(random.normal(size=(8, 2)) / 4, float32))
 
 step = TrainingStep()
+alone = copy.deepcopy(step)  # the same weights, and no labels: it runs whole on the process that calls it
 step.first.place("MS_SERVER", 0)
 step.second.place("MS_SERVER", 1)
 losses = [step(x, target) for _ in range(STEPS)]  # placeholders, except on the first worker
@@ -62,7 +64,6 @@ losses = [step(x, target) for _ in range(STEPS)]  # placeholders, except on the 
 if (world.role, world.rank) == ("MS_WORKER", 0):
     if sys.argv[1:]:
         Path(sys.argv[1]).write_text(step.compile(x, target).to_dot())
-    alone = TrainingStep()  # without labels, it runs whole on this process
     assert np.array_equal(losses, [alone(x, target) for _ in range(STEPS)])
     assert losses[-1] < losses[0] / 20
     print(f"The loss fell from {losses[0]:.4f} to {losses[-1]:.4f}. All {STEPS} losses equal those of one process.")
