@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import torch
+import torch.distributed
 from torch._C import _distributed_c10d as c10d
 
 from ... import ANY, Group, JobError
@@ -22,6 +23,8 @@ from ._work import Backlog, Work, take_over
 Tensors = Sequence[Any]
 TORCH_CALLS_PYTHON_BACKENDS = torch.__version__ >= (2, 14)
 _KEPT_COUNTS = 64
+# As with NCCL, torch's own functions need no Work for a blocking call, and making one takes a fifth of a small call.
+_TAKES_NONE_FOR_DONE = vars(torch.distributed.distributed_c10d)
 
 
 class _BackendOfOlderTorch:
@@ -58,7 +61,7 @@ class Backend(_Base):  # type: ignore[misc]
 
     # Collectives. Every argument is checked before the first of them starts.
 
-    def allreduce(self, tensors: Tensors, opts: Any = None) -> Work:
+    def allreduce(self, tensors: Tensors, opts: Any = None) -> Work | None:
         tensor, op = only(tensors), op_of(opts)
         tensors = [tensor]
         # Losses and counters are small and frequent. For them, making a Call would take as long as all the rest.
@@ -68,7 +71,7 @@ class Backend(_Base):  # type: ignore[misc]
                 self.group.all_reduce(x, op, out=x)
             except JobError as error:
                 raise take_over(error) from None
-            return Work(tensors)
+            return None if sys._getframe(1).f_globals is _TAKES_NONE_FOR_DONE else Work(tensors)
         if tensor.is_sparse:
             return self._run("sparse_all_reduce", opts, tensors, tensors, sparse_all_reduce(self.group, tensor, op))
         work = self._run("all_reduce", opts, tensors, tensors, [self._calls.all_reduce(tensor, op)])

@@ -277,6 +277,9 @@ def test_the_groups_own_methods():
     finish(group._allgather_base(ranks := torch.empty(SIZE), torch.tensor([float(RANK)])))
     finish(group.allgather(listed := [torch.empty(1) for _ in RANKS], ranks[RANK : RANK + 1]))
     assert ranks.tolist() == torch.cat(listed).tolist() == list(RANKS)
+    blocking = dist.AllreduceOptions()
+    blocking.asyncOp = False
+    assert group.allreduce([torch.tensor(1)], blocking).get_future().value() == [SIZE]
     assert group.name() == dist.get_backend() == "collectives"
 
 

@@ -18,7 +18,7 @@ module, wrappers = torch.nn.Linear(2, 1), []
 def train(victim):
     rank, size = dist.get_rank(), dist.get_world_size()
     wrappers.append(DistributedDataParallel(module, bucket_cap_mb=1e-6))
-    subgroup = dist.new_group()
+    subgroup, last_two = dist.new_group(), dist.new_group([size - 2, size - 1])
     store = dist.distributed_c10d._get_default_store()
     store.set(f"from {rank}", str(size))
     assert store.get(f"from {(rank + 1) % size}") == str(size).encode()
@@ -26,6 +26,8 @@ def train(victim):
         dist.barrier(subgroup)
         if step == 3 and rank == victim:
             os.kill(os.getpid(), signal.SIGKILL)
+        if step == 3 and victim == 0 and rank == size - 1:
+            dist.barrier(last_two)  # waits for a survivor, which goes to shrink() instead
         module.zero_grad()
         wrappers[-1](torch.full((2,), float(rank))).backward()
         torch.testing.assert_close(module.weight.grad, torch.full((1, 2), (size - 1) / 2))
