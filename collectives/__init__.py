@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from ._core.arguments import ANY as ANY
     from ._core.conveniences import Grid as Grid
     from ._core.group import Group as Group
-    from ._core.messages import Status as Status
     from ._core.requests import Request as Request
+    from ._core.requests import Status as Status
     from ._core.requests import wait_all as wait_all
     from ._core.requests import wait_any as wait_any
     from ._core.world import init as init
@@ -46,8 +46,7 @@ _NAMES_BY_MODULE = {
     "._core.arguments": ("ANY",),
     "._core.conveniences": ("Grid",),
     "._core.group": ("Group",),
-    "._core.messages": ("Status",),
-    "._core.requests": ("Request", "wait_all", "wait_any"),
+    "._core.requests": ("Request", "Status", "wait_all", "wait_any"),
     "._core.world": ("init",),
     "._functions.local": ("run",),
     ".common": ("Parameter", "Tensor", "dtype"),

@@ -16,7 +16,7 @@ from .. import __version__
 from . import abridge, errors
 from . import messages as m
 from .connection import Connection
-from .errors import JobError, fatal_exception
+from .errors import JobError, exit_at_once, fatal_exception
 from .job import Job
 from .records import Cause, Failure, Ledger, Observed, Wait
 from .threads import program_threads
@@ -152,10 +152,12 @@ class Client:
             print(f"{report.kind}: {report.text}", file=sys.stderr)
             must_fail = True
         if must_fail:
-            for stream in (sys.stdout, sys.stderr):
-                with suppress(AttributeError, OSError, ValueError):
-                    stream.flush()
-            os._exit(1)  # nothing else changes the status from inside `atexit`
+            exit_at_once(1)  # nothing else changes the status from inside `atexit`
+
+    def abort(self, status: int, site: str) -> None:
+        """Ends this process and all others of the job. Returns only if the coordinator does not answer."""
+        self._connection.send(m.Abort(status, site))
+        self._wait(lambda: None, _ANSWER_SECONDS)
 
     def forget(self) -> None:
         self._ended, self._observed = True, None
@@ -231,6 +233,8 @@ class Client:
             self._news.notify_all()
         # The engine has a lock of its own, so we call it with ours released.
         match message:
+            case m.Abort(status):
+                exit_at_once(status)
             case m.Query(number, groups, stacks):
                 self._query = number
                 self._report(set(groups), stacks, asked=True)

@@ -18,6 +18,7 @@ from .inquiries import Inquiries
 from .rendezvous import Rendezvous
 from .roster import Action, Member, Roster, Send
 from .stalls import Stalls
+from .wording import aborted
 
 _EXIT_NEWS_SECONDS = 0.5  # a launcher's word on an exit says more than the dropped connection, and may come later
 _LAST_WORDS_SECONDS = 0.05
@@ -40,6 +41,7 @@ class Coordinator:
     ) -> None:
         self.roster = Roster(size)
         self.inquiries = Inquiries(self.roster, min_ranks, supervised)
+        self.abort: m.Abort | None = None  # the first that any rank sent
         self._rendezvous = Rendezvous(self.roster, stall_warning)
         self._stalls = Stalls(self.roster, self.inquiries, stall_warning)
         self._host, self._supervised = host, supervised
@@ -197,6 +199,10 @@ class Coordinator:
             case m.Dying(ticket):
                 self._note_dying(member, message, now)
                 self.roster.send([rank], m.Noted(ticket))
+            case m.Abort(status, site) if self.abort is None:
+                self.abort = message
+                self.roster.say(aborted(rank, status, site))
+                self.roster.send(range(len(self.roster)), message)
             case m.Goodbye(ticket, crash, unraised):
                 member.left, member.crash, member.unraised = True, crash, unraised
                 self._goodbyes[rank] = ticket

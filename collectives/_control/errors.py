@@ -1,7 +1,10 @@
 """The errors that trouble between ranks raises, and the one that ends a program."""
 
+import os
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
+from typing import NoReturn
 
 
 class JobError(RuntimeError):
@@ -36,6 +39,14 @@ class JobTimeoutError(JobError, TimeoutError):
     """The limit given to `init`, or the rendezvous limit, has passed."""
 
     __module__ = "collectives"
+
+
+def exit_at_once(status: int) -> NoReturn:
+    """Nothing more of the program runs, but what it has printed is not lost."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(AttributeError, OSError, ValueError, RuntimeError):
+            stream.flush()
+    os._exit(status)
 
 
 def fatal_exception() -> BaseException | None:

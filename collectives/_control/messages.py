@@ -98,6 +98,13 @@ class Goodbye(NamedTuple):
     unraised: Report | None = None  # the error of a collective that nobody waited for
 
 
+class Abort(NamedTuple):
+    """The whole job is to end. The coordinator passes it on to every rank."""
+
+    status: int
+    site: str
+
+
 # From the coordinator.
 
 
@@ -144,8 +151,8 @@ class Noted(NamedTuple):
     must_fail: bool = False  # no launcher of ours can fail the job, so this rank's exit status has to
 
 
-FromRank = Hello | State | Failed | Closed | Raised | Shrink | Notice | Dying | Goodbye
-ToRank = Welcome | Admitted | Refused | Query | Lost | FailGroup | Explained | Shrunk | Noted
+FromRank = Hello | State | Failed | Closed | Raised | Shrink | Notice | Dying | Goodbye | Abort
+ToRank = Welcome | Admitted | Refused | Query | Lost | FailGroup | Explained | Shrunk | Noted | Abort
 
 FROM_RANK = Codec(*FromRank.__args__)
 TO_RANK = Codec(*ToRank.__args__)

@@ -34,6 +34,10 @@ def fate(returncode: int) -> str:
     return f"was killed by signal {-returncode}"
 
 
+def aborted(rank: int, status: int, site: str) -> str:
+    return f"collectives: rank {rank} called abort({status}) at {short(site)}, which ends the job."
+
+
 def in_group(group: int, members: tuple[int, ...]) -> str:
     return f" in the group of ranks [{', '.join(map(str, members[:16]))}{', ...' * (len(members) > 16)}]" * bool(group)
 

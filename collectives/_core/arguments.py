@@ -8,9 +8,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from .._engine.interface import Array
-
-LARGEST_TAG = 2**31 - 1
+from .._engine.interface import LARGEST_TAG, Array
 
 Op = str | Callable[[Array, Array], Any]
 

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._engine.interface import Array, Operation
+from .._engine.interface import Array
 from . import tensors
-from .descriptions import Dtype, Shape, describe, parse, show
+from .descriptions import Dtype, Shape, show
 
 _USE_OBJECTS = "use the *_object calls, such as send_object or broadcast_object"
 
@@ -18,7 +18,7 @@ def as_input(x: Any, name: str = "x") -> Array:
     if array.dtype.hasobject:
         what = "None" if x is None else f"of dtype {array.dtype}, which holds Python objects"
         raise TypeError(f"{name} is {what}; pass an array of plain data, or {_USE_OBJECTS}")
-    return np.asarray(array, _native(array.dtype), order="C")
+    return np.asarray(array, native_of(array.dtype), "C")
 
 
 def as_output(out: Any, name: str = "out") -> Array:
@@ -48,44 +48,26 @@ def like(x: Any, result: Array) -> Any:
     return tensors.from_array(result) if tensors.is_tensor(x) else result
 
 
-def arrived(operation: Operation, index: int) -> Array:
-    """The array for which the engine allocated buffer `index`."""
-    description, data = operation.arrival(index)
-    if data is None:
-        raise RuntimeError("what arrived was lost, as an earlier wait was interrupted just when it took it")
-    dtype, shape, nbytes = parse(description)
-    if nbytes != data.nbytes:
-        raise ValueError(f"a peer sent {data.nbytes} bytes as {show(dtype, shape)}")
-    return np.ndarray(shape, dtype, data) if nbytes else np.empty(shape, dtype)
-
-
-def apart_from(source: Array, target: Array | None, may_be_same: bool = False) -> Array:
-    """`source`, or a copy if writing `target` could change it. Every collective may run exactly in place."""
-    if target is None or not np.may_share_memory(source, target):
-        return source
-    same = source.nbytes == target.nbytes and source.ctypes.data == target.ctypes.data
-    return source if same and may_be_same else source.copy()
-
-
 class Out:
     """The user's `out`, and a buffer that an engine can fill for it."""
 
-    def __init__(self, out: Any) -> None:
-        array = as_output(out)
+    def __init__(self, out: Any, name: str = "out") -> None:
+        array = as_output(out, name)
         self._given, self._array = out, array
-        direct = array.flags.c_contiguous and array.dtype == _native(array.dtype) and not _skips_fields(array)
-        self.buffer = array if direct else np.empty(array.shape, _native(array.dtype))
+        self.is_direct = direct = (
+            array.flags.c_contiguous
+            and array.dtype == native_of(array.dtype)
+            and not (is_padded(array.dtype) and array.base is not None)
+        )
+        self.buffer = array if direct else np.empty(array.shape, native_of(array.dtype))
 
     def fits(self, dtype: Dtype, shape: Shape) -> bool:
         return self.buffer.dtype == dtype and self.buffer.shape == shape
 
     def require(self, dtype: Dtype, shape: Shape) -> Self:
         if not self.fits(dtype, shape):
-            raise ValueError(f"out is {self}, but the result has dtype {dtype} and shape {shape}")
+            refuse_out(self.buffer, dtype, shape)
         return self
-
-    def description(self) -> bytes:
-        return describe(self.buffer.dtype, self.buffer.shape)
 
     def fill(self, result: Array) -> Any:
         self._array[...] = result
@@ -100,12 +82,18 @@ class Out:
         return show(self.buffer.dtype, self.buffer.shape)
 
 
+def refuse_out(out: Array, dtype: Dtype, shape: Shape) -> None:
+    raise ValueError(f"out is {show(out.dtype, out.shape)}, but the result has dtype {dtype} and shape {shape}")
+
+
 def _convert(x: Any, name: str) -> Array:
+    if isinstance(x, np.ndarray) and not _is_masked(x):
+        return np.asarray(x)
     if tensors.is_tensor(x):
         return tensors.to_array(x, name)
     if _is_masked(x):
         raise TypeError(f"{name} is a masked array, whose mask would be lost; {_USE_OBJECTS}")
-    if hasattr(x, "__dlpack_device__") and x.__dlpack_device__()[0] != 1 and not isinstance(x, np.ndarray):
+    if hasattr(x, "__dlpack_device__") and x.__dlpack_device__()[0] != 1:
         raise TypeError(f"{name} is on another device; only arrays on the CPU travel")
     try:
         return np.from_dlpack(x) if hasattr(x, "__dlpack__") and not hasattr(x, "__array__") else np.asarray(x)
@@ -115,20 +103,15 @@ def _convert(x: Any, name: str) -> Array:
         raise TypeError(f"{name} cannot be read as an array: {error}") from error
 
 
-def _skips_fields(array: Array) -> bool:
+def is_padded(dtype: Dtype) -> bool:
     """In a view such as `records[["a", "c"]]`, what looks like padding is the other fields' data."""
-    dtype = array.dtype
-    return (
-        bool(dtype.names)
-        and array.base is not None
-        and sum(dtype[name].itemsize for name in dtype.names or ()) < dtype.itemsize
-    )
+    return bool(dtype.names) and sum(dtype[name].itemsize for name in dtype.names or ()) < dtype.itemsize
 
 
 def _is_masked(x: Any) -> bool:
     return "numpy.ma" in sys.modules and isinstance(x, np.ma.MaskedArray)
 
 
-def _native(dtype: Dtype) -> Dtype:
+def native_of(dtype: Dtype) -> Dtype:
     # A record's own byte order says nothing of the arrays within its fields.
     return dtype if dtype.isnative and dtype.names is None else dtype.newbyteorder("=")

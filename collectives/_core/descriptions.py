@@ -1,10 +1,11 @@
 """The bytes that tell a receiver an array's dtype and shape.
 
-A description is a letter, the number of axes and the length of the dtype's text, then the axes, then that text.
-As it states its own length, none starts with another. The text is numpy's code for a plain dtype, and otherwise
-deflated JSON.
+A description is a letter, the number of axes, the axes, and the dtype's code. A plain dtype's code is its name and a
+semicolon. A record's is a hash of its meaning, followed by its fields as deflated JSON. Only the name or the hash is
+ever compared, because zlib's output differs between builds.
 """
 
+import hashlib
 import json
 import math
 import re
@@ -19,49 +20,62 @@ from .._engine.interface import LONGEST_DESCRIPTION
 
 ARRAY = b"A"
 OBJECT = b"O"  # the whole description of a pickle
+OBJECT_WITH_ARRAYS = b"O+"
 
 Dtype = np.dtype[Any]
 Shape = tuple[int, ...]
 
-_HEAD = struct.Struct("<cBH")
 _PLAIN = re.compile(r"[<|>][biufcSUVmM]\d{1,10}(\[\d{0,10}[A-Za-z]{1,2}\])?")
-_DEFLATED = b"z"
+_RECORD = b"#"
+_HASH_BYTES = 16
 _LONGEST_JSON = 1024 * 1024
 
 
-def describe(dtype: Dtype, shape: Shape) -> bytes:
-    spelling = _spell(dtype)
-    plain = isinstance(spelling, str)
-    text = spelling.encode() if plain else json.dumps(spelling).encode()
-    too_long = len(text) > _LONGEST_JSON
-    text = text if plain else _DEFLATED + zlib.compress(text)
-    if too_long or _HEAD.size + 8 * len(shape) + len(text) > LONGEST_DESCRIPTION:
+def code_of(dtype: Dtype) -> tuple[bytes, int]:
+    """The code, and how many of its first bytes identify the dtype. A dtype that is too intricate has no code."""
+    spelling = _spell(dtype, with_alignment=True)
+    if isinstance(spelling, str):
+        return f"{spelling};".encode(), len(spelling) + 1
+    text, meaning = json.dumps(spelling).encode(), json.dumps(_spell(dtype, with_alignment=False)).encode()
+    if len(text) > _LONGEST_JSON:
+        return b"", 0
+    identity = _RECORD + hashlib.blake2b(meaning, digest_size=_HASH_BYTES).digest()
+    return identity + zlib.compress(text), len(identity)
+
+
+def describe(dtype: Dtype, shape: Shape, identity_only: bool = False) -> bytes:
+    """With `identity_only`: what every description of such an array starts with."""
+    code, identity_bytes = code_of(dtype)
+    description = ARRAY + struct.pack(f"<B{len(shape)}q", len(shape), *shape)
+    description += code[:identity_bytes] if identity_only else code
+    if not code or len(description) > LONGEST_DESCRIPTION:
         raise ValueError("the array's dtype has too many fields to describe; use the *_object calls")
-    return _HEAD.pack(ARRAY, len(shape), len(text)) + struct.pack(f"<{len(shape)}Q", *shape) + text
+    return description
 
 
 def parse(description: bytes) -> tuple[Dtype, Shape, int]:
     """The dtype, the shape, and the number of bytes. Raises ValueError for what `describe` cannot have written."""
-    form = _parse(description)
-    # A record's fields can be renamed in place, so results must not share its dtype.
-    return form if form[0].names is None else _parse.__wrapped__(description)
+    code_start = 2 + 8 * sum(description[1:2])
+    if not description.startswith(ARRAY) or len(description) <= code_start:
+        raise ValueError("a peer sent a malformed array description (wrong letter or length)")
+    shape, dtype = struct.unpack_from(f"<{description[1]}Q", description, 2), dtype_of(description[code_start:])
+    # A record's fields can be renamed in place, so no two results share its dtype.
+    return dtype if dtype.names is None else dtype.newbyteorder("|"), shape, math.prod(shape) * dtype.itemsize
 
 
-@lru_cache(maxsize=512)
-def _parse(description: bytes) -> tuple[Dtype, Shape, int]:
+@lru_cache(maxsize=256)
+def dtype_of(code: bytes) -> Dtype:
     try:
-        letter, axes, length = _HEAD.unpack_from(description)
-        shape = struct.unpack_from(f"<{axes}Q", description, _HEAD.size)
-        text = description[_HEAD.size + 8 * axes :]
-        if letter != ARRAY or len(text) != length:
-            raise ValueError("wrong letter or length")
-        if text.startswith(_DEFLATED):
-            dtype = _read(json.loads(zlib.decompressobj().decompress(text[1:], _LONGEST_JSON)))
+        if code.startswith(_RECORD):
+            spelling = json.loads(zlib.decompressobj().decompress(code[1 + _HASH_BYTES :], _LONGEST_JSON))
+        elif code.endswith(b";"):
+            spelling = code[:-1].decode()
         else:
-            dtype = _read(text.decode())
-    except (struct.error, zlib.error, ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
+            raise ValueError("the dtype's name is cut short")
+        dtype: Dtype = _read(spelling)
+        return dtype
+    except (zlib.error, ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
         raise ValueError(f"a peer sent a malformed array description ({error})") from None
-    return dtype, shape, math.prod(shape) * dtype.itemsize
 
 
 def show(dtype: Dtype, shape: Shape) -> str:
@@ -69,22 +83,25 @@ def show(dtype: Dtype, shape: Shape) -> str:
     return f"{dtype}[{', '.join(map(str, shape))}]"
 
 
-def show_description(description: bytes) -> str:
-    return "an object" if description == OBJECT else show(*parse(description)[:2])
+def show_arrival(description: bytes, nbytes: int) -> str:
+    if not description:
+        return f"{nbytes} bytes"
+    return "an object" if description.startswith(OBJECT) else show(*parse(description)[:2])
 
 
-def _spell(dtype: Dtype) -> Any:
+def _spell(dtype: Dtype, with_alignment: bool) -> Any:
+    """Two records are equal whether or not numpy was asked to align them."""
     if dtype.subdtype:
-        return [_spell(dtype.subdtype[0]), dtype.subdtype[1]]
+        return [_spell(dtype.subdtype[0], with_alignment), dtype.subdtype[1]]
     if dtype.names is not None and dtype.fields is not None:
         fields: list[Any] = [dtype.fields[name] for name in dtype.names]
         return {
             "names": dtype.names,
-            "formats": [_spell(field[0]) for field in fields],
+            "formats": [_spell(field[0], with_alignment) for field in fields],
             "offsets": [field[1] for field in fields],
             "titles": [field[2] if len(field) > 2 else None for field in fields],
             "itemsize": dtype.itemsize,
-            "aligned": dtype.isalignedstruct,
+            "aligned": with_alignment and dtype.isalignedstruct,
         }
     return dtype.name if dtype.isbuiltin == 2 else dtype.str
 

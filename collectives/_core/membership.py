@@ -7,6 +7,10 @@ from typing import TYPE_CHECKING
 from .._control.errors import DeadlockError, JobError
 from .._control.records import Calls, Cause, Failure, Ledger
 from .._engine.interface import WILDCARD, Fault
+from .descriptions import OBJECT, show, show_arrival
+from .entry.context import open_context
+from .entry.labels import label_of_collective
+from .entry.routes import planner_for
 from .requests import Request
 from .sites import call_site, site_of
 
@@ -25,12 +29,16 @@ class Membership:
     def __init__(self, runtime: "Runtime", group: int, members: tuple[int, ...], timeout: float | None) -> None:
         self.runtime, self.id, self.members, self.timeout = runtime, group, members, timeout
         self.rank = members.index(runtime.rank)
-        self.port = runtime.engine.open(group, members)
         self.closed = False
         self._error: JobError | None = None
         self._explaining = threading.RLock()
-        self._background: dict[Request, None] = {}  # in the order in which they started
-        self._prune_at = 0
+        numbers: dict[int, int] = {}  # the hosts are numbered anew, so that groups that lie alike share their plans
+        hosts = tuple([numbers.setdefault(runtime.hosts[member], len(numbers)) for member in members])
+        self.context = open_context(runtime.engine, self, planner_for(self.rank, hosts, runtime.framing))
+
+    def ranks_on_this_host(self) -> list[int]:
+        hosts = self.context.planner.layout.hosts
+        return [rank for rank, host in enumerate(hosts) if host == hosts[self.rank]]
 
     def require_open(self) -> None:
         self.runtime.require_own_process()
@@ -41,61 +49,44 @@ class Membership:
         self.require_open()
         if self._error:
             raise _fresh(self._error)
-        if failure := self.port.failure:
+        if failure := self.context.failure:
             raise self._explain(*failure, f"{name}()", call_site())
 
-    def adopt(self, request: Request) -> None:
-        """Keep a request going, even if the user drops it."""
-        done = request._operation.done
-        if done and not request._owes_out:
-            return
-        earlier = list(self._background) if len(self._background) >= self._prune_at else []
-        self._background[request] = None
-        if not done:
-            self.runtime.engine.keep_going()
-        if earlier:
-            self._retire(earlier)
-            self._prune_at = 2 * len(self._background)
+    def interrupted(self, request: Request, kind: type[BaseException]) -> None:
+        """An exception has left a blocking collective before it was done."""
+        self._give_up(kind.__name__, request._number, request._text, request._site)
 
-    def release(self, request: Request) -> None:
-        """The user has the result, and its memory must go when they drop it."""
-        self._background.pop(request, None)
-
-    def abandon(self, request: Request, interruption: BaseException) -> None:
-        """A blocking call ends with an exception, perhaps before its operation has."""
-        operation = request._operation
-        if operation.done or self.runtime.forked:
-            return
-        operation.abandon()
-        if operation.number:
-            self._give_up(type(interruption).__name__, operation.number, request._text, request._site)
+    def interrupted_between(self, text: str, kind: type[BaseException]) -> None:
+        """An exception has left a call that is made of several transfers."""
+        self.context.revoke()
+        if not self.closed:
+            self._give_up(kind.__name__, 0, text, call_site())
 
     def error_of(self, request: Request) -> Exception:
-        assert request._operation.failure
-        fault, peer, number = request._operation.failure
-        if not request._operation.number and fault == Fault.UNFIT and not self.port.failure:
-            return ValueError(request._unfit())
+        assert request._failure
+        fault, peer, number = request._failure
+        if not request._number and fault == Fault.UNFIT and not self.context.failure:
+            return ValueError(self._why_message_stays(request))
         if fault == Fault.NO_MEMORY:
-            if number or request._operation.number:
+            if number or request._number:
                 self._give_up("MemoryError", number, request._text, request._site)
             return MemoryError(f"not enough memory for what arrives in {request._text}")
         if self.closed and not self._error:
             return ValueError(f"the group was closed before {request._text} was done")
-        detail = request._unfit() if fault == Fault.UNFIT and number == request._operation.number else ""
+        detail = self._why_unfit(request, peer) if fault == Fault.UNFIT and number == request._number else ""
         return self._explain(fault, peer, number, request._text, request._site, detail)
 
     def misfit(self, request: Request, detail: str) -> JobError:
-        return self._report(Cause.UNFIT, request._operation.number, -1, request._text, request._site, detail)
+        return self._report(Cause.UNFIT, request._number, -1, request._text, request._site, detail)
 
     def time_out(self, request: Request) -> None:
-        operation = request._operation
-        peer = next((rank for rank in operation.needs() if rank != self.runtime.rank), -1)
-        self._report(Cause.TIMEOUT, operation.number, peer, request._text, request._site, f"{self.timeout:g}")
+        peer = next((rank for rank in request._needs() if rank != self.runtime.rank), -1)
+        self._report(Cause.TIMEOUT, request._number, peer, request._text, request._site, f"{self.timeout:g}")
 
     def strand(self, request: Request) -> None:
         """Nobody is left who could send what the request waits for."""
-        departures = [(self.port.departure(rank), rank) for rank in self.members if rank != self.runtime.rank]
-        if request._operation.envelope[0] == WILDCARD and departures and all(fault for fault, _ in departures):
+        departures = [(self.context.departure(rank), rank) for rank in self.members if rank != self.runtime.rank]
+        if request._envelope[0] == WILDCARD and departures and all(fault for fault, _ in departures):
             fault, peer = min(departures)
             self._explain(fault, peer, 0, request._text, request._site)
         elif not self.runtime.client:
@@ -105,15 +96,15 @@ class Membership:
     def fail(self, error: JobError) -> None:
         self._error = self._error or error
         self.runtime.has_had_trouble = True
-        self.port.give_up()
+        self.context.revoke()
 
     def ledger(self) -> Ledger:
-        calls, digest, runs = self.port.history()
-        recent = [
-            Calls(first, repeats, label.check, label.text, site_of(where, instruction), label.terms)
-            for first, repeats, label, where, instruction in runs
-        ]
-        return Ledger(self.id, self.members, calls, digest, recent, self.port.failure is not None)
+        calls, digest, runs = self.context.history()
+        recent = []
+        for first, repeats, check, signature, where, instruction in runs:
+            label = label_of_collective(signature)
+            recent.append(Calls(first, repeats, check, label.text, site_of(where, instruction), label.terms))
+        return Ledger(self.id, self.members, calls, digest, recent, self.context.failure is not None)
 
     def finish_requests(self) -> Exception | None:
         """Withdraw unmatched receives, and wait for the other requests, since peers count on them.
@@ -122,13 +113,14 @@ class Membership:
         """
         knew = self.runtime.has_had_trouble
         for request in self._unfinished():
-            request._operation.cancel()
+            request._withdraw()
         for request in self._unfinished():
             self.runtime.waiter.wait([request], None)
-        self._retire(list(self._background))
-        failure = self.port.failure
+        for request in self.context.retained():
+            request._retire()
+        failure = self.context.failure
         if knew or not failure or (failure[0] == Fault.GIVEN_UP and not self._error):
-            return next((request._error for request in self._background if request._error), None)
+            return next((request._error for request in self.context.retained() if request._error), None)
         calls = (run for run in self.ledger().recent if run.first <= failure[2] < run.first + run.repeats)
         return self._explain(*failure, *next(((run.text, run.site) for run in calls), ("close()", call_site())))
 
@@ -138,27 +130,34 @@ class Membership:
         A `JobError` from any group stops the members at different calls, which must not count as a mismatch at exit.
         """
         if (self._unfinished() or isinstance(error, JobError)) and not (self.closed or self.runtime.forked):
-            self.port.give_up()
+            self.context.revoke()
 
     def close(self) -> None:
         error, ledger = self.finish_requests(), self.ledger()
         self.closed = True
-        self.port.close()
+        self.context.close()
         self.runtime.forget(ledger)
         if error:
             raise error
 
-    def _retire(self, requests: list[Request]) -> None:
-        """Let go of those that are done, once they have filled their `out`. One that could not is kept."""
-        for request in requests:
-            if request._operation.done:
-                if request._owes_out and not request._operation.failure:
-                    request._settle()
-                if not request._error:
-                    self.release(request)
-
     def _unfinished(self) -> list[Request]:
-        return [request for request in list(self._background) if not request._operation.done]
+        return [request for request in self.context.retained() if not request._finished]
+
+    def _why_unfit(self, request: Request, peer: int) -> str:
+        description, nbytes, out = request._unfit()
+        route = request._signature[0]
+        sender = "the root" if route.from_root else f"rank {self.members.index(peer)}"
+        held = show(out.dtype, out.shape) if description else f"{memoryview(out).nbytes} bytes"
+        return f"out is {held}, but {sender} sent {show_arrival(description, nbytes)}."
+
+    def _why_message_stays(self, request: Request) -> str:
+        (description, nbytes, out), (sender, tag) = request._unfit(), request._envelope
+        if description.startswith(OBJECT):
+            remedy = "only recv_object takes it"
+        else:
+            remedy = "only recv takes it" if out is None else f"out is {show(out.dtype, out.shape)}"
+        sent = f"rank {self.members.index(sender)} sent {show_arrival(description, nbytes)} with tag {tag}"
+        return f"{sent}, but {remedy}; the message stays"
 
     def _explain(self, fault: int, peer: int, number: int, text: str, site: str, detail: str = "") -> JobError:
         if fault in _CAUSES:
@@ -184,7 +183,7 @@ class Membership:
         with self._explaining:
             if self._error:
                 return _fresh(self._error)
-            self.port.give_up()
+            self.context.revoke()
             error = self.runtime.explain(Failure(cause, self.id, self.members, number, peer, text, site, detail))
             self._error = self._error or error
             return self._error

@@ -1,27 +1,96 @@
-"""The only place that pickles and unpickles. The *_object calls alone come here."""
+"""The only place that pickles and unpickles. The *_object calls alone come here.
 
+Large arrays stay out of the pickle. They travel behind it, straight from their own memory, and arrive as views of one
+buffer: a table of the lengths, the pickle, and then the arrays, each at an aligned place.
+"""
+
+import copy
+import io
 import pickle
-from collections.abc import Callable
+import struct
+from functools import cache
+from pickle import PickleBuffer, dumps, loads
 from typing import Any
 
 import numpy as np
 
 from .._engine.interface import Array
 
-on_pickle: Callable[[int], None] | None = None  # a trace hears the size of each pickle here
+__all__ = ["loads", "pack", "unpack"]
+
+_LARGE_BYTES = 16 * 1024
+_ALIGNMENT = 64
+_PADDING = memoryview(bytes(_ALIGNMENT))
+_REFUSALS = (pickle.PicklingError, AttributeError, TypeError)
 
 
-def to_bytes(value: Any) -> Array:
+def pack(value: Any) -> bytes | list[memoryview]:
+    """A plain pickle, or else the pieces that `unpack` takes once they are joined."""
+    large: list[memoryview] = []
+
+    def stays_within(buffer: PickleBuffer) -> bool:
+        memory = buffer.raw()
+        if memory.readonly:
+            raise TypeError("the copy would be read-only too")
+        if memory.nbytes >= _LARGE_BYTES:
+            large.append(memory)
+        return memory.nbytes < _LARGE_BYTES
+
     try:
-        data = np.frombuffer(pickle.dumps(value, protocol=5), np.uint8)
-    except (pickle.PicklingError, AttributeError, TypeError) as error:
-        raise TypeError(f"x cannot be pickled: {error}") from error
-    if on_pickle:
-        on_pickle(data.nbytes)
-    return data
+        data = dumps(value, 5, buffer_callback=stays_within)
+    except _REFUSALS:
+        data, large = _pack_unusual(value)
+    if not large:
+        return data
+    parts = [memoryview(data), *large]
+    table = memoryview(struct.pack(f"<{len(parts) + 1}Q", len(parts), *(part.nbytes for part in parts)))
+    pieces = (piece for part in [table, *parts] for piece in (part, _PADDING[: -part.nbytes % _ALIGNMENT]))
+    return [piece for piece in pieces if piece.nbytes]
 
 
-def from_bytes(data: Any) -> Any:
-    if on_pickle:
-        on_pickle(data.nbytes)
-    return pickle.loads(data)
+def unpack(data: Array) -> Any:
+    memory = data.data
+    (count,) = struct.unpack_from("<Q", memory)
+    parts, end = [], 8 * (count + 1)
+    for length in struct.unpack_from(f"<{count}Q", memory, 8):
+        start = end + -end % _ALIGNMENT
+        end = start + length
+        parts.append(memory[start:end])
+    return loads(parts[0], buffers=parts[1:])
+
+
+def _pack_unusual(value: Any) -> tuple[bytes, list[memoryview]]:
+    """For read-only arrays, and for what only cloudpickle takes, such as a lambda."""
+    large: list[memoryview] = []
+
+    def stays_within(buffer: PickleBuffer) -> bool:
+        if buffer.raw().nbytes >= _LARGE_BYTES:
+            large.append(buffer.raw())
+        return buffer.raw().nbytes < _LARGE_BYTES
+
+    for by_value in (False, True):
+        stream = io.BytesIO()
+        large.clear()
+        try:
+            _pickler(by_value)(stream, 5, buffer_callback=stays_within).dump(value)
+            return stream.getvalue(), large
+        except _REFUSALS as error:
+            refusal = error
+    raise TypeError(f"x cannot be pickled: {refusal}") from refusal
+
+
+@cache
+def _pickler(by_value: bool) -> Any:
+    base: Any = pickle.Pickler
+    if by_value:
+        import cloudpickle
+
+        base = cloudpickle.Pickler
+
+    class Pickler(base):  # type: ignore[misc]
+        def reducer_override(self, value: Any) -> Any:
+            if type(value) is np.ndarray and not value.flags.writeable:
+                return copy.copy(value).__reduce_ex__(5)
+            return super().reducer_override(value) if by_value else NotImplemented
+
+    return Pickler

@@ -3,10 +3,14 @@
 from collections.abc import Callable, Iterable
 from threading import RLock
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._engine.interface import Operation
+from .._engine.interface import Array, Failure
+from .._engine.startup import native
 from .arguments import check_timeout
+from .descriptions import Dtype, Shape
+from .entry.labels import Signature, label_of_collective, text_of_message
+from .sites import site_of
 
 if TYPE_CHECKING:
     from .membership import Membership
@@ -14,122 +18,169 @@ if TYPE_CHECKING:
 _BRISK_SECONDS = 0.002
 
 
+class Status(NamedTuple):
+    """A message's sender, as a rank of the group, and its tag and form. `shape` and `dtype` are None for an object."""
+
+    source: int
+    tag: int
+    shape: Shape | None
+    dtype: Dtype | None
+
+
+Status.__module__ = "collectives"
+
+
+class Received(NamedTuple):
+    """A message of bytes. `data` holds them if the receive had no buffer of its own."""
+
+    source: int
+    tag: int
+    nbytes: int
+    data: Array | None
+
+
+class Misfit(Exception):
+    """A `then` has found that the user's `out` does not fit. That fails the group, as it would have in the engine."""
+
+
 class Request:
     """A call that goes on in the background. Leave its arrays alone until it is done."""
 
     __module__ = "collectives"
+    __slots__ = ()
 
-    def __init__(
-        self,
-        membership: "Membership",
-        operation: Operation,
-        text: str,
-        site: str,
-        finish: Callable[[], Any] = lambda: None,
-        unfit: Callable[[], str] = str,
-    ) -> None:
-        """`finish` makes the result of a finished operation. `unfit` says why what arrived could not be taken."""
-        self._membership, self._operation, self._text, self._site = membership, operation, text, site
-        self._finish: Callable[[], Any] | None = finish
-        self._unfit = unfit
-        self._result: Any = None
-        self._error: Exception | None = None
-        self._settling = RLock()
-        self._owes_out = False
+    # Each entry has a subclass that provides these. The native one also answers `wait` and `done` where that is quick.
+    if TYPE_CHECKING:
+        _membership: Membership
+        _signature: Signature
+        _place: tuple[Any, int]  # see `site_of`
+        _address: tuple[bool, int | None, int]  # of a message: whether it is a send, and the peer and tag as given
+        _then: Callable[[Any], Any] | None
+        _owes_out: bool  # its `out` is filled only as it is settled
+        _settled: bool  # it has its `_value` or its `_error`
+        _value: Any
+        _error: Exception | None
+
+        @property
+        def _finished(self) -> bool:
+            """Whether the engine is done with it."""
+
+        @property
+        def _failure(self) -> Failure | None: ...
+
+        @property
+        def _number(self) -> int:
+            """A collective's number on its group, from 1. Otherwise 0."""
+
+        @property
+        def _envelope(self) -> tuple[int, int]:
+            """The rank in the job and the tag that a receive has matched, and until then those that it asks for."""
+
+        def _result(self) -> Any:
+            """Of a request that has succeeded, before `_then`. It is made once."""
+
+        def _unfit(self) -> tuple[bytes, int, Any]:
+            """The description and the size of what could not be taken, and the buffer that it was due in."""
+
+        def _needs(self) -> list[int]:
+            """The ranks of the job, still in the group, of which one must act before this can move."""
+
+        def _withdraw(self) -> bool:
+            """Cancel a receive that has not matched."""
+
+        def _abandon(self) -> None:
+            """Let go of the user's memory at once. A message stays whole; a collective takes its group with it."""
+
+        def _release(self) -> None:
+            """The group need not retain it any more."""
 
     def wait(self, timeout: float | None = None) -> Any:
         """The result, as often as asked. After `timeout` seconds a TimeoutError, which leaves the request going."""
-        if self._finish and not self._membership.runtime.waiter.wait([self], check_timeout(timeout)):
+        if not self._settled and not self._membership.runtime.waiter.wait([self], check_timeout(timeout)):
             raise TimeoutError(f"{self._text} is not done after {timeout} s")
         self._settle()
         if self._error:
-            self._membership.release(self)
+            self._release()
             raise self._error
-        return self._result
+        return self._value
 
     def done(self) -> bool:
         """Whether `wait` would return, or raise, at once."""
-        if self._finish and not self._membership.runtime.waiter.wait([self], 0):
+        if not self._settled and not self._membership.runtime.waiter.wait([self], 0):
             return False
-        if not self._operation.failure:  # a failure is left to `wait`, `close` or the exit, which raise it
+        if not self._failure:  # a failure is left to `wait`, `close` or the exit, which raise it
             self._settle()
         return True
 
     def cancel(self) -> bool:
-        """Withdraw an `irecv` that no message has matched, and say whether that happened. `wait` then gives None."""
+        """Withdraw an `irecv` that no message has matched, and say whether that happened. `wait` then returns None."""
         self._membership.runtime.require_own_process()
-        with self._settling:
-            cancelled = self._finish is not None and self._operation.cancel()
+        with self._lock():
+            cancelled = not self._settled and self._withdraw()
             if cancelled:
-                self._finish = None
+                self._settled = True  # type: ignore[misc]
+                self._release()
             return cancelled
 
     def __repr__(self) -> str:
-        return f"<Request {self._text} at {self._site}: {'done' if self._operation.done else 'pending'}>"
+        return f"<Request {self._text} at {self._site}: {'done' if self._finished else 'pending'}>"
 
-    def _then(self, change: Callable[[Any], Any]) -> "Request":
-        """Pass the result through `change`. For a request that nobody has waited for yet."""
-        finish = self._finish
-        assert finish
-        made: list[Any] = []
+    @property
+    def _text(self) -> str:
+        signature = self._signature
+        if isinstance(signature[0], str):
+            return text_of_message(signature, *self._address)
+        return label_of_collective(signature).text
 
-        def both() -> Any:
-            if not made:  # after Ctrl-C in `change`, the next `wait` comes here again
-                made.append(finish())
-            return change(made[0])
+    @property
+    def _site(self) -> str:
+        return site_of(*self._place)
 
-        self._finish = both
-        return self
-
-    def _misfit(self, detail: str) -> Exception:
-        """Fail the group, as the engine would have if it had known `out`."""
-        return self._membership.misfit(self, detail)
-
-    def _give(self, async_op: bool, out: Any = None) -> Any:
-        return self._in_background(out) if async_op else self._in_foreground()
-
-    def _in_background(self, out: Any = None) -> "Request":
-        """`finish` may have to fill `out`, so with one it is run even if nobody waits."""
-        self._owes_out = out is not None
-        self._membership.adopt(self)
-        return self
-
-    def _in_foreground(self) -> Any:
-        try:
-            return self.wait()
-        except BaseException as interruption:
-            self._membership.abandon(self, interruption)
-            raise
+    def _lock(self) -> RLock:
+        lock: RLock = vars(self).setdefault("_settling", RLock())
+        return lock
 
     def _settle(self) -> None:
-        with self._settling:
-            if self._finish is None:
+        with self._lock():
+            if self._settled:
                 return
-            if self._operation.failure:
-                self._error = self._membership.error_of(self)
-            else:
-                try:
-                    self._result = self._finish()
-                except Exception as error:
-                    self._error = error
-            self._finish, self._unfit = None, str
+            try:
+                if self._failure:
+                    self._error = self._membership.error_of(self)  # type: ignore[misc]
+                else:
+                    self._value = self._then(self._result()) if self._then else self._result()
+            except Misfit as misfit:
+                self._error = self._membership.misfit(self, str(misfit))  # type: ignore[misc]
+            except Exception as error:
+                self._error = error  # type: ignore[misc]
+            self._settled = True  # type: ignore[misc]
             if not self._error:
-                self._membership.release(self)
+                self._release()
+
+    def _retire(self) -> None:
+        """It is finished, and nobody has waited. If it cannot fill its `out`, it is kept for `close` to raise that."""
+        if self._owes_out and not self._failure:
+            self._settle()
+        if not self._error:
+            self._release()
 
 
 def wait_all(requests: Iterable[Request], timeout: float | None = None) -> list[Any]:
     """The results, in order. Raises the first error that shows, or TimeoutError after `timeout` seconds."""
+    results: list[Any] | None = native.wait_briefly_for_all(requests) if native and timeout is None else None
+    if results is not None:
+        return results
     listed, limit, start = _checked(requests), check_timeout(timeout), monotonic()
     for index, request in enumerate(listed):
         # While they finish briskly, a look at all the others after each would take quadratic time.
-        if request._finish and (limit is None or monotonic() - start < limit):
+        if not request._settled and (limit is None or monotonic() - start < limit):
             request._membership.runtime.waiter.wait([request], _BRISK_SECONDS)
-        while request._finish and not request._operation.done:
+        while not request._finished:
             # Watch the later ones too, for a failure must not hide behind a request that it keeps from finishing.
             for later in listed[index:]:
-                if later._operation.failure:
+                if later._failure:
                     later.wait()
-            unfinished = [request, *(later for later in listed[index + 1 :] if not later._operation.done)]
+            unfinished = [request, *(later for later in listed[index + 1 :] if not later._finished)]
             left = None if limit is None else max(0.0, limit - (monotonic() - start))
             if not request._membership.runtime.waiter.wait(unfinished, left):
                 raise TimeoutError(f"{len(unfinished)} of {len(listed)} requests are not done after {timeout} s")
@@ -139,12 +190,15 @@ def wait_all(requests: Iterable[Request], timeout: float | None = None) -> list[
 
 def wait_any(requests: Iterable[Request], timeout: float | None = None) -> int:
     """The index of a finished request, or TimeoutError after `timeout` seconds."""
+    index: int | None = native.wait_briefly_for_any(requests) if native and timeout is None else None
+    if index is not None:
+        return index
     listed = _checked(requests)
     if not listed:
         raise ValueError("requests is empty, so none can finish")
     if not listed[0]._membership.runtime.waiter.wait(listed, check_timeout(timeout)):
         raise TimeoutError(f"none of {len(listed)} requests is done after {timeout} s")
-    return next(index for index, request in enumerate(listed) if request._operation.done and request.done())
+    return next(index for index, request in enumerate(listed) if request._finished and request.done())
 
 
 def _checked(requests: Iterable[Request]) -> list[Request]:

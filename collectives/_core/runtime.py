@@ -2,17 +2,20 @@
 
 import atexit
 import os
+import sys
 import threading
 from contextlib import suppress
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
-from .._control.errors import JobError, JobTimeoutError, fatal_exception
+from .._control.errors import JobError, JobTimeoutError, exit_at_once, fatal_exception
 from .._control.job import WORKER, Job
 from .._control.records import Cause, Failure, Ledger, Snapshot
+from .._control.wording import aborted
 from .._engine.startup import start_alone, start_with_peers
+from .entry import hooks
+from .hashing import hash64
 from .membership import Membership
-from .planning import hash64
 from .waiting import Waiter
 
 if TYPE_CHECKING:
@@ -20,6 +23,8 @@ if TYPE_CHECKING:
 
 _PAUSE = 0.02
 _HASTY_EXIT_SECONDS = 0.5
+
+hooks.install()
 
 
 class Runtime:
@@ -37,7 +42,7 @@ class Runtime:
             started = start_with_peers(job, self.client)
         else:
             started = start_alone()
-        self.engine, self.transport, self.frame_bytes, self.hosts, self.nodes, self._links = started
+        self.engine, self.transport, self.framing, self.hosts, self.nodes, self._links = started
         self.rank, self.size = (job.rank, job.size) if job else (0, 1)
 
         self.roles: dict[str, range] = {}
@@ -93,6 +98,13 @@ class Runtime:
         group, members = self.client.shrink(membership.id, membership.members, pause, membership.timeout)
         return group, tuple(members)
 
+    def abort(self, status: int, site: str) -> NoReturn:
+        self.require_own_process()
+        if self.client:
+            self.client.abort(status, site)
+        print(aborted(self.rank, status, site), file=sys.stderr)
+        exit_at_once(status)
+
     def stop_waiting(self) -> None:
         """The program has failed, so its unfinished requests must not hold up its exit."""
         self.has_had_trouble = True
@@ -131,7 +143,7 @@ class Runtime:
         return Snapshot(waits, tuple(sorted({*needs}.union(*(wait.on for wait in waits)))), moves, sent, taken)
 
     def working_groups(self) -> list[int]:
-        return [membership.id for membership in list(self._open.values()) if not membership.port.failure]
+        return [membership.id for membership in list(self._open.values()) if not membership.context.failure]
 
     def ledger(self, group: int) -> Ledger | None:
         membership = self._open.get(group)

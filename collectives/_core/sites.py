@@ -3,20 +3,22 @@
 import sys
 from contextvars import ContextVar
 from functools import lru_cache
-from types import CodeType
+from types import CodeType, FrameType
 
-_NOT_THE_USERS = frozenset({"collectives", "numpy", "torch", "contextlib", "typing_extensions", "warnings"})
-_attributed: ContextVar[str] = ContextVar("site", default="")
+_NOT_THE_USERS = frozenset({"collectives", "mpi4py", "numpy", "torch", "contextlib", "typing_extensions", "warnings"})
+attributed_site: ContextVar[str] = ContextVar("site", default="")
+
+
+def is_users(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] not in _NOT_THE_USERS
 
 
 def call_site() -> str:
     """The file and line of the innermost frame that is the user's."""
-    if site := _attributed.get():
+    if site := attributed_site.get():
         return site
-    frame = sys._getframe().f_back
-    if frame is None:
-        return "<no Python caller>"  # C has called a shortcut, as `atexit` does
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_THE_USERS:
+    frame = sys._getframe()
+    while frame.f_back and not is_users(frame):
         frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
@@ -30,14 +32,16 @@ class attributed_to:
         self._site = site
 
     def __enter__(self) -> None:
-        self._token = _attributed.set(self._site)
+        self._token = attributed_site.set(self._site)
 
     def __exit__(self, *exception: object) -> None:
-        _attributed.reset(self._token)
+        attributed_site.reset(self._token)
 
 
-def site_of(where: CodeType | str, instruction: int) -> str:
-    """The native engine notes only a code object and an offset, since finding the line takes longer than a call."""
+def site_of(where: CodeType | str | None, instruction: int) -> str:
+    """The native entry notes only a code object and an offset, since finding the line takes longer than a call."""
+    if where is None:
+        return "<no Python caller>"  # C made the call, as `atexit` does
     return where if isinstance(where, str) else f"{where.co_filename}:{_line_of(where, instruction)}"
 
 

@@ -18,14 +18,15 @@ from typing import Any
 import numpy as np
 
 from . import objects
+from .entry import hooks
 from .group import Group
 from .membership import Membership
 from .requests import Request
 from .sites import call_site
 from .waiting import Waiter
 
-_SILENT = ("subgroup", "close")  # these exchange nothing
-_NO_DATA = ("barrier", "split", "shrink", "grid", "probe", "wait")
+_SILENT = ("subgroup", "split_by_host", "close", "abort")  # these exchange nothing
+_NO_DATA = ("barrier", "split", "shrink", "grid", "shared_array", "probe", "wait")
 _RECEIVES = ("recv", "irecv")
 _PINGS = 8
 _LONGEST_TEXT = 200
@@ -34,14 +35,14 @@ _SHOWN_MEMBERS = 16
 _EVENTS_IN_A_LINE = 16  # only a short write to a pipe is safe from those of other threads
 
 
-def start(everyone: Group, world: Group, pipe: str) -> None:
+def start(everyone: Group, pipe: str) -> None:
     """Every rank of the job calls this. `pipe` is the launcher's "descriptor:inode"."""
     origin, offset = _align_clock(everyone)
     descriptor, inode = map(int, pipe.split(":"))
     with suppress(OSError):
         if os.fstat(descriptor).st_ino == inode:
             os.set_inheritable(descriptor, False)
-            return _Recorder(descriptor, origin, offset).install({everyone, world})
+            return _Recorder(descriptor, origin, offset).install()
     problem = f"the program that started it closed descriptor {descriptor}"
     print(f"collectives: rank {everyone.rank} is missing from the trace: {problem}.", file=sys.stderr)
 
@@ -83,16 +84,13 @@ class _Recorder:
         self._descriptor, self._offset, self._span = descriptor, offset, _Span()
         self._emit(("clock", origin, self._now(), os.uname().nodename))
 
-    def install(self, groups: set[Group]) -> None:
+    def install(self) -> None:
         for name, method in list(vars(Group).items()):
             if callable(method) and not name.startswith("_") and name not in _SILENT:
                 setattr(Group, name, self._traced(name, method))
-        _run_after(Group, "__init__", _shun_shortcuts)
-        _run_after(Request, "__init__", self._note_arrival)
         setattr(Waiter, "wait", self._traced_wait(Waiter.wait))  # noqa: B010
-        objects.on_pickle = self._note_pickle
-        for group in groups:
-            _shun_shortcuts(group)
+        loads, unpack = self._counting_input(objects.loads), self._counting_input(objects.unpack)
+        hooks.install(on_start=self._note_arrival, pack=self._counting_pack, loads=loads, unpack=unpack)
 
     def _traced(self, name: str, method: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(method)
@@ -112,7 +110,7 @@ class _Recorder:
             if not self._span.site:
                 call = partial(traced, waiter, requests, timeout)
                 return self._record("wait", requests[0]._membership, 0, call, requests[0]._text[:_LONGEST_TEXT])
-            needs, began = [request._operation.needs() for request in requests], self._now()
+            needs, began = [request._needs() for request in requests], self._now()
             if (done := wait(waiter, requests, timeout)) and self._now() - began >= _SHORTEST_WAIT_NS:
                 self._note_wait(requests, needs, began)
             return done
@@ -140,17 +138,29 @@ class _Recorder:
             self._emit(*span.events, ("end", thread, self._now(), nbytes, failure))
 
     def _note_arrival(self, request: Request) -> None:
-        if self._span.site and (number := request._operation.number):
+        if self._span.site and (number := request._number):
             self._span.events.append(("arrive", request._membership.id, number, self._span.began))
 
     def _note_wait(self, requests: Sequence[Request], needs: list[list[int]], began: int) -> None:
         """Of a collective, only the launcher can tell who came last. Of a message, we know the peer."""
-        request, peers = next(pair for pair in zip(requests, needs, strict=True) if pair[0]._operation.done)
-        operation, wait = request._operation, (threading.get_ident(), began, self._now())
-        if operation.number:
-            self._span.events.append(("await_collective", *wait, request._membership.id, operation.number))
-        elif peers and not operation.failure:
-            self._span.events.append(("await_peer", *wait, peers[0] if len(peers) == 1 else operation.envelope[0]))
+        request, peers = next(pair for pair in zip(requests, needs, strict=True) if pair[0]._finished)
+        wait = (threading.get_ident(), began, self._now())
+        if request._number:
+            self._span.events.append(("await_collective", *wait, request._membership.id, request._number))
+        elif peers and not request._failure:
+            self._span.events.append(("await_peer", *wait, peers[0] if len(peers) == 1 else request._envelope[0]))
+
+    def _counting_pack(self, value: Any) -> bytes | list[memoryview]:
+        packed = objects.pack(value)
+        self._note_pickle(len(packed) if isinstance(packed, bytes) else sum(piece.nbytes for piece in packed))
+        return packed
+
+    def _counting_input(self, unpickle: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        def counting(data: Any) -> Any:
+            self._note_pickle(data.nbytes)
+            return unpickle(data)
+
+        return counting
 
     def _note_pickle(self, nbytes: int) -> None:
         """As for arrays, a call's bytes are those that it was given, or else those of its result."""
@@ -163,21 +173,6 @@ class _Recorder:
         with suppress(OSError):
             for first in range(0, len(events), _EVENTS_IN_A_LINE):
                 os.write(self._descriptor, json.dumps(events[first : first + _EVENTS_IN_A_LINE]).encode() + b"\n")
-
-
-def _run_after(owner: type, name: str, action: Callable[[Any], None]) -> None:
-    method = getattr(owner, name)
-
-    def followed(self: Any, *args: Any, **kwargs: Any) -> None:
-        method(self, *args, **kwargs)
-        action(self)
-
-    setattr(owner, name, followed)
-
-
-def _shun_shortcuts(group: Group) -> None:
-    """The native shortcuts make no `Request`, so we would not see whom a call waits for."""
-    group._shortcuts = None
 
 
 def _name_group(membership: Membership) -> str:

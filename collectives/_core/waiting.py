@@ -31,9 +31,9 @@ class Waiter:
     def wait(self, requests: Sequence[Request], timeout: float | None) -> bool:
         """Block until one of the requests is done, for at most `timeout` seconds, and say whether one is."""
         self._runtime.require_own_process()
-        engine, operations = self._runtime.engine, [request._operation for request in requests]
+        engine, requests = self._runtime.engine, list(requests)
         limit = math.inf if timeout is None else timeout
-        if engine.wait(operations, min(limit, _FIRST_SLICE), True):
+        if engine.wait(requests, min(limit, _FIRST_SLICE), True):
             return True
 
         blocked = _Blocked(threading.get_ident(), requests, monotonic() - min(limit, _FIRST_SLICE), limit < math.inf)
@@ -43,7 +43,7 @@ class Waiter:
                 waited = monotonic() - blocked.since
                 self._runtime.drop_silent_peers()
                 self._end_hopeless(blocked, waited)
-                if engine.wait(operations, max(0.0, min(limit - waited, _SLICE)), False):
+                if engine.wait(requests, max(0.0, min(limit - waited, _SLICE)), False):
                     return True
                 if monotonic() - blocked.since >= limit:
                     return False
@@ -57,11 +57,11 @@ class Waiter:
     def waits(self) -> list[Wait]:
         waits = []
         for thread, requests, since, bounded in list(self._blocked.values()):
-            if any(request._operation.done for request in requests):
+            if any(request._finished for request in requests):
                 continue  # the thread is about to wake
             for request in requests:
-                group, operation = request._membership, request._operation
-                call = (operation.number, request._text, request._site, tuple(operation.needs()))
+                group = request._membership
+                call = (request._number, request._text, request._site, tuple(request._needs()))
                 waits.append(Wait(thread, group.id, group.members, *call, monotonic() - since, bounded))
         return waits
 
@@ -73,7 +73,7 @@ class Waiter:
         if blocked.bounded:
             return  # afterwards the thread may send to itself
         alone = {self._runtime.rank}
-        if all(set(request._operation.needs()) == alone for request in blocked.requests) and not _others_may_send():
+        if all(set(request._needs()) == alone for request in blocked.requests) and not _others_may_send():
             blocked.requests[0]._membership.strand(blocked.requests[0])
 
 

@@ -7,7 +7,7 @@ from .._control.discovery import find_job
 from .._control.job import Job
 from .arguments import check_timeout
 from .group import Group
-from .planning import hash64
+from .hashing import hash64
 from .runtime import Runtime
 
 _world: Group | None = None
@@ -46,5 +46,5 @@ def meet(job: Job | None, timeout: float | None = None) -> Group:
     if pipe := os.environ.pop("COLLECTIVES_TRACE_PIPE", ""):
         from . import tracing
 
-        tracing.start(everyone, world, pipe)
+        tracing.start(everyone, pipe)
     return world

@@ -12,6 +12,7 @@ from .._control.addresses import host_identity, join_address
 from .._control.discovery import chosen_transport
 from .._control.errors import MismatchError
 from .._control.job import Job
+from .._schedules.steps import Layout
 from .handshake import Handshakes, lost_while_starting
 from .interface import Engine
 from .links import Links, Listeners, has_boards
@@ -31,10 +32,21 @@ _FRAMES_OF_ALL_PEERS = 8 * 1024 * 1024  # bounds the buffers that a rank keeps f
 _SHARED_BYTES = 15 * 1024 * 1024  # all that a rank maps, however many neighbours it has
 
 
+class Framing(NamedTuple):
+    """How the job's data travels."""
+
+    native: bool
+    shared_memory: bool
+    frame_bytes: int
+
+    def chunk_bytes(self, layout: Layout, dense: bool) -> int:
+        return self.frame_bytes
+
+
 class Started(NamedTuple):
     engine: Engine
     transport: str
-    frame_bytes: int
+    framing: Framing
     hosts: list[int]  # for each rank: a number that it shares with the ranks whose memory it can share
     nodes: list[int]  # likewise, with the ranks that one launcher started on that host
     links: Links
@@ -45,9 +57,11 @@ def start_alone() -> Started:
     if transport == "zmq":
         from .portable import engine
 
-        return Started(engine.Engine(0, 1, None), transport, engine.FRAME_BYTES, [0], [0], Links())
+        return Started(
+            engine.Engine(0, 1, None), transport, Framing(False, False, engine.FRAME_BYTES), [0], [0], Links()
+        )
     alone = native.Engine(0, Links().descriptors(1), {}, _RING_FRAME_BYTES, False)
-    return Started(alone, transport, _RING_FRAME_BYTES, [0], [0], Links())
+    return Started(alone, transport, Framing(True, True, _RING_FRAME_BYTES), [0], [0], Links())
 
 
 def start_with_peers(job: Job, client: "Client") -> Started:
@@ -71,7 +85,7 @@ def start_with_peers(job: Job, client: "Client") -> Started:
             client.notice(f"using the slower zmq transport, because on rank {lacking} {_NO_EXTENSION}")
         if transport == "zmq":
             engine, frame_bytes = _start_portable(job, client, cards, listeners.network)
-            return Started(engine, transport, frame_bytes, hosts, nodes, Links())
+            return Started(engine, transport, Framing(False, False, frame_bytes), hosts, nodes, Links())
 
         frame_bytes, ring_bytes = frame_and_ring_bytes(hosts, transport)
         neighbours = {rank for rank in range(job.size) if hosts[rank] == hosts[job.rank]}
@@ -82,7 +96,7 @@ def start_with_peers(job: Job, client: "Client") -> Started:
         engine = native.Engine(job.rank, links.descriptors(job.size), links.boards, frame_bytes, crowded)
     finally:
         links.close_memory()
-    return Started(engine, transport, frame_bytes, hosts, nodes, links)
+    return Started(engine, transport, Framing(True, transport == "auto", frame_bytes), hosts, nodes, links)
 
 
 def _agree(cards: list[dict[str, Any]]) -> str:

@@ -1,4 +1,4 @@
-"""The algorithms that only move data. None depends on the size, which receivers may not know."""
+"""The algorithms that move data straight to where it is wanted."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -69,7 +69,7 @@ def _is_input(source: Span, target: Span) -> bool:
 def _fan_out_on_a_host(layout: Layout, ranks: int) -> int:
     """Over a socket the sender does most of the work, so that is shared out: among a few ranks, as a chain."""
     if layout.shared_memory:
-        return 8
+        return 16
     return 1 if ranks <= 4 else 2
 
 

@@ -1,12 +1,14 @@
 """The language in which algorithms are written.
 
 A schedule is one rank's list of rounds. What is sent in one round is received in the next, and the steps of a round
-run in order. An engine cuts every span into chunks and overlaps the rounds, so no algorithm mentions pipelining.
+run in order. No schedule knows a size: its spans are fractions of the call's count, which is the number of elements in
+one rank's input. An engine cuts every span into chunks and overlaps the rounds, so no algorithm mentions pipelining.
 """
 
+from itertools import groupby
 from typing import NamedTuple
 
-# The caller's buffers count from 0. The v-calls have one for each block.
+# The caller's buffers count from 0, inputs first. The v-calls have one for each block.
 INPUT = 0
 OUTPUT = 1
 # Scratch space. A carry holds one chunk at a time, so it lives within a round. Staging holds whole spans.
@@ -14,7 +16,7 @@ CARRY = -1
 SECOND_CARRY = -2
 STAGING = -3
 
-WHOLE = -1  # as a length: all of a buffer, whose size a receiver learns from the description that comes with it
+WHOLE = 0  # as `parts`: all of a buffer, whose size a receiver learns from the description that comes with it
 
 
 class Layout(NamedTuple):
@@ -30,14 +32,25 @@ class Layout(NamedTuple):
         """The other ranks, starting after this one, so that they do not all turn to rank 0 first."""
         return [*range(self.rank + 1, self.size), *range(self.rank)]
 
+    def runs(self) -> list[list[int]]:
+        """The ranks in order, cut wherever the host changes."""
+        return [list(run) for _, run in groupby(range(self.size), self.hosts.__getitem__)]
+
 
 class Span(NamedTuple):
-    """Consecutive elements of a buffer. A `partial` span holds an unfinished fold, which is wider for half floats."""
+    """The elements of a buffer from `count * first // parts` up to `count * last // parts`.
+
+    A `partial` span holds an unfinished fold, which is wider for half floats.
+    """
 
     buffer: int
-    start: int
-    length: int
+    first: int = 0
+    last: int = 1
+    parts: int = 1
     partial: bool = False
+
+    def bounds(self, count: int) -> tuple[int, int]:
+        return count * self.first // self.parts, count * self.last // self.parts
 
 
 class Arrival(NamedTuple):
@@ -74,9 +87,7 @@ class Fold(NamedTuple):
 
 
 class Finish(NamedTuple):
-    """Keeps the next round from overlapping this one. All ranks give it, with the same longest span."""
-
-    length: int
+    """All steps so far are complete before the next begins. Needed where a step regroups what earlier ones wrote."""
 
 
 Step = Send | Recv | Copy | Fold | Finish
@@ -93,7 +104,15 @@ def idle(rounds: int) -> Schedule:
     return [[] for _ in range(rounds)]
 
 
-def blocks(buffer: int, count: int, parts: int) -> list[Span]:
-    """`count` elements, cut into nearly equal parts."""
-    edges = [count * part // parts for part in range(parts + 1)]
-    return [Span(buffer, edges[part], edges[part + 1] - edges[part]) for part in range(parts)]
+def whole(buffer: int) -> Span:
+    return Span(buffer, parts=WHOLE)
+
+
+def blocks(buffer: int, parts: int) -> list[Span]:
+    """One input's worth of elements, cut into nearly equal parts."""
+    return [Span(buffer, part, part + 1, parts) for part in range(parts)]
+
+
+def stack(buffer: int, inputs: int) -> list[Span]:
+    """Places for that many whole inputs, one after another."""
+    return [Span(buffer, place, place + 1) for place in range(inputs)]

@@ -12,6 +12,7 @@ from .._cli.options import Options
 from .._loop import Loop, Timer
 
 _SETTLE_SECONDS = 0.7  # after a failure, for the other ranks to catch their errors and end by themselves
+_ABORT_SECONDS = 0.2  # for the ranks to flush their output and end by themselves
 _GRACE_AFTER_FAILURE = 1.0
 _GRACE_AFTER_CTRL_C = 3.0
 _GRACE = 10.0
@@ -40,6 +41,7 @@ class Attempt:
         on_change: Callable[[], object],
     ) -> None:
         self.interrupted = 0  # the signal that is stopping the job
+        self.aborted = False  # a rank has ended the job on purpose, so it is not started again
         self._loop, self._options, self._hosts = loop, options, hosts
         self._order, self._show, self._on_change = order, show, on_change
         self._codes: dict[int, int] = {}
@@ -124,6 +126,9 @@ class Attempt:
 
     def _serve(self) -> None:
         self._server.serve()
+        if (abort := self._server.coordinator.abort) and not self._failure:
+            self._failure, self.aborted = Verdict(abort.status), True
+            self._stop(signal.SIGKILL, _ABORT_SECONDS, 0)
         if raised := {member.rank for member in self._server.coordinator.roster if member.crash} - self._raised:
             self._raised |= raised
             self._show("dying", ranks=sorted(raised))

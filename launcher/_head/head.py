@@ -203,7 +203,7 @@ class Head:
         self._show("conclude", text=text, cause=cause, crashed=crashed)
         restarts = self._options.max_restarts
         complete = all(host.link or host.reconnect or host.is_node for host in self.hosts)
-        if status and complete and self._attempts <= restarts and not attempt.interrupted:
+        if status and complete and self._attempts <= restarts and not (attempt.interrupted or attempt.aborted):
             self._show(
                 "conclude", text=f"collectives: starting the job again (restart {self._attempts} of {restarts})."
             )

@@ -3,7 +3,6 @@
 Each sweep goes through all the combinations that it is named for, and draws everything else from `random`.
 """
 
-import bisect
 import itertools
 from random import Random
 
@@ -79,7 +78,7 @@ def chunk_edges(group, random):
 
 def algorithm_edges(group, random):
     for name, dtype in itertools.product(("all_reduce", "reduce"), (FLOAT32, FLOAT16)):
-        for edge in _edges(name, group._planner._layout, dtype.itemsize):
+        for edge in _edges(name, group._context.planner.layout, dtype.itemsize):
             for count, out in zip((edge - 1, edge), random.sample([None, "in place"], 2), strict=True):
                 yield _case(group, random, name, dtype, (count,), op=random.choice(["sum", "mean"]), out=out)
 
@@ -151,19 +150,12 @@ def _case(group, random, name, dtype, shape, **fixed):
 
 
 def _frame_bytes(group):
-    return group._membership.runtime.frame_bytes
+    return group._membership.runtime.framing.frame_bytes
 
 
 def _edges(name, layout, itemsize):
     """The first count of each new algorithm. Found by asking, so that the tests follow when a rule is tuned."""
 
-    def outline(count):
-        roots = (0,) if name == "reduce" else ()
-        ranks = (0, layout.size - 1)
-        schedules = [getattr(choice, name)(layout._replace(rank=rank), count, itemsize, *roots) for rank in ranks]
-        return [[[type(step) for step in steps] for steps in schedule] for schedule in schedules]
-
-    for power in range((_LARGEST_PROBED // itemsize).bit_length() - 1):
-        counts, below = range(2**power, 2 ** (power + 1) + 1), outline(2**power)
-        if outline(counts[-1]) != below:
-            yield counts[bisect.bisect(counts, False, key=lambda count: outline(count) != below)]
+    for row in choice.for_arrays(layout, name, 0):
+        if row.up_to < _LARGEST_PROBED:
+            yield row.up_to // itemsize + 1

@@ -106,14 +106,14 @@ def test_a_message_that_was_pulled_stays_whole(group, interrupted):
     if group.rank == 0:
         request = group.isend(x := on_whole_pages(large(0)), 1)
         freeze()
-        request._operation.abandon() if interrupted == "the sender" else request.wait()
+        request._abandon() if interrupted == "the sender" else request.wait()
         x[:] = -1
     elif group.rank == 1:
         with while_frozen(sender):
             request = group.irecv(0, out=(out := on_whole_pages(0)))
             until(lambda: not request.done() and out[-1] == large(0)[-1])
             if interrupted == "the receiver":
-                request._operation.abandon()
+                request._abandon()
                 out[:] = -1
         assert is_large(group.recv(0) if interrupted == "the receiver" else request.wait(), 0)
 
@@ -121,7 +121,7 @@ def test_a_message_that_was_pulled_stays_whole(group, interrupted):
 def test_what_is_pulled_after_the_sender_has_left_its_call_is_not_used(group):
     sender = process_of_rank_0(group)
     if group.rank == 0:
-        group.isend(x := on_whole_pages(large(0)), 1)._operation.abandon()
+        group.isend(x := on_whole_pages(large(0)), 1)._abandon()
         x[:] = -1
         freeze()
     elif group.rank == 1:

@@ -1,12 +1,9 @@
 """A rank that waits: its threads, its signals, its forks, and the processor time that it uses."""
 
-import itertools
 import os
 import signal
-import sys
 import threading
 import time
-from contextlib import suppress
 from unittest import mock
 
 import numpy as np
@@ -90,30 +87,6 @@ def test_ctrl_c_in_a_receive_withdraws_it(group):
     assert (request.wait(), out) == (1, 0)
 
 
-def test_ctrl_c_at_any_point_of_starting_a_receive_leaves_nothing_behind(group):
-    """Python runs a signal's handler as a function starts and after a call, which is where a profiler looks in too."""
-
-    def interrupt(frame, event, _):
-        nonlocal left
-        if event in ("call", "c_return") and (left := left - 1) == 0:
-            raise KeyboardInterrupt
-
-    for point in itertools.count(1):
-        left, request = point, None
-        with suppress(KeyboardInterrupt):
-            sys.setprofile(interrupt)
-            request = group._messages.start_recv("recv", group.rank, 0, None, status=False)
-            sys.setprofile(None)
-        if request:
-            assert request.cancel() and point > 10
-            break
-        sender = threading.Thread(target=group.send, args=(point, group.rank), daemon=True)
-        sender.start()
-        sender.join(20)
-        assert not sender.is_alive(), "a lock is still held"
-        assert group.irecv(group.rank).wait(20) == point
-
-
 def test_a_function_that_ctrl_c_cuts_short_is_not_run_again_on_what_it_changed(group):
     interruptions = [KeyboardInterrupt]
 
@@ -131,10 +104,10 @@ def test_a_function_that_ctrl_c_cuts_short_is_not_run_again_on_what_it_changed(g
 
 
 def test_a_wait_that_ctrl_c_cuts_short_while_it_joins_blocks_can_be_repeated(group):
-    request = group.all_gather([group.rank], uneven=True, async_op=True)
+    request = group.all_gather([[group.rank]], axis=1, uneven=True, async_op=True)
     with mock.patch("numpy.concatenate", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
         request.wait()
-    assert request.wait().tolist() == [0, 1, 2]
+    assert request.wait().tolist() == [[0, 1, 2]]
 
 
 def test_ctrl_c_in_a_send_never_tears_the_message(group):
@@ -209,5 +182,5 @@ def test_a_sleeper_is_woken_by_its_peer(group, sleeper):
     if group.rank != sleeper:
         time.sleep(0.2)
     request = group.isend(large(0), 1) if group.rank == 0 else group.irecv(0)
-    assert group._membership.runtime.engine.wait([request._operation], 3600, True)
+    assert group._membership.runtime.engine.wait([request], 3600, True)
     assert group.rank == 0 or is_large(request.wait(), 0)

@@ -28,7 +28,7 @@ def run_sanitized(folder, sanitizers, runtime, files):
 
 def test_no_bad_address_and_no_undefined_behaviour(tmp_path):
     files = ["test_bits", "test_arrays", "test_messages", "test_requests", "test_waiting", "test_groups"]
-    files += ["test_boards", "test_shortcuts"]
+    files += ["test_boards", "test_forwarding"]
     run_sanitized(tmp_path, "address,undefined", "libasan.so", files)
 
 

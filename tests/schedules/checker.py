@@ -7,11 +7,18 @@ as `plans.py` tells an engine to run them, but with a tiny chunk, so that a few 
 from collections import Counter, defaultdict, deque
 from typing import NamedTuple
 
-from collectives._schedules.plans import COPY, FOLD, LOCAL, RECV, SCRATCH, SEND, Element, compile_plan
-from collectives._schedules.steps import INPUT, OUTPUT, WHOLE, Layout
+from collectives._schedules.plans import COPY, FOLD, LOCAL, RECV, SEND, compile_plan
+from collectives._schedules.steps import CARRY, INPUT, OUTPUT, SECOND_CARRY, STAGING, WHOLE, Layout
+
+
+class Element(NamedTuple):
+    width: int
+    partial_width: int
+
 
 CHUNK = 2
-HALF = Element("float16", "sum", width=2, partial_width=4)  # partial folds are wider, so no width can pass for another
+BYTE = Element(1, 1)
+HALF = Element(2, 4)  # partial folds are wider, so no width can pass for another
 
 
 class Broken(AssertionError):
@@ -33,7 +40,7 @@ class Outcome(NamedTuple):
     latency: int  # the frames in the longest chain, each of which waited for the one before
 
 
-def run(algorithm, hosts, count, element=HALF, *, in_place=False, slots=4, chunk=CHUNK):
+def run(algorithm, hosts, count, element=HALF, *, in_place=False, slots=4, chunk=CHUNK, shared_memory=False):
     """Run `algorithm(layout)` on inputs of `count` elements, with channels that hold `slots` frames.
 
     `in_place` tells whether the output is the very memory of the input.
@@ -42,7 +49,7 @@ def run(algorithm, hosts, count, element=HALF, *, in_place=False, slots=4, chunk
     channels = defaultdict(deque)
     ranks = []
     for rank in range(size):
-        plan = compile_plan(algorithm(Layout(rank, hosts)), range(size), chunk * element.partial_width, element)
+        plan = compile_plan(algorithm(Layout(rank, hosts, shared_memory)), chunk * element.partial_width)
         ranks.append(_Rank(rank, plan, count, element, channels, slots, in_place))
 
     running, blocked = deque((rank.number, rank.run()) for rank in ranks), {}
@@ -66,33 +73,36 @@ class _Rank:
     def __init__(self, number, plan, count, element, channels, slots, in_place):
         self.number, self._plan, self._channels, self._slots = number, plan, channels, slots
         self.sent, self.latency = Counter(), 0
-        self._count, self._width = count, element.width
+        self._count, self._element, self._width = count, element, element.width
+        self._chunk = plan.chunk_bytes // element.partial_width
         # A buffer maps an offset in bytes to the width and the symbol of the element there.
         mine = {index * element.width: (element.width, (number, index)) for index in range(count)}
-        self._buffers = {SCRATCH: {}, INPUT + 1: mine, OUTPUT + 1: mine if in_place else {}}
+        self._buffers = {CARRY: {}, SECOND_CARRY: {}, STAGING: {}, INPUT: mine, OUTPUT: mine if in_place else {}}
 
     def output(self):
-        cells = sorted(self._buffers[OUTPUT + 1].items())
+        cells = sorted(self._buffers[OUTPUT].items())
         if [(at, width) for at, (width, _) in cells] != [(i * self._width, self._width) for i in range(len(cells))]:
             raise Broken(f"the output of rank {self.number} has holes")
         return [symbol for _, (_, symbol) in cells]
 
     def run(self):
         """Yields a peer and whether a frame moved, after each try."""
-        chunk, work, posting = self._plan.chunk, [], None
-        written = {each.operands[0].buffer for each in self._plan.instructions if each.kind != SEND}
-        for order, instruction in enumerate(self._plan.instructions):
-            if instruction.offered and instruction.operands[0].buffer in written:
+        work, multicast = [], None
+        instructions = [(phase, each) for phase, its in enumerate(self._plan.phases) for each in its]
+        written = {each.operands[0].span.buffer for _, each in instructions if each.kind != SEND}
+        for order, (phase, instruction) in enumerate(instructions):
+            if instruction.offered and instruction.extent.buffer in written:
                 raise Broken(f"rank {self.number} offers a buffer that it writes to")
-            length = self._count if instruction.length == WHOLE else instruction.length
-            for index, start in enumerate(range(0, max(length, 1), chunk)):
-                work.append((instruction.delay + index, order, instruction, index, min(chunk, length - start)))
-        for _, _, instruction, index, length in sorted(work):
+            first, last = self._bounds(instruction.extent)
+            for index, start in enumerate(range(0, max(last - first, 1), self._chunk)):
+                length = min(self._chunk, last - first - start)
+                work.append((phase, instruction.delay + index, order, instruction, index, length))
+        for *_, instruction, index, length in sorted(work):
             first, *sources = instruction.operands
             if instruction.kind == SEND:
-                if not instruction.posting or (instruction.posting, index) != posting:
-                    posting, symbols = (instruction.posting, index), self._read(first, index, length)
-                yield from self._send(first, symbols)  # as a board does, a posting repeats what it first read
+                if not instruction.multicast or (instruction.multicast, index) != multicast:
+                    multicast, symbols = (instruction.multicast, index), self._read(first, index, length)
+                yield from self._send(first, symbols)  # as in shared memory, a multicast repeats what it first read
             elif instruction.kind == RECV:
                 self._write(first, index, (yield from self._receive(first, length)))
             elif instruction.kind == COPY:
@@ -112,8 +122,8 @@ class _Rank:
         channel = self._channels[self.number, operand.peer]
         while len(channel) >= self._slots:
             yield operand.peer, False
-        channel.append((operand.width, symbols, self.latency + 1))
-        self.sent[operand.peer] += operand.width * len(symbols)
+        channel.append((self._width_of(operand), symbols, self.latency + 1))
+        self.sent[operand.peer] += self._width_of(operand) * len(symbols)
         yield operand.peer, True
 
     def _receive(self, operand, length):
@@ -121,30 +131,37 @@ class _Rank:
         while not channel:
             yield operand.peer, False
         width, symbols, latency = channel.popleft()
-        if (width, len(symbols)) != (operand.width, length):
-            raise Broken(f"rank {self.number} expects {length} elements of {operand.width} bytes, and gets {symbols}")
+        if (width, len(symbols)) != (self._width_of(operand), length):
+            raise Broken(f"rank {self.number} expects {length} elements, and gets {symbols} of {width} bytes")
         self.latency = max(self.latency, latency)
         yield operand.peer, True
         return symbols
 
+    def _bounds(self, span):
+        return (0, self._count) if span.parts == WHOLE else span.bounds(self._count)
+
+    def _width_of(self, operand):
+        return self._element.partial_width if operand.span.partial else self._element.width
+
     def _offsets(self, operand, index, length):
-        start = operand.offset + index * operand.stride
-        end = start + length * operand.width
-        if operand.buffer == SCRATCH and length and end > self._plan.scratch:
+        span, width = operand.span, self._width_of(operand)
+        start = 0 if span.buffer in (CARRY, SECOND_CARRY) else self._bounds(span)[0] + index * self._chunk
+        past_staging = span.buffer == STAGING and length and start + length > self._bounds(self._plan.staging)[1]
+        if past_staging or (span.buffer in (CARRY, SECOND_CARRY) and -span.buffer > self._plan.carries):
             raise Broken(f"rank {self.number} goes past its scratch space")
-        return range(start, end, operand.width)
+        return range(start * width, (start + length) * width, width)
 
     def _read(self, operand, index, length):
-        cells = [self._buffers[operand.buffer].get(at, (0, None)) for at in self._offsets(operand, index, length)]
-        if any(width != operand.width for width, _ in cells):
+        cells = [self._buffers[operand.span.buffer].get(at, (0, None)) for at in self._offsets(operand, index, length)]
+        if any(width != self._width_of(operand) for width, _ in cells):
             raise Broken(f"rank {self.number} reads what was never written")
         return [symbol for _, symbol in cells]
 
     def _write(self, operand, index, symbols):
-        if operand.buffer == INPUT + 1 and symbols:
+        if operand.span.buffer == INPUT and symbols:
             raise Broken(f"rank {self.number} writes to its input")
         for at, symbol in zip(self._offsets(operand, index, len(symbols)), symbols, strict=True):
-            self._buffers[operand.buffer][at] = operand.width, symbol
+            self._buffers[operand.span.buffer][at] = self._width_of(operand), symbol
 
 
 def _fold(column, contributors):

@@ -6,7 +6,7 @@ from collectives._schedules.steps import CARRY, INPUT, OUTPUT, Arrival, Copy, Fo
 from tests.schedules.checker import CHUNK, Broken, folded, run
 
 COUNT = 6 * CHUNK
-MINE, RESULT, PARTIAL = Span(INPUT, 0, COUNT), Span(OUTPUT, 0, COUNT), Span(CARRY, 0, COUNT, partial=True)
+MINE, RESULT, PARTIAL = Span(INPUT), Span(OUTPUT), Span(CARRY, partial=True)
 RIGHT = [folded(2, index) for index in range(COUNT)]
 
 
@@ -17,17 +17,17 @@ def run_pair(first, second, **options):
 @pytest.mark.parametrize(
     ("complaint", "first", "second"),
     [
-        ("without a receive", [[Send(1, Span(INPUT, 0, 1))]], [[]]),
+        ("without a receive", [[Send(1, Span(INPUT, 0, 1, COUNT))]], [[]]),
         ("for ever", [[Recv(1, RESULT)]], [[]]),
         ("for ever", [[Recv(1, RESULT), Send(1, MINE)]], [[Recv(0, RESULT), Send(0, MINE)]]),
         # This one would work if a channel held any number of frames.
         ("for ever", *([[Send(peer, MINE)], *[[]] * 4, [Recv(peer, RESULT)]] for peer in (1, 0))),
-        ("expects", [[Send(1, MINE)]], [[Recv(0, Span(OUTPUT, 0, COUNT - 1))]]),
+        ("expects", [[Send(1, MINE)]], [[Recv(0, Span(OUTPUT, 0, COUNT - 1, COUNT))]]),
         ("expects", [[Send(1, MINE)]], [[Recv(0, PARTIAL)]]),
         ("never written", [[Send(1, RESULT)]], [[Recv(0, RESULT)]]),
         ("writes to its input", [[Send(1, MINE)]], [[Recv(0, MINE)]]),
         ("offers", [[Copy(RESULT, MINE), Send(1, RESULT, offered=True)]], [[Recv(0, RESULT)]]),
-        ("holes", [[Copy(Span(OUTPUT, 1, 1), Span(INPUT, 0, 1))]], [[]]),
+        ("holes", [[Copy(Span(OUTPUT, 1, 2, COUNT), Span(INPUT, 0, 1, COUNT))]], [[]]),
         ("from the right", [[Fold(PARTIAL, [MINE], 1), Fold(RESULT, [MINE, PARTIAL], 2)]], [[]]),
         ("rounded", [[Fold(RESULT, [MINE], 1), Fold(RESULT, [RESULT, MINE], 2)]], [[]]),
     ],

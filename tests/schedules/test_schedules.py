@@ -5,10 +5,9 @@ from functools import partial
 
 import pytest
 
-from collectives._schedules import choice, moves, reductions
-from collectives._schedules.plans import BYTE
-from collectives._schedules.steps import INPUT, OUTPUT, WHOLE, Layout, Recv, Send, Span, blocks
-from tests.schedules.checker import CHUNK, HALF, folded, run
+from collectives._schedules import choice, moves, reductions, relays
+from collectives._schedules.steps import INPUT, OUTPUT, Layout, Recv, Send, Span, blocks, stack, whole
+from tests.schedules.checker import BYTE, CHUNK, HALF, folded, run
 
 DEEP = 5 * CHUNK + 1  # more chunks than a channel holds, and a last one that is short
 SPREAD = [
@@ -57,27 +56,32 @@ def check(algorithm, hosts, count, wanted, element=HALF, **options):
 
 
 def broadcast(layout, root):
-    return moves.broadcast(layout, root, Span(INPUT, 0, WHOLE), Span(OUTPUT, 0, WHOLE))
+    return moves.broadcast(layout, root, whole(INPUT), whole(OUTPUT))
+
+
+def chosen(kind, nbytes):
+    return lambda layout: next(row.schedule for row in choice.for_arrays(layout, kind, 0) if nbytes <= row.up_to)
+
+
+def elements(ranks, block, n):
+    return [(rank, block * n + index) for rank in ranks for index in range(n)]
 
 
 @every_layout
 def test_moves(hosts):
     size = len(hosts)
 
-    def elements(ranks, block, n):
-        return [(rank, block * n + index) for rank in ranks for index in range(n)]
-
     def check_blocks_of(n):
-        mine, sources, targets = Span(INPUT, 0, n), blocks(INPUT, n * size, size), blocks(OUTPUT, n * size, size)
+        mine, sources, targets = Span(INPUT), blocks(INPUT, size), stack(OUTPUT, size)
         all_gather = partial(moves.exchange, sources=[mine] * size, targets=targets)
         check(all_gather, hosts, n, lambda rank: elements(range(size), 0, n), BYTE)
-        all_to_all = partial(moves.exchange, sources=sources, targets=targets)
+        all_to_all = partial(moves.exchange, sources=sources, targets=blocks(OUTPUT, size))
         check(all_to_all, hosts, n * size, lambda rank: elements(range(size), rank, n), BYTE)
         for root in roots(hosts):
             check(partial(broadcast, root=root), hosts, n, lambda rank, root=root: elements([root], 0, n), BYTE)
             gather = partial(moves.gather, root=root, mine=mine, targets=targets)
             check(gather, hosts, n, lambda rank, root=root: elements(range(size * (rank == root)), 0, n), BYTE)
-            scatter = partial(moves.scatter, root=root, sources=sources, mine=Span(OUTPUT, 0, n))
+            scatter = partial(moves.scatter, root=root, sources=sources, mine=blocks(OUTPUT, size)[0])
             check(scatter, hosts, n * size, lambda rank, root=root: elements([root], rank, n), BYTE)
 
     for length in block_lengths(hosts):
@@ -92,7 +96,7 @@ def test_reductions_fold_each_input_once_in_rank_order(hosts):
         def wanted(rank):
             return [folded(ranks_folded_at(rank), index) for index in range(count) if ranks_folded_at(rank)]
 
-        check(partial(algorithm, count=count), hosts, count, wanted, **options)
+        check(algorithm, hosts, count, wanted, **options)
 
     for count in counts(hosts):
         check_reduction(reductions.all_reduce_sliced, count, lambda rank: size)
@@ -101,19 +105,46 @@ def test_reductions_fold_each_input_once_in_rank_order(hosts):
                 check_reduction(partial(reduce, root=root), count, lambda rank, root=root: size * (rank == root))
     for count in (0, 1, DEEP) if size < 10 else (DEEP,):
         check_reduction(reductions.all_reduce_chain, count, lambda rank: size)
-        check_reduction(reductions.all_reduce_tree, count, lambda rank: size, slots=1 if size > 8 else 4)
+        check_reduction(reductions.all_reduce_star, count, lambda rank: size)
+        check_reduction(reductions.all_reduce_tree, count, lambda rank: size, slots=1, shared_memory=bool(size % 2))
         check_reduction(partial(reductions.scan, exclusive=False), count, lambda rank: rank + 1)
         check_reduction(partial(reductions.scan, exclusive=True), count, lambda rank: rank)
     for n in block_lengths(hosts):
         check_reduction(reductions.all_reduce_direct, n, lambda rank: size)
-        reduce_scatter = partial(reductions.reduce_scatter, count=n * size)
-        check(reduce_scatter, hosts, n * size, lambda rank, n=n: [folded(size, rank * n + i) for i in range(n)])
+        check(
+            reductions.reduce_scatter, hosts, n * size, lambda rank, n=n: [folded(size, rank * n + i) for i in range(n)]
+        )
 
 
 @pytest.mark.parametrize("size", [64, 65, 100])
 def test_a_tree_of_three_levels(size):
-    tree = partial(reductions.all_reduce_tree, count=3)
-    check(tree, (0,) * size, 3, lambda rank: [folded(size, index) for index in range(3)], slots=1)
+    hosts = (0,) * size
+    check(reductions.all_reduce_tree, hosts, 3, lambda rank: [folded(size, index) for index in range(3)], slots=1)
+    check(relays.all_gather_tree, hosts, 1, lambda rank: elements(range(size), 0, 1), BYTE, slots=1)
+    check(relays.all_to_all_by_digits, hosts, size, lambda rank: elements(range(size), rank, 1), BYTE)
+
+
+@every_layout
+def test_relays(hosts):
+    size = len(hosts)
+    for n in block_lengths(hosts) if size < 10 else [1]:
+        gathered = elements(range(size), 0, n)
+        check(relays.all_gather_tree, hosts, n, lambda rank, all=gathered: all, BYTE, shared_memory=bool(size % 2))
+        for all_to_all in [relays.all_to_all_by_digits, *[relays.all_to_all_by_hosts] * any(hosts)]:
+            check(all_to_all, hosts, n * size, lambda rank, n=n: elements(range(size), rank, n), BYTE)
+
+
+@pytest.mark.parametrize("kind", ["all_gather", "all_to_all", "all_reduce"])
+def test_small_calls_collect_within_each_host_first(kind):
+    hosts = tuple(rank // 4 for rank in range(16))
+    sent = run(chosen(kind, 16), hosts, 16, BYTE if kind != "all_reduce" else HALF).sent
+    assert {rank for pair in sent if hosts[pair[0]] != hosts[pair[1]] for rank in pair} == {0, 4, 8, 12}
+
+
+@pytest.mark.parametrize("kind", ["barrier", "all_gather", "all_to_all", "all_reduce"])
+def test_small_calls_on_a_full_host_send_few_messages(kind):
+    sent = run(chosen(kind, 64), (0,) * 64, 64 * (kind != "barrier"), chunk=4096, shared_memory=True).sent
+    assert len(sent) <= 64 * (14 if kind == "all_to_all" else 2)
 
 
 @pytest.mark.parametrize("size", range(1, 34))
@@ -134,7 +165,8 @@ def test_nobody_leaves_a_barrier_before_all_have_entered(size):
 @pytest.mark.parametrize("ranks_on_a_host", [1, 8, 1024])
 def test_small_calls_on_1024_ranks_take_few_rounds(ranks_on_a_host):
     hosts = tuple(rank // ranks_on_a_host for rank in range(1024))
-    all_reduce = run(partial(choice.all_reduce, count=1, itemsize=2), hosts, 1, chunk=1024)
+    all_reduce = run(reductions.all_reduce_tree, hosts, 1, chunk=1024)
+    assert chosen("all_reduce", 2)(Layout(5, hosts)) == reductions.all_reduce_tree(Layout(5, hosts))
     assert all_reduce.outputs[-1] == [folded(1024, 0)]
     assert all_reduce.latency <= 2 * math.log2(1024)
     assert run(partial(broadcast, root=5), hosts, 1, BYTE).latency <= math.log2(1024)
@@ -158,6 +190,6 @@ def test_in_a_large_all_reduce_a_host_sends_about_twice_the_array(ranks_by_host,
     hosts = tuple(host for host, ranks in enumerate(ranks_by_host) for _ in range(ranks))
     for host in set(hosts):
         ranks = [rank for rank in range(len(hosts)) if hosts[rank] == host]
-        schedules = [choice.all_reduce(Layout(rank, hosts), nbytes // 4, 4) for rank in ranks]
+        schedules = [chosen("all_reduce", nbytes)(Layout(rank, hosts)) for rank in ranks]
         sends = [step for schedule in schedules for steps in schedule for step in steps if isinstance(step, Send)]
-        assert sum(4 * send.span.length for send in sends if hosts[send.peer] != host) <= 2.2 * nbytes
+        assert sum(len(range(*send.span.bounds(nbytes))) for send in sends if hosts[send.peer] != host) <= 2.2 * nbytes

@@ -36,10 +36,11 @@ SPELLINGS = st.recursive(
     max_leaves=6,
 )
 GREETINGS = st.builds(Greeting, st.integers(0, 1023), st.integers(0, 1023), st.integers(0, 1))
+RECORD = b"#" + bytes(16)  # with any hash
 
 
 def framed(text):
-    return struct.pack("<cBHQ", b"A", 1, len(text), 2) + text
+    return struct.pack("<cBQ", b"A", 1, 2) + text
 
 
 def check_refused_or_harmless(description):
@@ -64,7 +65,9 @@ def test_a_damaged_description(form, at, removed, inserted):
 
 
 @quickly
-@given(st.binary(max_size=40) | st.binary(max_size=20).map(framed) | WORDS.map(str.encode).map(framed))
+@given(
+    st.binary(max_size=40) | st.binary(max_size=20).map(framed) | WORDS.map("{};".format).map(str.encode).map(framed)
+)
 def test_any_bytes_as_a_description(description):
     check_refused_or_harmless(description)
 
@@ -72,12 +75,12 @@ def test_any_bytes_as_a_description(description):
 @quickly
 @given(SPELLINGS)
 def test_any_json_as_a_dtype(spelling):
-    check_refused_or_harmless(framed(b"z" + zlib.compress(json.dumps(spelling).encode())))
+    check_refused_or_harmless(framed(RECORD + zlib.compress(json.dumps(spelling).encode())))
 
 
 @pytest.mark.parametrize("filler", [b" ", b"["])
 def test_a_description_that_inflates_hugely_is_refused_in_bounded_memory(filler):
-    description = framed(b"z" + zlib.compress(filler * 30_000_000))
+    description = framed(RECORD + zlib.compress(filler * 30_000_000))
     tracemalloc.start()
     try:
         with pytest.raises(ValueError, match="malformed"):

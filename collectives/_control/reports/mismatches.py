@@ -9,6 +9,8 @@ from .parts import SAME_ORDER, compose, fate_of
 
 _REMEDIES = {
     "dtype": "Convert the arrays to one dtype first, with astype().",
+    "count": "Pass the same number of elements everywhere.",
+    "size": "Pass buffers of the same number of bytes everywhere, or use the call's v-form.",
     "shape": "Pad the short array, or reduce it to a fixed shape first.",
     "op": "Pass the same op everywhere.",
     "axis": "Pass the same axes, and the same uneven=, everywhere.",
@@ -54,7 +56,14 @@ def _advice(calls: list[Calls]) -> list[str]:
     if not differing or "call" in differing:
         return [SAME_ORDER, "Look for a call that only some ranks make, or a loop that some leave early."]
     name = calls[0].terms.get("call", "A collective")
-    return [f"{name} needs the same {' and '.join(differing)} on every rank.", *map(_REMEDIES.__getitem__, differing)]
+    advice = [f"{name} needs the same {' and '.join(differing)} on every rank.", *map(_REMEDIES.__getitem__, differing)]
+    if name in ("all_reduce", "reduce") and "dtype" in differing and all(map(_is_python_number, calls)):
+        advice.append(f"For Python numbers, where an int may meet a float, use {name}_object().")
+    return advice
+
+
+def _is_python_number(call: Calls) -> bool:
+    return call.terms.get("shape") == "()" and call.terms.get("dtype") in ("bool", "int64", "float64", "complex128")
 
 
 def _forgotten_mismatch(book: Book, where: str) -> Report:

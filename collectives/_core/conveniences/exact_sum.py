@@ -7,8 +7,8 @@ import numpy as np
 
 from ..._engine.interface import Array
 from ..arrays import as_input
-from ..collective_calls import CollectiveCalls
-from ..planning import Label
+from ..entry.context import Context
+from ..entry.labels import Label
 
 _MANTISSA_BITS = 53
 _LOWEST_EXPONENT = -1073  # as `frexp` gives it
@@ -19,7 +19,7 @@ _DIGITS = 70  # of 32 bits: room for 2**64 elements of the largest size
 _LABEL = Label("fsum()", {"call": "fsum"})
 
 
-def fsum(calls: CollectiveCalls, x: Any) -> float:
+def fsum(context: Context, x: Any) -> float:
     values = as_input(x).reshape(-1)
     if values.dtype.kind != "f" and not np.can_cast(values.dtype, np.float64):
         raise TypeError(f"fsum adds real numbers, but x has the dtype {values.dtype}")
@@ -33,7 +33,7 @@ def fsum(calls: CollectiveCalls, x: Any) -> float:
 
     digits = np.frombuffer(abs(units).to_bytes(4 * _DIGITS, "little"), "<u4").astype(np.int64)
     mine = np.concatenate([digits if units >= 0 else -digits, oddities])
-    *sums, nans, highs, lows = calls.start("all_reduce", mine, "sum", 0, None, _LABEL)._in_foreground().tolist()
+    *sums, nans, highs, lows = context.collective("all_reduce", mine, "sum", 0, None, False, _LABEL).tolist()
     if nans or highs or lows:
         return math.fsum([math.nan] * nans + [math.inf] * highs + [-math.inf] * lows)
     try:

@@ -1,13 +1,13 @@
 """Ranks laid out on a grid."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..arguments import check_axis, check_integer
-from ..planning import Label
+from ..entry.labels import Label
 
 if TYPE_CHECKING:
     from ..group import Group
@@ -33,9 +33,8 @@ class Grid:
 
         # Ranks with different grids would exchange with the wrong neighbours, and no later call could tell.
         text = f"grid({self.shape}, periodic={self.periodic})"
-        meeting = group._collectives.start("barrier", None, "", 0, None, Label(text, {"call": "grid", "grid": text}))
-        meeting._in_foreground()
-        self._name = f"grid {meeting._operation.number}"
+        group._context.collective("barrier", None, "", 0, None, False, Label(text, {"call": "grid", "grid": text}))
+        self._name = f"grid {group._context.history()[0]}"
 
     def __repr__(self) -> str:
         return f"<Grid of shape {self.shape}: this rank is at {self.coords}>"
@@ -43,7 +42,18 @@ class Grid:
     def shift(self, axis: int, step: int = 1) -> tuple[int | None, int | None]:
         """`(source, dest)` for data that moves `step` places along `axis`. A peer past an edge is None."""
         axis, step = check_axis(axis, "axis", len(self.shape), "the grid"), check_integer(step, "step")
-        return self._rank_at(axis, self.coords[axis] - step), self._rank_at(axis, self.coords[axis] + step)
+        before, place, after = self.coords[:axis], self.coords[axis], self.coords[axis + 1 :]
+        return self.rank_at((*before, place - step, *after)), self.rank_at((*before, place + step, *after))
+
+    def rank_at(self, coords: Sequence[int]) -> int | None:
+        """The rank at that place. A periodic axis wraps around; past the edge of another, the result is None."""
+        places = [check_integer(n, "an item of coords") for n in (coords if isinstance(coords, Iterable) else [coords])]
+        if len(places) != len(self.shape):
+            raise ValueError(f"coords has {len(places)} items, but the grid has {len(self.shape)} axes")
+        axes = list(zip(places, self.shape, self.periodic, self._strides, strict=True))
+        if not all(wraps or 0 <= place < length for place, length, wraps, _ in axes):
+            return None
+        return sum(place % length * stride for place, length, _, stride in axes)
 
     def along(self, axis: int) -> "Group":
         """The ranks whose places differ from ours on `axis` alone. It is the same group each time, until closed."""
@@ -54,19 +64,29 @@ class Grid:
             self._lines[axis] = self._group.subgroup(ranks, name=f"{self._name}, axis {axis}")
         return self._lines[axis]
 
-    def _rank_at(self, axis: int, place: int) -> int | None:
-        if not (self.periodic[axis] or 0 <= place < self.shape[axis]):
-            return None
-        return self._group.rank + (place % self.shape[axis] - self.coords[axis]) * self._strides[axis]
-
 
 def _check_shape(shape: Any, size: int) -> tuple[int, ...]:
     lengths = tuple(check_integer(n, "a length in shape") for n in (shape if isinstance(shape, Iterable) else [shape]))
-    if min(lengths, default=1) < 1 or math.prod(lengths) != size:
+    fixed, free = [length for length in lengths if length != -1], lengths.count(-1)
+    if min(fixed, default=1) < 1 or size % math.prod(fixed) or (not free and math.prod(fixed) != size):
         raise ValueError(
-            f"shape is {lengths}, but its lengths must be positive and multiply to {size}, the group's size"
+            f"shape is {lengths}, but its lengths must be positive or -1, and multiply to {size}, the group's size"
         )
-    return lengths
+    chosen = iter(min(_factorings(size // math.prod(fixed), free, size), key=_unevenness))
+    return tuple(next(chosen) if length == -1 else length for length in lengths)
+
+
+def _factorings(number: int, count: int, largest: int) -> Iterator[tuple[int, ...]]:
+    """Each way to write `number` as a product of `count` factors, in falling order."""
+    if number == 1:
+        yield (1,) * count
+    for factor in range(2, min(number, largest) + 1 if count else 0):
+        if number % factor == 0:
+            yield from ((factor, *rest) for rest in _factorings(number // factor, count - 1, factor))
+
+
+def _unevenness(lengths: tuple[int, ...]) -> tuple[int, ...]:
+    return max(lengths, default=0) - min(lengths, default=0), *lengths
 
 
 def _check_periodic(periodic: Any, axes: int) -> tuple[bool, ...]:

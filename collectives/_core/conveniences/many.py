@@ -10,12 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._control.errors import JobError
 from ..._engine.interface import Array
 from ..arguments import check_op, check_rank
-from ..collective_calls import CollectiveCalls
 from ..descriptions import Dtype, Shape, show
-from ..planning import Label, hash64, name_of_op
-from ..requests import Request
+from ..entry.context import Context, Then
+from ..entry.labels import Label, name_of_op
+from ..hashing import hash64
+from ..membership import Membership
+from ..requests import Misfit, Request
 from .containers import Forms, Keys, Outs, as_inputs, forms_of, like_each, repack, show_all, spell, unpack
 from .parcels import Contents, unwrap, wrap
 
@@ -30,7 +33,7 @@ class _Bucket(NamedTuple):
     places: list[tuple[int, slice, Shape]]  # for each: its index in the container, its part of the bucket, its shape
 
 
-def all_reduce_many(calls: CollectiveCalls, xs: Any, op: Any, out: Any) -> Request:
+def all_reduce_many(membership: Membership, xs: Any, op: Any, out: Any, async_op: Any) -> Any:
     keys, items = unpack(xs, "xs")
     arrays = as_inputs(keys, items)
     forms = forms_of(arrays)
@@ -39,11 +42,13 @@ def all_reduce_many(calls: CollectiveCalls, xs: Any, op: Any, out: Any) -> Reque
         check_op(op, dtype)
     targets = _checked_outs(out, keys, forms)
 
-    def start(bucket: _Bucket) -> Request:
-        if len(bucket.places) == 1:
-            return calls.start("all_reduce", arrays[bucket.places[0][0]], op, 0, None, label)
-        packed = np.concatenate([arrays[index] for index, _, _ in bucket.places], axis=None)
-        return calls.start("all_reduce", packed, op, 0, packed, label)
+    def start(bucket: _Bucket | None, async_op: Any, then: Then | None = None) -> Any:
+        kind, x, packed = "all_reduce" if bucket else "barrier", None, None
+        if bucket and len(bucket.places) == 1:
+            x = arrays[bucket.places[0][0]]
+        elif bucket:
+            x = packed = np.concatenate([arrays[index] for index, _, _ in bucket.places], axis=None)
+        return membership.context.collective(kind, x, op, 0, packed, async_op, label, then, bool(then and targets))
 
     def finish(last: Array) -> Any:
         results = arrays.copy()
@@ -54,8 +59,15 @@ def all_reduce_many(calls: CollectiveCalls, xs: Any, op: Any, out: Any) -> Reque
         return targets.fill(keys, results) if targets else repack(xs, keys, like_each(items, results))
 
     # A group's collectives finish in order and fail together, so the last request stands for all.
-    earlier = [start(bucket)._in_background() for bucket in buckets[:-1]]
-    return (start(buckets[-1]) if buckets else calls.start("barrier", None, "", 0, None, label))._then(finish)
+    earlier: list[Request] = []
+    try:
+        earlier.extend(start(bucket, True) for bucket in buckets[:-1])
+        return start(buckets[-1] if buckets else None, async_op, finish)
+    except BaseException as error:
+        # Peers have a part of this call, and would take the start of the next one for the rest.
+        if len(buckets) > 1 and not isinstance(error, JobError):
+            membership.interrupted_between(label.text, type(error))
+        raise
 
 
 @lru_cache(_CACHED_LAYOUTS)
@@ -76,9 +88,9 @@ def _plan_reduction(names: tuple[str, ...] | None, forms: Forms, op: str, apart:
     return Label(f"all_reduce_many({show_all(names, forms)}, {op})", terms), list(buckets.values())
 
 
-def broadcast_many(calls: CollectiveCalls, xs: Any, root: Any, out: Any) -> Request:
-    root, parcel = check_rank(root, "root", calls.size), None
-    if calls.rank == root:
+def broadcast_many(context: Context, xs: Any, root: Any, out: Any, async_op: Any) -> Any:
+    root, parcel = check_rank(root, "root", context.planner.layout.size), None
+    if context.planner.layout.rank == root:
         keys, items = unpack(xs, "xs")
         arrays = as_inputs(keys, items)
         forms = forms_of(arrays)
@@ -92,12 +104,16 @@ def broadcast_many(calls: CollectiveCalls, xs: Any, root: Any, out: Any) -> Requ
         if not targets:
             return _in_own_form(xs, contents, results)
         if misfit := targets.misfit(contents.keys, contents.forms):
-            raise request._misfit(f"{misfit}.")
+            raise Misfit(f"{misfit}.")
         return targets.fill(contents.keys, results)
 
-    label = Label(f"broadcast_many(root {root})", {"call": "broadcast_many", "root": str(root)})
-    request = calls.start("broadcast", parcel, "", root, parcel, label)
-    return request._then(finish)
+    label = _label_of_broadcast(root)
+    return context.collective("broadcast", parcel, "", root, parcel, async_op, label, finish, bool(targets))
+
+
+@lru_cache(_CACHED_LAYOUTS)
+def _label_of_broadcast(root: int) -> Label:
+    return Label(f"broadcast_many(root {root})", {"call": "broadcast_many", "root": str(root)})
 
 
 def _in_own_form(xs: Any, contents: Contents, results: list[Array]) -> Any:

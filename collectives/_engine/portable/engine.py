@@ -1,85 +1,103 @@
-"""The zmq engine's thread, which alone touches the sockets, so that an interrupt never cuts a frame in two."""
+"""The zmq engine's thread, which alone touches the sockets and the state of groups.
+
+Other threads only leave it commands. They hold no lock, so an interrupt or a finalizer can strike anywhere in them.
+"""
 
 import os
 import socket
 import sys
 import threading
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from time import monotonic
+from typing import Any, TypeVar
 
 import zmq
 
-from ..._schedules.plans import Plan
-from ..interface import Operation
-from .operations import LoadedPlan
-from .port import Port
+from .groups import GroupState
 from .wire import Frame, Kind, Wire
+
+_Answer = TypeVar("_Answer")
 
 FRAME_BYTES = 256 * 1024
 _HASTY_EXIT_MILLISECONDS = 500
+_LONGEST_NAP = 1.0
 
 
 class Engine:
     def __init__(self, rank: int, size: int, wire: Wire | None) -> None:
         """A world of one needs no `wire`."""
         self.rank = rank
-        # Entered directly: Ctrl-C in a context manager written in Python, such as Condition, could leave it held.
-        self.lock = threading.RLock()
-        self._acted = threading.Condition(self.lock)
-        self.busy: set[Port] = set()
+        self._commands: deque[Callable[[], object]] = deque()
+        self._sleepers: set[threading.Lock] = set()  # each is released whenever the thread has done all that it can
+        self.busy: set[GroupState] = set()
         self.ended: set[int] = set()
         self._peers = [peer for peer in range(size) if peer != rank]
         self._silent, self._ungreeted = set(self._peers), set(self._peers)
         self._wire = wire
-        self._ports: dict[int, Port] = {}
+        self._groups: dict[int, GroupState] = {}
         self._lost: set[int] = set()
         self._sent, self._taken = [0] * size, [0] * size
         self._moves = 0
-        self._changed = False  # since the thread last did all that it could
-        self._drained = self._stopping = False
+        self._drained = self._stopping = self._stopped = False
+        self._process = os.getpid()
         self._bell, self._ringer = socket.socketpair()
         self._ringer.setblocking(False)
         self._thread = threading.Thread(target=self._serve_or_exit, name="collectives-engine", daemon=True)
         self._thread.start()
 
+    # What other threads call.
+
+    def submit(self, command: Callable[[], object]) -> None:
+        """Have the thread run it, after all that was submitted before."""
+        self._commands.append(command)
+        with suppress(OSError):  # it has been rung enough, or has stopped
+            self._ringer.send(b"!")
+        if self._stopped:
+            self._run_commands()
+
+    def ask(self, question: Callable[[], _Answer]) -> _Answer:
+        """The same, once the thread has done all that it can. Waits for the answer."""
+        if self._thread is threading.current_thread() or self._process != os.getpid():
+            return question()  # a finalizer asks, or a forked child, which has no such thread
+        answers: list[_Answer] = []
+
+        def answer() -> None:
+            self._work()
+            answers.append(question())
+
+        self.submit(answer)
+        self._sleep_until(lambda: bool(answers), float("inf"))
+        return answers[0]
+
     def await_hellos(self, seconds: float) -> dict[int, tuple[int, int]]:
         """For each peer that is not yet connected both ways: which of us two has not reached the other."""
-        with self.lock:
-            self._acted.wait_for(lambda: not self._silent and not self._ungreeted, seconds)
-            unheard = {peer: (peer, self.rank) for peer in self._silent}
-            return unheard | {peer: (self.rank, peer) for peer in self._ungreeted}
+        self._sleep_until(lambda: not self._silent and not self._ungreeted, seconds)
+        silent, ungreeted = self.ask(lambda: (list(self._silent), list(self._ungreeted)))
+        return {peer: (peer, self.rank) for peer in silent} | {peer: (self.rank, peer) for peer in ungreeted}
 
-    def open(self, group: int, members: Sequence[int]) -> Port:
-        with self.lock:
-            port = self._port(group)
-            port.members = members
-            return port
+    def open(self, group: int, members: Sequence[int]) -> GroupState:
+        return self.ask(lambda: self._group(group).opened(members))
 
-    def load(self, plan: Plan, check: int, label: Any) -> LoadedPlan:
-        return LoadedPlan(plan, check, label)
-
-    def wait(self, operations: Sequence[Operation], seconds: float, fresh: bool) -> bool:
-        def any_done() -> bool:
-            return any(operation.done for operation in operations)
-
-        with self.lock:
-            self.settle()
-            return self._acted.wait_for(any_done, seconds)
-
-    def keep_going(self) -> None:
-        """The thread always does."""
+    def wait(self, requests: Sequence[Any], seconds: float, fresh: bool) -> bool:
+        if not seconds:
+            self.ask(lambda: None)
+        return self._sleep_until(lambda: any(request._finished for request in requests), seconds)
 
     def snapshot(self) -> tuple[int, list[int], list[list[int]], list[list[int]]]:
-        with self.lock:
-            self.settle()
-            needs = {rank for port in self.busy if port.collectives for rank in port.collectives[0].awaited}
+        def look() -> tuple[int, list[int], list[list[int]], list[list[int]]]:
+            needs = {rank for group in self.busy if group.collectives for rank in group.collectives[0].awaited}
             return self._moves, sorted(needs), [list(self._sent)], [list(self._taken)]
 
+        return self.ask(look)
+
     def lose(self, rank: int) -> None:
-        with self.lock:
-            self.ring()
+        def note() -> None:
             self._lost.add(rank)
+            self.count_move()
+
+        self.submit(note)
 
     def drain(self, seconds: float) -> bool:
         """ZeroMQ does it as the sockets close. Without this call, `stop` waits only briefly."""
@@ -87,36 +105,40 @@ class Engine:
         return True
 
     def stop(self) -> None:
-        with self.lock:
-            self.ring()
-            self._stopping = True
+        self.submit(lambda: setattr(self, "_stopping", True))
         self._thread.join()
         self._bell.close()
         self._ringer.close()
 
-    def ring(self) -> None:
-        """Under the lock, before a change that the thread must act on."""
-        with suppress(OSError):  # it has been rung enough, or has stopped
-            self._ringer.send(b"!")
-        self._changed = True
+    def _sleep_until(self, condition: Callable[[], bool], seconds: float) -> bool:
+        alarm, deadline = threading.Lock(), monotonic() + seconds
+        try:
+            self._sleepers.add(alarm)
+            while not condition():
+                if (left := deadline - monotonic()) <= 0:
+                    return False
+                alarm.acquire(timeout=min(left, _LONGEST_NAP))
+            return True
+        finally:
+            self._sleepers.discard(alarm)
+
+    # The rest runs on the engine's thread.
+
+    def count_move(self) -> None:
         self._moves += 1
 
     def transmit(self, peer: int, frame: Frame) -> bool:
         assert self._wire
-        if peer in self.ended or not self._wire.send(peer, frame):
+        if peer in self.ended or self._stopped or not self._wire.send(peer, frame):
             return False
         self._sent[peer] += 1
         self._moves += 1
         return True
 
-    def settle(self) -> None:
-        """Under the lock: wait until the thread has acted on every change."""
-        self._acted.wait_for(lambda: not self._changed or self._stopping)
-
-    def _port(self, group: int) -> Port:
-        if group not in self._ports:
-            self._ports[group] = Port(self, group)
-        return self._ports[group]
+    def _group(self, group: int) -> GroupState:
+        if group not in self._groups:
+            self._groups[group] = GroupState(self, group)
+        return self._groups[group]
 
     def _serve_or_exit(self) -> None:
         """Without this thread every call would hang, here and on the peers."""
@@ -138,18 +160,34 @@ class Engine:
         while not self._stopping:
             if self._bell.fileno() in dict(poller.poll()):
                 self._bell.recv(4096)
-            with self.lock:
-                self._greet(poller)
-                self._take_in()
-                self._advance()
-                self._changed = False
-                self._acted.notify_all()
-        with self.lock:
-            for peer in self._peers:
-                self.transmit(peer, Frame(Kind.FAREWELL, self.rank))
+            self._greet(poller)
+            self._run_commands()
+            self._work()
+            self._wake_sleepers()
+        for peer in self._peers:
+            self.transmit(peer, Frame(Kind.FAREWELL, self.rank))
+        self._stopped = True
+        for group in list(self._groups.values()):
+            group.revoke()
+        self._run_commands()
+        self._wake_sleepers()
         if self._wire:
             patience = -1 if self._drained else _HASTY_EXIT_MILLISECONDS
             self._wire.close({peer: 0 if peer in self.ended else patience for peer in self._peers})
+
+    def _run_commands(self) -> None:
+        while self._commands:
+            self._commands.popleft()()
+
+    def _work(self) -> None:
+        if not self._stopped:
+            self._take_in()
+            self._advance()
+
+    def _wake_sleepers(self) -> None:
+        for alarm in self._sleepers.copy():
+            with suppress(RuntimeError):  # it has yet to go back to sleep
+                alarm.release()
 
     def _greet(self, poller: zmq.Poller) -> None:
         for peer in list(self._ungreeted):
@@ -166,18 +204,18 @@ class Engine:
             elif frame.kind == Kind.FAREWELL:
                 self.ended.add(frame.source)
             elif frame.source not in self.ended:
-                port = self._port(frame.group)
-                port.deliver(frame)
-                self.busy.add(port)
+                group = self._group(frame.group)
+                group.deliver(frame)
+                self.busy.add(group)
         self.ended |= self._lost
 
     def _advance(self) -> None:
-        for port in list(self.busy):
-            port.advance()
-        awaited = {rank for port in self.busy for rank in port.awaited_ranks()}
-        for port in list(self.busy):
-            port.grant_credit(awaited)
-            if port.is_idle():
-                self.busy.remove(port)
-            if port.is_forgettable():
-                self._ports.pop(port.group, None)
+        for group in list(self.busy):
+            group.advance()
+        awaited = {rank for group in self.busy for rank in group.awaited_ranks()}
+        for group in list(self.busy):
+            group.grant_credit(awaited)
+            if group.is_idle():
+                self.busy.remove(group)
+            if group.is_forgettable():
+                self._groups.pop(group.id, None)

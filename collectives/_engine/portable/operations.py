@@ -1,208 +1,219 @@
-"""Collectives and messages in progress. Only the engine's thread advances them, and always under its lock."""
+"""Collectives and messages in progress. Once one is posted, only the engine's thread touches it until it is done."""
 
 from collections.abc import Generator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..._schedules.plans import COPY, FOLD, LOCAL, SEND, Instruction, Operand, Plan
-from ..._schedules.steps import WHOLE
-from ..interface import WILDCARD, Array, Fault
+from ..._schedules.steps import CARRY, SECOND_CARRY, STAGING, WHOLE, Span
+from ..interface import WILDCARD, Array, Failure, Fault
 from .folds import fold
 from .wire import NO_BYTES, Frame, Kind
 
 if TYPE_CHECKING:
-    from .port import Port
+    from .groups import GroupState
 
 
 class Failed(Exception):
-    """Its arguments are those of `Operation.failure`."""
+    """Its arguments are a `Failure`."""
 
 
-class LoadedPlan(NamedTuple):
-    plan: Plan
-    check: int
-    label: Any
+@dataclass
+class Buffer:
+    data: Array | None = None  # bytes; None until the engine allocates it
+    description: bytes = b""  # to send, or that an arrival must start with; afterwards that of the arrival
+    at_most: bool = False  # it takes less than its size too
+    arrived: int = 0  # bytes
+
+
+class Arithmetic(NamedTuple):
+    """What a collective counts in, and how it folds."""
+
+    dtype: np.dtype[Any] = np.dtype(np.uint8)
+    op: str = ""
+    partial_width: int = 1
 
 
 class Operation:
     number = 0
 
-    def __init__(self, port: "Port", buffers: Sequence[Array | None], descriptions: Sequence[bytes]) -> None:
-        self.port = port
+    def __init__(self, group: "GroupState", buffers: Sequence[Buffer]) -> None:
+        self.group, self.buffers = group, buffers
         self.done = False
-        self.failure: tuple[int, int, int] | None = None
+        self.failure: Failure | None = None
         self.envelope = (WILDCARD, WILDCARD)
-        self.buffers = [None if buffer is None else _bytes_of(buffer) for buffer in buffers]
-        self.descriptions = list(descriptions)
-        self._allocated: dict[int, Array] = {}
-
-    def arrival(self, index: int) -> tuple[bytes, Array | None]:
-        return self.descriptions[index], self._allocated.pop(index, None)
+        self.unfit = 0  # the buffer that could not take what came for it
 
     def needs(self) -> list[int]:
         return []
 
-    def cancel(self) -> bool:
-        return False
-
-    def abandon(self) -> None:
-        with self.port.engine.lock:
-            self.port.engine.ring()
-            self.end((Fault.GIVEN_UP, -1, 0))
-
-    def end(self, failure: tuple[int, int, int] | None = None) -> None:
+    def end(self, failure: Failure | None = None) -> None:
         if not self.done:
-            self.buffers, self.failure, self.done = [], failure, True
+            self.failure, self.done = failure, True
 
     def accept(self, index: int, description: bytes, nbytes: int, source: int) -> Array:
-        """The buffer for described data."""
-        expected, self.descriptions[index] = self.descriptions[index], description
-        buffer = self.buffers[index]
-        if not description.startswith(expected) or (buffer is not None and len(buffer) != nbytes):
+        """The memory for described data."""
+        buffer, self.unfit = self.buffers[index], index
+        expected, buffer.description, buffer.arrived = buffer.description, description, nbytes
+        room = nbytes if buffer.data is None else len(buffer.data)
+        if not description.startswith(expected) or room < nbytes or (room > nbytes and not buffer.at_most):
             raise Failed(Fault.UNFIT, source, self.number)
-        if buffer is None:
-            buffer = self.buffers[index] = self._allocated[index] = np.empty(nbytes, np.uint8)
-        return buffer
+        buffer.data = np.empty(nbytes, np.uint8) if buffer.data is None else buffer.data[:nbytes]
+        return buffer.data
 
 
 class Sending(Operation):
-    def __init__(self, port: "Port", data: Array, description: bytes, dest: int, tag: int) -> None:
-        super().__init__(port, [data], [description])
-        self._dest, self._tag = dest, tag
+    def __init__(self, group: "GroupState", buffer: Buffer, dest: int, tag: int, receipt: int = 0) -> None:
+        super().__init__(group, [buffer])
+        self.envelope, self._receipt = (dest, tag), receipt
 
-    def advance(self) -> None:
-        (data,) = self.buffers
-        assert data is not None
-        self.port.send_frame(self._dest, Kind.MESSAGE, 0, self._tag, len(data), self.descriptions[0], data)
+    def run(self) -> None:
+        (buffer,), (dest, tag) = self.buffers, self.envelope
+        assert buffer.data is not None
+        self.group.send_frame(dest, Kind.MESSAGE, self._receipt, tag, len(buffer.data), buffer.description, buffer.data)
         self.end()
 
 
 class Receiving(Operation):
-    def __init__(self, port: "Port", out: Array | None, expected: bytes, source: int, tag: int, consumes: bool) -> None:
-        super().__init__(port, [out], [expected])
+    """Without `consumes`, a probe."""
+
+    def __init__(self, group: "GroupState", buffer: Buffer, source: int, tag: int, consumes: bool = True) -> None:
+        super().__init__(group, [buffer])
         self.source, self.tag = self.envelope = source, tag
+        self.order = -1
         self._consumes = consumes
 
     def needs(self) -> list[int]:
-        sources = self.port.members if self.source == WILDCARD else [self.source]
-        return [rank for rank in sources if not self.port.fault_of(rank)]
+        sources = self.group.members if self.source == WILDCARD else [self.source]
+        return [] if self.done else [rank for rank in sources if not self.group.fault_of(rank)]
 
-    def cancel(self) -> bool:
-        with self.port.engine.lock:
-            self.port.engine.settle()
-            unmatched = not self.done
-            self.abandon()
-        return unmatched
-
-    def advance(self) -> None:
-        for index, frame in enumerate(self.port.messages):
-            if self.source in (WILDCARD, frame.source) and self.tag in (WILDCARD, frame.check):
-                self.envelope = frame.source, frame.check
-                if self._consumes:
-                    self.accept(0, frame.description, frame.total, frame.source)[...] = _data_of(frame)
-                    del self.port.messages[index]
-                self.descriptions[0] = frame.description
-                self.end()
-                return
-        if self.source != WILDCARD:
-            self.port.require(self.source, 0)
+    def take(self, message: Frame) -> bool:
+        """Ends this operation, and says whether that has used the message up."""
+        (buffer,), self.envelope = self.buffers, (message.source, message.check)
+        too_long = buffer.at_most and buffer.data is not None and len(buffer.data) < message.total
+        try:
+            if self._consumes and not too_long:
+                self.accept(0, message.description, message.total, message.source)[...] = _data_of(message)
+            buffer.description, buffer.arrived = message.description, message.total
+        except Failed as failed:
+            self.end(failed.args)
+            return False
+        except MemoryError:
+            self.end((Fault.NO_MEMORY, message.source, 0))
+        self.end()
+        return self._consumes
 
 
 class Collective(Operation):
+    signature: Any  # these two are only for the group's history
+    site: str
+
     def __init__(
-        self, port: "Port", loaded: LoadedPlan, buffers: Sequence[Array | None], descriptions: Sequence[bytes]
+        self, group: "GroupState", buffers: Sequence[Buffer], plan: Plan, check: int, count: int, arithmetic: Arithmetic
     ) -> None:
-        super().__init__(port, buffers, descriptions)
-        self.plan, self.check = loaded.plan, loaded.check
+        super().__init__(group, buffers)
+        self.check, self._plan, self._count, self._arithmetic = check, plan, count, arithmetic
         self.awaited: list[int] = []
-        self._scratch = np.empty(self.plan.scratch, np.uint8)
-        self._run = self._ticks()
+        self._chunk = plan.chunk_bytes // arithmetic.partial_width
+        carry = min(count, self._chunk) * arithmetic.partial_width * bool(plan.carries)
+        sizes = {CARRY: carry, SECOND_CARRY: carry, STAGING: plan.staging.bounds(count)[1] * arithmetic.dtype.itemsize}
+        self._scratch = {place: Buffer(np.empty(nbytes, np.uint8)) for place, nbytes in sizes.items()}
+        self._run: Generator[list[int], None, None] | None = None
 
     def needs(self) -> list[int]:
-        with self.port.engine.lock:
-            return self.port.collectives[0].awaited if self.port.collectives else []
-
-    def abandon(self) -> None:
-        if not self.done:
-            self.port.give_up()
+        return self.group.collectives[0].awaited if self.group.collectives and not self.done else []
 
     def advance(self) -> None:
+        self._run = self._run or self._ticks()
         self.awaited = next(self._run, [])
         if not self.awaited:
             self.end()
 
-    def _ticks(self) -> Generator[list[int], None, None]:
-        """Runs the plan, and yields the ranks that it waits for whenever it is stuck."""
-        tick, more = 0, True
-        while more:
-            more = False
-            for instruction in self.plan.instructions:
-                chunk = tick - instruction.delay
-                if chunk == 0 or 0 < chunk * self.plan.chunk < self._length(instruction):
-                    yield from self._execute(instruction, chunk)
-                more = more or chunk < 0 or (chunk + 1) * self.plan.chunk < self._length(instruction)
-            tick += 1
-
-    def _execute(self, instruction: Instruction, chunk: int) -> Generator[list[int], None, None]:
-        port, (first, *sources) = self.port, instruction.operands
-        if instruction.kind == SEND:
-            while not port.has_credit(first.peer, self.number):
-                yield [first.peer]
-            description = b"" if chunk else self._description(first)
-            total, data = self._length(instruction) * first.width, self._chunk(instruction, first, chunk)
-            port.send_frame(first.peer, Kind.COLLECTIVE, self.number, self.check, total, description, data)
-            return
-
-        peers = [operand.peer for operand in instruction.operands if operand.peer != LOCAL]
-        while missing := [peer for peer in peers if not port.has_frame(peer, self.number)]:
-            yield missing
-        if instruction.kind == FOLD:
-            arrays = [self._typed(source, self._take(instruction, source, chunk)) for source in sources]
-            target = self._typed(first, self._chunk(instruction, first, chunk))
-            fold(self.plan.op, target, arrays, instruction.contributors)
-        elif instruction.kind == COPY:
-            if self._unallocated(first):
-                self.accept(first.buffer - 1, self._description(sources[0]), self._length(instruction), -1)
-            self._chunk(instruction, first, chunk)[...] = self._chunk(instruction, sources[0], chunk)
-        else:
-            frame = port.take_frame(first.peer)
-            if chunk == 0 and instruction.length == WHOLE:
-                self.accept(first.buffer - 1, frame.description, frame.total, first.peer)
-            self._chunk(instruction, first, chunk)[...] = _data_of(frame)
-
-    def _unallocated(self, operand: Operand) -> bool:
-        return operand.buffer > 0 and self.buffers[operand.buffer - 1] is None
-
-    def _take(self, instruction: Instruction, source: Operand, chunk: int) -> Array:
-        if source.peer == LOCAL:
-            return self._chunk(instruction, source, chunk)
-        return _data_of(self.port.take_frame(source.peer))
-
-    def _buffer(self, operand: Operand) -> Array:
-        buffer = self.buffers[operand.buffer - 1] if operand.buffer else self._scratch
-        return NO_BYTES if buffer is None else buffer
-
-    def _description(self, operand: Operand) -> bytes:
-        return self.descriptions[operand.buffer - 1] if operand.buffer else b""
-
-    def _length(self, instruction: Instruction) -> int:
-        return len(self._buffer(instruction.operands[-1])) if instruction.length == WHOLE else instruction.length
-
-    def _chunk(self, instruction: Instruction, operand: Operand, chunk: int) -> Array:
-        start = operand.offset + chunk * operand.stride
-        count = min(self.plan.chunk, self._length(instruction) - chunk * self.plan.chunk)
-        return self._buffer(operand)[start : start + count * operand.width]
-
-    def _typed(self, operand: Operand, data: Array) -> Array:
-        dtype = np.dtype(self.plan.dtype)
-        return data.view(dtype if operand.width == dtype.itemsize else np.float32)
+    def end(self, failure: Failure | None = None) -> None:
+        self._run, self._scratch = None, {}
+        super().end(failure)
 
     def disagrees_with(self, frame: Frame) -> bool:
         return frame.number != self.number or frame.check != self.check
 
+    def _ticks(self) -> Generator[list[int], None, None]:
+        """Runs the plan, and yields the ranks that it waits for whenever it is stuck."""
+        for phase in self._plan.phases:
+            tick, more = 0, True
+            while more:
+                more = False
+                for instruction in phase:
+                    chunk = tick - instruction.delay
+                    if chunk == 0 or 0 < chunk * self._chunk < self._length(instruction):
+                        yield from self._execute(instruction, chunk)
+                    more = more or chunk < 0 or (chunk + 1) * self._chunk < self._length(instruction)
+                tick += 1
 
-def _bytes_of(array: Array) -> Array:
+    def _execute(self, instruction: Instruction, chunk: int) -> Generator[list[int], None, None]:
+        group, (first, *sources) = self.group, instruction.operands
+        peers = [group.members[operand.peer] for operand in instruction.operands if operand.peer != LOCAL]
+        if instruction.kind == SEND:
+            while not group.has_credit(peers[0], self.number):
+                yield peers
+            description = b"" if chunk else self._buffer(first.span).description
+            total, data = self._length(instruction) * self._width(first), self._locate(instruction, first, chunk)
+            group.send_frame(peers[0], Kind.COLLECTIVE, self.number, self.check, total, description, data)
+            return
+        while missing := [peer for peer in peers if not group.has_frame(peer, self.number)]:
+            yield missing
+        opens_buffer = chunk == 0 and first.span.parts == WHOLE
+        if instruction.kind == FOLD:
+            inputs = [self._typed(source, self._take(instruction, source, chunk)) for source in sources]
+            target = self._typed(first, self._locate(instruction, first, chunk))
+            fold(self._arithmetic.op, target, inputs, instruction.contributors)
+        elif instruction.kind == COPY:
+            if opens_buffer:
+                description = self._buffer(sources[0].span).description
+                self.accept(first.span.buffer, description, self._length(instruction), group.engine.rank)
+            self._locate(instruction, first, chunk)[...] = self._locate(instruction, sources[0], chunk)
+        else:
+            frame = group.take_frame(peers[0])
+            if opens_buffer:
+                self.accept(first.span.buffer, frame.description, frame.total, peers[0])
+            self._locate(instruction, first, chunk)[...] = _data_of(frame)
+
+    def _take(self, instruction: Instruction, source: Operand, chunk: int) -> Array:
+        if source.peer == LOCAL:
+            return self._locate(instruction, source, chunk)
+        return _data_of(self.group.take_frame(self.group.members[source.peer]))
+
+    def _buffer(self, span: Span) -> Buffer:
+        return self._scratch[span.buffer] if span.buffer < 0 else self.buffers[span.buffer]
+
+    def _memory(self, span: Span) -> Array:
+        data = self._buffer(span).data
+        return np.empty(0, np.uint8) if data is None else data
+
+    def _width(self, operand: Operand) -> int:
+        return self._arithmetic.partial_width if operand.span.partial else self._arithmetic.dtype.itemsize
+
+    def _length(self, instruction: Instruction) -> int:
+        if instruction.extent.parts == WHOLE:
+            return len(self._memory(instruction.extent))
+        start, end = instruction.extent.bounds(self._count)
+        return end - start
+
+    def _locate(self, instruction: Instruction, operand: Operand, chunk: int) -> Array:
+        span, width = operand.span, self._width(operand)
+        start = chunk * self._chunk + (0 if span.parts == WHOLE else span.bounds(self._count)[0])
+        start *= span.buffer not in (CARRY, SECOND_CARRY)
+        count = min(self._chunk, self._length(instruction) - chunk * self._chunk)
+        return self._memory(span)[start * width : (start + count) * width]
+
+    def _typed(self, operand: Operand, data: Array) -> Array:
+        dtype = self._arithmetic.dtype
+        return data.view(dtype if self._width(operand) == dtype.itemsize else np.float32)
+
+
+def bytes_of(array: Array) -> Array:
+    """The memory of a C-ordered array."""
     return array.reshape(-1).view(np.uint8) if array.nbytes else NO_BYTES
 
 

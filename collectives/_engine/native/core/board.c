@@ -59,7 +59,8 @@ static bool write_on_board(struct engine *engine, const struct frame *frame, con
 bool board_holds(struct engine *engine, const struct op *op, const struct frame *frame, const char *description,
                  const char *data)
 {
-    struct posting posting = {frame->group, frame->number, op->tick, op->plan->instructions[op->next].posting};
+    struct posting posting = {frame->group, frame->number, op->collective.tick,
+                              op->collective.plan->instructions[op->collective.next].multicast};
     if (!posting.in_plan || frame->length < SMALLEST_POSTING)
         return false;
     if (memcmp(&posting, &engine->board.posting, sizeof posting))

@@ -1,3 +1,4 @@
+/* Runs a plan, one chunk of one instruction at a time. Nothing here blocks: a step that cannot go on is tried again. */
 #include "engine.h"
 
 #include "../kernels/copy.h"
@@ -8,10 +9,11 @@ struct step {
     struct op *op;
     const struct instruction *instruction;
     uint64_t chunk;
+    uint64_t length, elements; /* of the whole span, and of this chunk */
     struct failure failure;
 };
 
-/* The functions below give false or NULL when a step cannot go on, for now or, if they call this, for good. */
+/* The functions below return false or NULL when a step cannot go on, for now or, if they call this, for good. */
 static bool fail(struct step *step, enum fault fault, int peer)
 {
     if (fault && !step->failure.fault)
@@ -19,45 +21,71 @@ static bool fail(struct step *step, enum fault fault, int peer)
     return false;
 }
 
-static uint64_t length_of(const struct op *op, const struct instruction *instruction)
+/* The operand's peer, as a rank of the job. */
+static int peer_of(const struct op *op, const struct operand *operand)
 {
-    if (instruction->length != WHOLE)
-        return instruction->length;
-    return op->buffers[instruction->operands[instruction->operand_count - 1].buffer].size;
+    return op->group->ranks[operand->peer];
 }
 
-static uint64_t elements_in(const struct step *step)
+static size_t width_of(const struct op *op, const struct operand *operand)
 {
-    uint64_t chunk = step->op->plan->chunk;
-    return smaller(chunk, length_of(step->op, step->instruction) - step->chunk * chunk);
+    return operand->span.partial ? op->collective.partial_width : op->collective.width;
+}
+
+static struct buffer *buffer_of(struct op *op, const struct operand *operand)
+{
+    return operand->span.buffer < 0 ? &op->collective.scratch : &op->buffers[operand->span.buffer];
+}
+
+static void measure(struct step *step)
+{
+    const struct collective *call = &step->op->collective;
+    const struct span *span = &step->instruction->extent;
+    step->length = span->parts == WHOLE
+                       ? step->op->buffers[span->buffer].size
+                       : edge_of(call->count, span->last, span->parts) - edge_of(call->count, span->first, span->parts);
+    step->elements = smaller(call->chunk, step->length - step->chunk * call->chunk);
 }
 
 /* The step's chunk of a buffer. */
 static char *locate(struct step *step, const struct operand *operand)
 {
     static char nothing;
-    const struct buffer *buffer = &step->op->buffers[operand->buffer];
-    uint64_t start = operand->offset + step->chunk * operand->stride, bytes = elements_in(step) * operand->width;
-    if (!bytes)
+    const struct collective *call = &step->op->collective;
+    const struct span *span = &operand->span;
+    if (!step->elements)
         return &nothing;
-    if (buffer->data && start + bytes <= buffer->size)
-        return buffer->data + start;
-    fail(step, FAULT_UNFIT, operand->peer);
-    return NULL;
+    if (span->buffer == CARRY || span->buffer == SECOND_CARRY)
+        return call->scratch.data + (span->buffer == CARRY ? 0 : call->carry_bytes);
+
+    struct buffer *buffer = buffer_of(step->op, operand);
+    size_t width = width_of(step->op, operand);
+    uint64_t start = (edge_of(call->count, span->first, span->parts) + step->chunk * call->chunk) * width;
+    if (span->buffer == STAGING)
+        start += call->plan->carries * call->carry_bytes;
+    bool inside = (buffer->data || buffer->pieces) && start + step->elements * width <= buffer->size;
+    char *data = inside ? (char *)buffer_chunk(buffer, start, step->elements * width) : NULL;
+    if (!data)
+        fail(step, inside ? FAULT_NO_MEMORY : FAULT_MISMATCH, step->engine->rank);
+    return data;
 }
 
-/* Make a buffer ready for `size` bytes of described data. */
-static bool accept(struct step *step, const struct operand *operand, const char *description, size_t described,
-                   uint64_t size)
+/* Makes a buffer ready for `size` bytes of described data from `peer`. */
+static bool accept(struct step *step, const struct operand *operand, int peer, const char *description,
+                   size_t described, uint64_t size)
 {
-    struct buffer *buffer = &step->op->buffers[operand->buffer];
-    enum fault fault = buffer_describe(buffer, description, described);
-    if (fault || buffer->data)
-        return (!fault && buffer->size == size) || fail(step, fault ? fault : FAULT_UNFIT, operand->peer);
-    buffer->data = allocate_bulk(size);
-    buffer->size = size;
-    buffer->owns_data = true;
-    return buffer->data || fail(step, FAULT_NO_MEMORY, operand->peer);
+    struct buffer *buffer = buffer_of(step->op, operand);
+    enum fit fit = buffer_accept(buffer, description, described, size);
+    if (fit != FITS) {
+        step->op->unfit = operand->span.buffer;
+        return fail(step, fit == UNFIT ? FAULT_UNFIT : FAULT_NO_MEMORY, peer);
+    }
+    if (!buffer->data) {
+        buffer->data = allocate_bulk(size);
+        buffer->owns_data = true;
+    }
+    measure(step);
+    return buffer->data || fail(step, FAULT_NO_MEMORY, peer);
 }
 
 /* The group's next frame from a peer, which must be of this very call. */
@@ -77,7 +105,7 @@ static const struct frame *next_frame(struct step *step, int peer)
         }
         frame = NULL;
     }
-    if (frame->number == op->number && frame->check == op->plan->check)
+    if (frame->number == op->number && frame->check == op->collective.check)
         return frame;
     step->failure = (struct failure){FAULT_MISMATCH, peer, smaller(frame->number, op->number)};
     return NULL;
@@ -85,16 +113,15 @@ static const struct frame *next_frame(struct step *step, int peer)
 
 static bool has_expected_size(struct step *step, const struct operand *operand, const struct frame *frame)
 {
-    return (frame->length == elements_in(step) * operand->width &&
-            frame->total == length_of(step->op, step->instruction) * operand->width) ||
-           fail(step, FAULT_MISMATCH, operand->peer);
+    size_t width = width_of(step->op, operand);
+    return (frame->length == step->elements * width && frame->total == step->length * width) ||
+           fail(step, FAULT_MISMATCH, peer_of(step->op, operand));
 }
 
 /* Whether the input and the output are one, and the call receives into it. */
 static bool overwrites_input(const struct op *op)
 {
-    enum { INPUT = 1, OUTPUT, BUFFERS_OF_ARRAY_CALL };
-    return op->plan->hears_any && op->plan->buffer_count == BUFFERS_OF_ARRAY_CALL &&
+    return op->collective.plan->hears_any && op->buffer_count == 2 &&
            op->buffers[INPUT].data == op->buffers[OUTPUT].data;
 }
 
@@ -102,42 +129,44 @@ static bool run_send(struct step *step)
 {
     struct op *op = step->op;
     const struct operand *operand = step->instruction->operands;
-    const struct buffer *buffer = &op->buffers[operand->buffer];
-    struct channel *channel = channel_to(step->engine, operand->peer, COLLECTIVES);
+    const struct buffer *buffer = buffer_of(op, operand);
+    int peer = peer_of(op, operand);
+    struct channel *channel = channel_to(step->engine, peer, COLLECTIVES);
     struct frame frame = {
         .kind = FRAME_COLLECTIVE,
         .group = op->group->id,
         .number = op->number,
-        .check = op->plan->check,
-        .total = length_of(op, step->instruction) * operand->width,
-        .length = elements_in(step) * operand->width,
+        .check = op->collective.check,
+        .total = step->length * width_of(op, operand),
+        .length = step->elements * width_of(op, operand),
         .described = step->chunk ? 0 : buffer->described,
     };
     const char *data = locate(step, operand);
-    enum fault fault = group_cannot_send(step->engine, op->group, operand->peer, COLLECTIVES);
+    enum fault fault = group_cannot_send(step->engine, op->group, peer, COLLECTIVES);
     if (!data || fault)
-        return fail(step, fault, operand->peer);
-    bool offered = step->instruction->offered && !overwrites_input(op);
+        return fail(step, fault, peer);
+    bool offered = step->instruction->offered && !buffer->pieces && !overwrites_input(op);
     enum frame_place place = step->chunk ? LATER : offered ? FIRST_OF_OFFERED : FIRST;
     if (op_send(step->engine, op, channel, &frame, buffer->description, data, place))
         return true;
     if (channel->unwritable)
-        return fail(step, FAULT_LOST, operand->peer);
-    make_room_for(step->engine, op, operand->peer);
+        return fail(step, FAULT_LOST, peer);
+    make_room_for(step->engine, op, peer);
     return false;
 }
 
 static bool run_recv(struct step *step)
 {
     const struct operand *operand = step->instruction->operands;
-    struct channel *channel = channel_to(step->engine, operand->peer, COLLECTIVES);
-    struct member *member = &step->op->group->members[operand->peer];
-    const struct frame *frame = next_frame(step, operand->peer);
+    int peer = peer_of(step->op, operand);
+    struct channel *channel = channel_to(step->engine, peer, COLLECTIVES);
+    struct member *member = &step->op->group->members[peer];
+    const struct frame *frame = next_frame(step, peer);
     if (!frame)
         return false;
-    if (step->instruction->length == WHOLE && step->chunk == 0 && (member->first || !channel->taking)) {
+    if (operand->span.parts == WHOLE && step->chunk == 0 && (member->first || !channel->taking)) {
         const char *description = member->first ? member->first->body + frame->length : channel->description;
-        if (!accept(step, operand, description, frame->described, frame->total))
+        if (!accept(step, operand, peer, description, frame->described, frame->total))
             return false;
     }
     char *target = has_expected_size(step, operand, frame) ? locate(step, operand) : NULL;
@@ -149,24 +178,25 @@ static bool run_recv(struct step *step)
         drop_set_aside(member);
         return true;
     }
-    const struct buffer *buffer = &step->op->buffers[operand->buffer];
-    uint64_t rest_of_span = frame->total - step->chunk * operand->stride;
-    if (operand->buffer != SCRATCH && !overwrites_input(step->op))
+    const struct buffer *buffer = buffer_of(step->op, operand);
+    uint64_t rest_of_span = frame->total - step->chunk * step->op->collective.chunk * width_of(step->op, operand);
+    if (rest_of_span > frame->length && operand->span.buffer >= 0 && !overwrites_input(step->op))
         channel_pull(channel, target, smaller(rest_of_span, buffer->data + buffer->size - target));
     return channel_take(channel, target, outgrows_cache(buffer->size)) ||
-           fail(step, channel->ended ? FAULT_LOST : NO_FAULT, operand->peer);
+           fail(step, channel->ended ? FAULT_LOST : NO_FAULT, peer);
 }
 
 static bool run_copy(struct step *step)
 {
     const struct operand *to = &step->instruction->operands[0], *from = &step->instruction->operands[1];
-    const struct buffer *original = &step->op->buffers[from->buffer];
-    if (to->buffer != SCRATCH && !step->op->buffers[to->buffer].data &&
-        !accept(step, to, original->description, original->described, length_of(step->op, step->instruction)))
+    const struct buffer *original = buffer_of(step->op, from);
+    if (to->span.parts == WHOLE && step->chunk == 0 &&
+        !accept(step, to, step->engine->rank, original->description, original->described, step->length))
         return false;
     char *target = locate(step, to), *source = locate(step, from);
     if (target && source)
-        copy_bulk(target, source, elements_in(step) * to->width, outgrows_cache(step->op->buffers[to->buffer].size));
+        copy_bulk(target, source, step->elements * width_of(step->op, to),
+                  outgrows_cache(buffer_of(step->op, to)->size));
     return target && source;
 }
 
@@ -174,19 +204,21 @@ static const char *data_to_fold(struct step *step, const struct operand *operand
 {
     if (operand->peer == LOCAL)
         return locate(step, operand);
-    const struct frame *frame = next_frame(step, operand->peer);
+    int peer = peer_of(step->op, operand);
+    const struct frame *frame = next_frame(step, peer);
     if (!frame || !has_expected_size(step, operand, frame))
         return NULL;
-    struct channel *channel = channel_to(step->engine, operand->peer, COLLECTIVES);
-    struct member *member = &step->op->group->members[operand->peer];
+    struct channel *channel = channel_to(step->engine, peer, COLLECTIVES);
+    struct member *member = &step->op->group->members[peer];
     const char *data = member->first ? member->first->body : channel_data(channel);
     if (!data && channel->ended)
-        fail(step, FAULT_LOST, operand->peer);
+        fail(step, FAULT_LOST, peer);
     return data;
 }
 
 static bool run_fold(struct step *step)
 {
+    struct op *op = step->op;
     const struct instruction *instruction = step->instruction;
     const struct operand *operands = instruction->operands;
     struct source *sources = step->engine->sources;
@@ -194,18 +226,20 @@ static bool run_fold(struct step *step)
     bool ready = target != NULL;
     /* Look at all of them, so that a slow peer does not hide a lost one. */
     for (size_t i = 1; i < instruction->operand_count; i++) {
-        sources[i - 1] = (struct source){data_to_fold(step, &operands[i]), operands[i].width};
+        sources[i - 1] = (struct source){data_to_fold(step, &operands[i]), width_of(op, &operands[i])};
         ready &= sources[i - 1].data != NULL;
     }
     if (!ready)
         return false;
-    kernel_fold(&step->op->plan->kernel, target, operands[0].width, sources, instruction->operand_count - 1,
-                elements_in(step), instruction->contributors);
+    kernel_fold(&op->collective.kernel, target, width_of(op, &operands[0]), sources, instruction->operand_count - 1,
+                step->elements, instruction->contributors);
     for (size_t i = 1; i < instruction->operand_count; i++) {
-        int peer = operands[i].peer;
-        if (peer != LOCAL && step->op->group->members[peer].first)
-            drop_set_aside(&step->op->group->members[peer]);
-        else if (peer != LOCAL)
+        if (operands[i].peer == LOCAL)
+            continue;
+        int peer = peer_of(op, &operands[i]);
+        if (op->group->members[peer].first)
+            drop_set_aside(&op->group->members[peer]);
+        else
             channel_release(channel_to(step->engine, peer, COLLECTIVES));
     }
     return true;
@@ -217,23 +251,44 @@ static bool run_step(struct step *step)
         [SEND] = run_send, [RECV] = run_recv, [COPY] = run_copy, [FOLD] = run_fold};
     if (!run[step->instruction->kind](step))
         return false;
-    count_move(step->engine, elements_in(step) * step->instruction->operands->width);
+    count_move(step->engine, step->elements * step->op->collective.width);
     return true;
 }
 
-static bool is_in_backlog(struct engine *engine, const struct op *op, const struct instruction *instruction)
+/* Goes on with the present tick of the present phase, and says whether it is complete. */
+static bool run_tick(struct step *step)
 {
-    return op->backlogged && instruction->kind == SEND &&
-           channel_to(engine, instruction->operands->peer, COLLECTIVES)->backlog_owner == op;
+    struct collective *call = &step->op->collective;
+    do {
+        step->instruction = &call->plan->instructions[call->next];
+        if (call->tick < step->instruction->delay) {
+            call->more = true;
+        } else {
+            step->chunk = call->tick - step->instruction->delay;
+            measure(step);
+            if ((!step->chunk || step->chunk * call->chunk < step->length) && !run_step(step))
+                return false;
+            call->more |= (step->chunk + 1) * call->chunk < step->length;
+        }
+        call->next++;
+    } while (!step->instruction->ends_phase);
+    return true;
 }
 
-/* A call returns only when its frames are with the kernel, which delivers them even if we then compute. */
+/* The peer for which a frame of this instruction still waits in a backlog, or -1. */
+static int backlogged_for(struct engine *engine, const struct op *op, const struct instruction *instruction)
+{
+    int peer = op->backlogged && instruction->kind == SEND ? peer_of(op, instruction->operands) : -1;
+    return peer >= 0 && channel_to(engine, peer, COLLECTIVES)->backlog_owner == op ? peer : -1;
+}
+
+/* A call returns only when its frames are out of this process, so that they arrive even if we then compute. */
 static bool run_out_backlogs(struct step *step)
 {
-    const struct plan *plan = step->op->plan;
+    const struct plan *plan = step->op->collective.plan;
     for (size_t i = 0; step->op->backlogged && i < plan->instruction_count; i++) {
-        int peer = plan->instructions[i].operands->peer;
-        if (is_in_backlog(step->engine, step->op, &plan->instructions[i]))
+        int peer = backlogged_for(step->engine, step->op, &plan->instructions[i]);
+        if (peer >= 0)
             return fail(step, channel_to(step->engine, peer, COLLECTIVES)->unwritable ? FAULT_LOST : NO_FAULT, peer);
     }
     return true;
@@ -241,30 +296,22 @@ static bool run_out_backlogs(struct step *step)
 
 static bool run_plan(struct step *step)
 {
-    struct op *op = step->op;
-    const struct plan *plan = op->plan;
-    for (;;) {
-        for (; op->next < plan->instruction_count; op->next++) {
-            step->instruction = &plan->instructions[op->next];
-            if (op->tick < step->instruction->delay) {
-                op->more = true;
-                continue;
-            }
-            step->chunk = op->tick - step->instruction->delay;
-            if (step->chunk && step->chunk * plan->chunk >= length_of(op, step->instruction))
-                continue;
-            if (!run_step(step))
-                return false;
-            op->more |= (step->chunk + 1) * plan->chunk < length_of(op, step->instruction);
+    struct collective *call = &step->op->collective;
+    while (call->next < call->plan->instruction_count) {
+        if (!run_tick(step))
+            return false;
+        if (!call->more) {
+            call->phase = call->next;
+            call->tick = 0;
+            continue;
         }
-        if (!op->more)
-            return run_out_backlogs(step);
-        op->tick++;
-        op->next = 0;
-        op->more = false;
+        call->tick++;
+        call->next = call->phase;
+        call->more = false;
         if (step->engine->quota <= 0)
             return false;
     }
+    return run_out_backlogs(step);
 }
 
 static void advance_group(struct engine *engine, struct group *group)
@@ -302,11 +349,16 @@ void collective_post(struct engine *engine, struct op *op)
     if (!group->busy)
         TAILQ_INSERT_TAIL(&engine->busy, group, in_busy);
     group->busy = true;
-    if (op->plan->scratch) {
-        op->buffers[SCRATCH] = (struct buffer){allocate_bulk(op->plan->scratch), op->plan->scratch, .owns_data = true};
-        if (!op->buffers[SCRATCH].data)
-            group_fail(engine, group, (struct failure){FAULT_NO_MEMORY, -1, op->number});
-    }
+
+    struct collective *call = &op->collective;
+    const struct span *staging = &call->plan->staging;
+    call->chunk = call->plan->chunk_bytes >> __builtin_ctzl(call->partial_width); /* a power of two */
+    call->carry_bytes = smaller(call->count, call->chunk) * call->partial_width;
+    call->scratch.size =
+        call->plan->carries * call->carry_bytes + edge_of(call->count, staging->last, staging->parts) * call->width;
+    call->scratch.owns_data = call->scratch.size > 0;
+    if (call->scratch.owns_data && !(call->scratch.data = allocate_bulk(call->scratch.size)))
+        group_fail(engine, group, (struct failure){FAULT_NO_MEMORY, -1, op->number});
 }
 
 static bool has_whole_frame(struct engine *engine, struct group *group, int peer)
@@ -318,17 +370,21 @@ static bool has_whole_frame(struct engine *engine, struct group *group, int peer
 
 void collective_needs(struct engine *engine, struct op *op, bool *needed)
 {
-    const struct plan *plan = op->plan;
-    if (op->next == plan->instruction_count) {
-        for (size_t i = 0; i < plan->instruction_count; i++)
-            if (is_in_backlog(engine, op, &plan->instructions[i]))
-                needed[plan->instructions[i].operands->peer] = true;
+    const struct plan *plan = op->collective.plan;
+    if (op->collective.next == plan->instruction_count) {
+        for (size_t i = 0; i < plan->instruction_count; i++) {
+            int peer = backlogged_for(engine, op, &plan->instructions[i]);
+            if (peer >= 0)
+                needed[peer] = true;
+        }
         return;
     }
-    const struct instruction *instruction = &plan->instructions[op->next];
+    const struct instruction *instruction = &plan->instructions[op->collective.next];
     for (size_t i = 0; i < instruction->operand_count; i++) {
-        int peer = instruction->operands[i].peer;
-        if (peer != LOCAL && (instruction->kind != FOLD || !has_whole_frame(engine, op->group, peer)))
+        if (instruction->operands[i].peer == LOCAL)
+            continue;
+        int peer = peer_of(op, &instruction->operands[i]);
+        if (instruction->kind != FOLD || !has_whole_frame(engine, op->group, peer))
             needed[peer] = true;
     }
 }

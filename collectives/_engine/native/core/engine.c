@@ -125,7 +125,7 @@ void engine_leave(struct engine *engine)
 static bool pull_could_pay(const struct engine *engine, const struct op *op, const struct channel *channel,
                            uint64_t total)
 {
-    bool also_receives = engine->unfinished > 1 || (op->plan && op->plan->hears_any);
+    bool also_receives = engine->unfinished > 1 || (op->kind == OP_COLLECTIVE && op->collective.plan->hears_any);
     return (total >= SMALLEST_OFFER_IN_CROWD && engine->crowded) ||
            (total >= SMALLEST_OFFER_IN_EXCHANGE && also_receives && is_far(&channel->outbound.distance));
 }
@@ -137,7 +137,8 @@ bool op_send(struct engine *engine, struct op *op, struct channel *channel, cons
         pulls_begin_offer(&channel->pulls, op, data, frame->total);
     else if (place != LATER && channel->pulls.owner == op)
         channel->pulls.owner = NULL; /* an earlier operation had this address */
-    if (channel->inbound.board && channel->pulls.owner != op && board_holds(engine, op, frame, description, data))
+    if (op->kind == OP_COLLECTIVE && channel->inbound.board && channel->pulls.owner != op &&
+        board_holds(engine, op, frame, description, data))
         return channel_refer(channel, frame, engine->board.latest);
     if (channel->waits != engine->waits)
         channel->in_a_row = 0;
@@ -156,8 +157,9 @@ void op_finish(struct engine *engine, struct op *op, struct failure failure)
     engine->unfinished--;
     engine->transfers -= op->kind != OP_COLLECTIVE;
     if (op->kind == OP_COLLECTIVE)
-        buffer_free(&op->buffers[SCRATCH]);
+        buffer_free(&op->collective.scratch);
     op->failure = failure;
+    engine->orphans -= op->orphan;
     if (op->orphan)
         free(op);
     else
@@ -171,36 +173,9 @@ void op_needs(struct engine *engine, struct op *op, bool *needed)
     struct group *group = op->group;
     if (op->kind == OP_COLLECTIVE)
         collective_needs(engine, TAILQ_FIRST(&group->collectives), needed);
-    else if (op->peer != WILDCARD)
-        needed[op->peer] = true;
+    else if (op->transfer.peer != WILDCARD)
+        needed[op->transfer.peer] = true;
     else
         for (int i = 0; i < group->size; i++)
             needed[group->ranks[i]] |= !group_cannot_receive(engine, group, group->ranks[i], MESSAGES);
-}
-
-enum fault buffer_describe(struct buffer *buffer, const char *description, size_t described)
-{
-    size_t expected = buffer->described;
-    bool fits = expected <= described && (!expected || !memcmp(buffer->description, description, expected));
-    if (fits && expected == described)
-        return NO_FAULT;
-    char *copy = malloc(described + 1);
-    if (!copy)
-        return FAULT_NO_MEMORY;
-    copy_bytes(copy, description, described);
-    if (buffer->owns_description)
-        free((char *)buffer->description);
-    buffer->description = copy;
-    buffer->described = described;
-    buffer->owns_description = true;
-    return fits ? NO_FAULT : FAULT_UNFIT;
-}
-
-void buffer_free(struct buffer *buffer)
-{
-    if (buffer->owns_data)
-        free(buffer->data);
-    if (buffer->owns_description)
-        free((char *)buffer->description);
-    *buffer = (struct buffer){0};
 }

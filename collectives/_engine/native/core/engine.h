@@ -18,9 +18,11 @@
 #include <sys/queue.h>
 
 #include "../transport/channel.h"
-#include "../kernels/kernels.h"
+#include "buffer.h"
+#include "plan.h"
 
-enum { WILDCARD = -1, LOCAL = -1, WHOLE = -1, SCRATCH = 0, GROUP_BUCKETS = 256 };
+enum { WILDCARD = -1, GROUP_BUCKETS = 256 };
+#define LARGEST_TAG INT32_MAX /* larger ones are receipts: see receives.c */
 enum stream { COLLECTIVES, MESSAGES, STREAMS };
 
 /* As `Fault` in interface.py. */
@@ -40,82 +42,61 @@ static inline struct failure because(enum fault fault, int peer)
 #define SUCCESS because(NO_FAULT, -1)
 #define GIVEN_UP because(FAULT_GIVEN_UP, -1)
 
-/* A plan, as _schedules/plans.py describes it. */
-
-enum instruction_kind { SEND, RECV, COPY, FOLD };
-
-struct operand {
-    int peer, buffer;
-    uint64_t offset, stride, width;
-};
-
-struct instruction {
-    enum instruction_kind kind;
-    int64_t delay, length;
-    unsigned contributors;
-    bool offered;
-    unsigned posting; /* not 0, and the same, for sends of one span that follow each other */
-    size_t operand_count;
-    struct operand *operands;
-};
-
-struct plan {
-    uint64_t check, chunk, scratch;
-    size_t instruction_count, buffer_count;
-    struct instruction *instructions;
-    struct kernel kernel;
-    bool *hears; /* for each rank, whether anything comes from it */
-    bool hears_any;
-};
-
 /* An operation: one collective, send, receive or probe. */
 
-struct buffer {
-    char *data; /* NULL until the engine allocates it */
-    uint64_t size;
-    const char *description; /* to send, or that an arrival must start with; afterwards that of the arrival */
-    size_t described;
-    bool owns_data, owns_description;
+enum op_kind { OP_COLLECTIVE, OP_SEND, OP_RECV, OP_PROBE };
+
+struct collective {
+    const struct plan *plan;
+    uint64_t check;              /* a hash of what the ranks must agree on */
+    uint64_t count, chunk;       /* in elements */
+    size_t width, partial_width; /* of an element, and of one in an unfinished fold */
+    struct kernel kernel;
+    struct buffer scratch; /* the carries, then the staging */
+    uint64_t carry_bytes;
+    size_t phase, next; /* the instructions at which the phase began, and that it has come to */
+    int64_t tick;
+    bool more; /* a later tick has work */
 };
 
-enum op_kind { OP_COLLECTIVE, OP_SEND, OP_RECV, OP_PROBE };
+struct transfer {
+    int peer;
+    int place; /* of the sender that a receive has matched, within the group */
+    int64_t tag;
+    uint64_t receipt; /* of a synchronous send: the tag with which the receiver answers */
+    uint64_t order;   /* of a receive, among those of its group */
+    uint64_t sent;
+    bool begun;
+    struct message *message; /* that a receive has matched */
+};
 
 struct op {
     TAILQ_ENTRY(op) link;
     enum op_kind kind;
     atomic_bool done; /* once it is set, the engine touches the operation no more */
+    bool backlogged;  /* a frame of its own may be in a backlog */
+    bool orphan;      /* a send that has no caller, and that the engine frees */
     struct failure failure;
     struct group *group;
-    struct buffer *buffers; /* a collective's first is its scratch space */
-    size_t buffer_count;
-    bool backlogged; /* a frame of its own may be in a backlog */
-
-    /* A collective */
-    const struct plan *plan;
-    uint64_t number;
-    int64_t tick;
-    size_t next; /* the instruction that it has come to */
-    bool more;   /* a later tick has work */
-
-    /* The others */
-    int peer;
-    int64_t tag;
-    uint64_t sent;
-    bool begun;
-    bool orphan;             /* a send that the engine finishes, and frees, after its caller has left */
-    struct message *message; /* that a receive has matched */
+    uint64_t number; /* of a collective on its group, from 1 */
+    struct buffer *buffers;
+    size_t buffer_count, unfit; /* `unfit` is the one that could not take what came for it */
+    union {
+        struct collective collective;
+        struct transfer transfer;
+    };
 };
 
 TAILQ_HEAD(op_queue, op);
 
 /* A message that has begun to arrive, and has not been received whole. */
 struct message {
-    TAILQ_ENTRY(message) link;
+    TAILQ_ENTRY(message) in_group, from_source;
     struct group *group;
     struct op *receiver;
     int source;
     int64_t tag;
-    uint64_t total, arrived;
+    uint64_t receipt, total, arrived;
     uint64_t pulled; /* up to here, data may be in place before its frames have arrived */
     char *data;      /* the receiver's buffer, or our own; NULL if there was no memory for it */
     bool owns_data;
@@ -130,7 +111,12 @@ struct set_aside {
     char body[]; /* the data, then the description */
 };
 
+TAILQ_HEAD(message_queue, message);
+
 struct member {
+    int place;                /* its rank within the group, plus 1; 0 for one that is no member */
+    struct op_queue receives; /* and probes, unmatched, that name it */
+    struct message_queue messages;
     struct set_aside *first, *last;
     unsigned set_aside;
     bool aborted[STREAMS];
@@ -147,9 +133,10 @@ struct group {
     struct failure failure;
     uint64_t started;
     struct op_queue collectives; /* only the first one runs */
-    struct op_queue receives;    /* and probes, unmatched, in posting order */
-    TAILQ_HEAD(, message) messages;
-    struct member members[]; /* by rank in the job */
+    struct op_queue wildcards;   /* the unmatched receives and probes that take any source */
+    uint64_t receives_posted;
+    struct message_queue messages; /* of all members, in the order of arrival */
+    struct member members[];       /* by rank in the job */
 };
 
 struct peer {
@@ -182,8 +169,9 @@ struct engine {
     struct source *sources;   /* room for those of one fold */
 
     unsigned unfinished, transfers; /* all operations, and those that are no collectives */
-    bool backlogs;                  /* some channel may have one */
-    bool batching;                  /* some channel may be in a burst */
+    unsigned orphans;
+    bool backlogs; /* some channel may have one */
+    bool batching; /* some channel may be in a burst */
     uint64_t waits;
     bool leaving, stopped;
     uint64_t moves; /* grows with every change that could end a wait */
@@ -217,6 +205,13 @@ static inline struct channel *channel_to(struct engine *engine, int peer, enum s
 static inline struct channel *channel_at(struct engine *engine, int index)
 {
     return channel_to(engine, index / STREAMS, index % STREAMS);
+}
+
+/* Whether a collective takes anything from that rank of the job. */
+static inline bool hears(const struct op *op, int peer)
+{
+    int place = op->group->members[peer].place;
+    return place && op->collective.plan->hears[place - 1];
 }
 
 static inline bool has_work(const struct engine *engine)
@@ -253,9 +248,6 @@ bool op_send(struct engine *engine, struct op *op, struct channel *channel, cons
 void op_finish(struct engine *engine, struct op *op, struct failure failure);
 /* Sets `needed[rank]` for each rank that could let the operation move. */
 void op_needs(struct engine *engine, struct op *op, bool *needed);
-/* Checks an arriving description against the expected one, and keeps it. */
-enum fault buffer_describe(struct buffer *buffer, const char *description, size_t described);
-void buffer_free(struct buffer *buffer);
 
 /* groups.c */
 
@@ -291,6 +283,8 @@ void collectives_sweep(struct engine *engine, int peer, bool dig);
 
 void send_post(struct engine *engine, struct op *op);
 void send_abandon(struct engine *engine, struct op *op);
+/* Tells the sender of a synchronous message that it has been received. */
+void send_receipt(struct engine *engine, struct group *group, int peer, uint64_t receipt);
 void sends_advance(struct engine *engine);
 void sends_fail_group(struct engine *engine, struct group *group);
 
@@ -298,8 +292,7 @@ void sends_fail_group(struct engine *engine, struct group *group);
 
 void receive_post(struct engine *engine, struct op *op);
 void receive_abandon(struct engine *engine, struct op *op);
-void receive_from_self(struct engine *engine, struct group *group, const struct frame *frame,
-                       const struct buffer *buffer);
+void receive_from_self(struct engine *engine, struct group *group, const struct frame *frame, struct buffer *buffer);
 void receives_advance(struct engine *engine);
 void receives_fail_group(struct engine *engine, struct group *group);
 /* Takes in the peer's messages, wanted or not. */

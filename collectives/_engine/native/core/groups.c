@@ -13,8 +13,12 @@ struct group *group_get(struct engine *engine, uint64_t id)
         return NULL;
     group->id = id;
     TAILQ_INIT(&group->collectives);
-    TAILQ_INIT(&group->receives);
+    TAILQ_INIT(&group->wildcards);
     TAILQ_INIT(&group->messages);
+    for (int peer = 0; peer < engine->size; peer++) {
+        TAILQ_INIT(&group->members[peer].receives);
+        TAILQ_INIT(&group->members[peer].messages);
+    }
     LIST_INSERT_HEAD(&engine->groups[id % GROUP_BUCKETS], group, in_bucket);
     if (engine->leaving)
         group_fail(engine, group, GIVEN_UP);
@@ -34,6 +38,8 @@ void group_open(struct engine *engine, struct group *group, int *ranks, int size
 {
     group->ranks = ranks;
     group->size = size;
+    for (int i = 0; i < size; i++)
+        group->members[ranks[i]].place = i + 1;
     if (group->failure.fault && !engine->leaving)
         tell_members(engine, group); /* it failed before we knew whom to tell */
 }

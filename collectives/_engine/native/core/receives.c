@@ -1,5 +1,8 @@
 /* Matches messages with receives. A message that no receive wants yet gets memory of its own, and moves to the
- * receiver's buffer when one does. */
+ * receiver's buffer when one does. Both wait in queues by source, so nothing walks past the traffic of others.
+ *
+ * A synchronous message names a receipt: a tag beyond the users', with which its receiver answers in an empty message.
+ */
 #include "engine.h"
 
 #include <stdlib.h>
@@ -8,15 +11,20 @@
 
 /* Matching */
 
-static bool matches(const struct op *op, const struct message *message)
+static bool takes_tag(const struct op *op, int64_t tag)
 {
-    return (op->peer == WILDCARD || op->peer == message->source) && (op->tag == WILDCARD || op->tag == message->tag);
+    return op->transfer.tag == tag || (op->transfer.tag == WILDCARD && tag <= LARGEST_TAG);
+}
+
+static struct op_queue *queue_of(const struct op *op)
+{
+    return op->transfer.peer == WILDCARD ? &op->group->wildcards : &op->group->members[op->transfer.peer].receives;
 }
 
 static void count_receiver(struct engine *engine, const struct op *op, int change)
 {
-    if (op->peer != WILDCARD)
-        engine->peers[op->peer].receivers += change;
+    if (op->transfer.peer != WILDCARD)
+        engine->peers[op->transfer.peer].receivers += change;
     else
         for (int i = 0; i < op->group->size; i++)
             engine->peers[op->group->ranks[i]].receivers += change;
@@ -24,8 +32,32 @@ static void count_receiver(struct engine *engine, const struct op *op, int chang
 
 static void unpost(struct engine *engine, struct op *op)
 {
-    TAILQ_REMOVE(&op->group->receives, op, link);
+    TAILQ_REMOVE(queue_of(op), op, link);
     count_receiver(engine, op, -1);
+}
+
+/* The earliest of the posted receives that match. The two queues are walked side by side, in posting order. */
+static struct op *find_receive(const struct message *message)
+{
+    struct op *named = TAILQ_FIRST(&message->group->members[message->source].receives);
+    struct op *wildcard = TAILQ_FIRST(&message->group->wildcards);
+    while (named || wildcard) {
+        struct op **next =
+            !wildcard || (named && named->transfer.order < wildcard->transfer.order) ? &named : &wildcard;
+        if (takes_tag(*next, message->tag))
+            return *next;
+        *next = TAILQ_NEXT(*next, link);
+    }
+    return NULL;
+}
+
+static struct message *find_message(const struct op *op)
+{
+    bool any = op->transfer.peer == WILDCARD;
+    struct message *message = TAILQ_FIRST(any ? &op->group->messages : &op->group->members[op->transfer.peer].messages);
+    while (message && (message->receiver || !takes_tag(op, message->tag)))
+        message = any ? TAILQ_NEXT(message, in_group) : TAILQ_NEXT(message, from_source);
+    return message;
 }
 
 /* Ends a message, and with it the receive that has it. */
@@ -34,7 +66,6 @@ static void end_message(struct engine *engine, struct message *message, struct f
     struct op *op = message->receiver;
     if (op && !failure.fault && message->owns_data) {
         op->buffers->data = message->data;
-        op->buffers->size = message->total;
         op->buffers->owns_data = true;
     } else if (message->owns_data) {
         free(message->data);
@@ -43,7 +74,10 @@ static void end_message(struct engine *engine, struct message *message, struct f
         op_finish(engine, op, failure);
     if (engine->peers[message->source].incoming == message)
         engine->peers[message->source].incoming = NULL;
-    TAILQ_REMOVE(&message->group->messages, message, link);
+    TAILQ_REMOVE(&message->group->messages, message, in_group);
+    TAILQ_REMOVE(&message->group->members[message->source].messages, message, from_source);
+    if (message->receipt && !failure.fault)
+        send_receipt(engine, message->group, message->source, message->receipt);
     free(message);
 }
 
@@ -73,28 +107,30 @@ static void relocate(struct engine *engine, struct message *message, char *data,
 static bool offer(struct engine *engine, struct message *message, struct op *op)
 {
     struct buffer *buffer = op->buffers;
-    op->peer = message->source;
-    op->tag = message->tag;
-    enum fault fault = buffer_describe(buffer, message->description, message->described);
-    if (!fault && buffer->data && buffer->size != message->total)
-        fault = FAULT_UNFIT;
-    if (fault || op->kind == OP_PROBE) {
-        op_finish(engine, op, because(fault, message->source));
+    op->transfer.peer = message->source;
+    op->transfer.place = op->group->members[message->source].place - 1;
+    op->transfer.tag = message->tag;
+    if (buffer->at_most && buffer->size < message->total)
+        buffer->data = NULL; /* the message is consumed all the same, and its size tells the caller */
+    enum fit fit = buffer_accept(buffer, message->description, message->described, message->total);
+    if (fit != FITS || op->kind == OP_PROBE) {
+        op_finish(engine, op,
+                  because(fit == FITS    ? NO_FAULT
+                          : fit == UNFIT ? FAULT_UNFIT
+                                         : FAULT_NO_MEMORY,
+                          message->source));
         return false;
     }
     message->receiver = op;
-    op->message = message;
+    op->transfer.message = message;
     return true;
 }
 
 static void offer_to_posted(struct engine *engine, struct message *message)
 {
-    for (struct op *op = TAILQ_FIRST(&message->group->receives), *next; op && !message->receiver; op = next) {
-        next = TAILQ_NEXT(op, link);
-        if (matches(op, message)) {
-            unpost(engine, op);
-            offer(engine, message, op);
-        }
+    for (struct op *op; !message->receiver && (op = find_receive(message));) {
+        unpost(engine, op);
+        offer(engine, message, op);
     }
 }
 
@@ -112,10 +148,15 @@ static struct message *begin_message(struct engine *engine, struct group *group,
         group_fail(engine, group, because(FAULT_NO_MEMORY, source));
         return NULL;
     }
-    *message = (struct message){
-        .group = group, .source = source, .tag = frame->check, .total = frame->total, .described = frame->described};
+    *message = (struct message){.group = group,
+                                .source = source,
+                                .tag = frame->check,
+                                .receipt = frame->number,
+                                .total = frame->total,
+                                .described = frame->described};
     copy_bytes(message->description, description, frame->described);
-    TAILQ_INSERT_TAIL(&group->messages, message, link);
+    TAILQ_INSERT_TAIL(&group->messages, message, in_group);
+    TAILQ_INSERT_TAIL(&group->members[source].messages, message, from_source);
     offer_to_posted(engine, message);
     message->owns_data = !message->receiver || !message->receiver->buffers->data;
     message->data = message->owns_data ? allocate_bulk(message->total) : message->receiver->buffers->data;
@@ -126,28 +167,36 @@ static struct message *begin_message(struct engine *engine, struct group *group,
 
 void receive_post(struct engine *engine, struct op *op)
 {
-    struct message *message;
-    TAILQ_FOREACH (message, &op->group->messages, link) {
-        if (message->receiver || !matches(op, message))
-            continue;
+    struct message *message = find_message(op);
+    if (message) {
         if (offer(engine, message, op)) {
             move_to_receiver(engine, message);
             end_if_received(engine, message);
         }
         return;
     }
-    enum fault fault = op->peer == WILDCARD ? NO_FAULT : group_cannot_receive(engine, op->group, op->peer, MESSAGES);
+    int peer = op->transfer.peer;
+    enum fault fault = peer == WILDCARD ? NO_FAULT : group_cannot_receive(engine, op->group, peer, MESSAGES);
     if (fault) {
-        op_finish(engine, op, because(fault, op->peer));
+        op_finish(engine, op, because(fault, peer));
         return;
     }
-    TAILQ_INSERT_TAIL(&op->group->receives, op, link);
+    op->transfer.order = op->group->receives_posted++;
+    TAILQ_INSERT_TAIL(queue_of(op), op, link);
     count_receiver(engine, op, +1);
+}
+
+static void fail_receives(struct engine *engine, struct op_queue *queue, struct failure failure)
+{
+    for (struct op *op; (op = TAILQ_FIRST(queue));) {
+        unpost(engine, op);
+        op_finish(engine, op, failure);
+    }
 }
 
 void receive_abandon(struct engine *engine, struct op *op)
 {
-    struct message *message = op->message;
+    struct message *message = op->transfer.message;
     if (!message) {
         unpost(engine, op);
     } else {
@@ -166,13 +215,7 @@ void messages_end_from(struct engine *engine, struct group *group, int peer, enu
     struct message *unfinished = engine->peers[peer].incoming;
     if (unfinished && unfinished->group == group)
         end_message(engine, unfinished, because(fault, peer));
-    for (struct op *op = TAILQ_FIRST(&group->receives), *next; op; op = next) {
-        next = TAILQ_NEXT(op, link);
-        if (op->peer == peer) {
-            unpost(engine, op);
-            op_finish(engine, op, because(fault, peer));
-        }
-    }
+    fail_receives(engine, &group->members[peer].receives, because(fault, peer));
 }
 
 static void mourn(struct engine *engine, int peer)
@@ -190,7 +233,7 @@ static void mourn(struct engine *engine, int peer)
 static bool follows(const struct message *incoming, const struct frame *frame, bool taking)
 {
     if (frame->kind == FRAME_MESSAGE && !taking)
-        return !incoming && frame->check <= INT32_MAX;
+        return !incoming && frame->check <= INT64_MAX && frame->number <= INT64_MAX;
     if (frame->kind != FRAME_MESSAGE && frame->kind != FRAME_MORE)
         return false;
     return !incoming || (frame->group == incoming->group->id && frame->length <= incoming->total - incoming->arrived);
@@ -250,14 +293,13 @@ void messages_sweep(struct engine *engine, int peer)
     take_in(engine, peer, true);
 }
 
-void receive_from_self(struct engine *engine, struct group *group, const struct frame *frame,
-                       const struct buffer *buffer)
+void receive_from_self(struct engine *engine, struct group *group, const struct frame *frame, struct buffer *buffer)
 {
     struct message *message = begin_message(engine, group, engine->rank, frame, buffer->description);
     if (!message)
         return;
     if (message->data)
-        copy_bytes(message->data, buffer->data, message->total);
+        buffer_copy_out(buffer, message->data, 0, message->total);
     message->arrived = message->total;
     end_if_received(engine, message);
 }
@@ -271,10 +313,9 @@ void receives_advance(struct engine *engine)
 
 void receives_fail_group(struct engine *engine, struct group *group)
 {
-    for (struct op *op; (op = TAILQ_FIRST(&group->receives));) {
-        unpost(engine, op);
-        op_finish(engine, op, group->failure);
-    }
+    fail_receives(engine, &group->wildcards, group->failure);
+    for (int i = 0; i < group->size; i++)
+        fail_receives(engine, &group->members[group->ranks[i]].receives, group->failure);
     while (!TAILQ_EMPTY(&group->messages))
         end_message(engine, TAILQ_FIRST(&group->messages), group->failure);
 }

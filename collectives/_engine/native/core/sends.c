@@ -3,101 +3,128 @@
 
 #include <stdlib.h>
 
-#include "../kernels/copy.h"
+/* A send that no caller waits for, with a copy of what is left of its data. */
+struct orphan {
+    struct op op;
+    struct buffer buffer;
+    char data[];
+};
 
-static struct frame next_frame(const struct engine *engine, const struct op *op)
+static struct frame next_frame(const struct op *op, size_t frame_bytes)
 {
+    const struct transfer *send = &op->transfer;
     return (struct frame){
-        .kind = op->begun ? FRAME_MORE : FRAME_MESSAGE,
+        .kind = send->begun ? FRAME_MORE : FRAME_MESSAGE,
         .group = op->group->id,
-        .check = op->tag,
+        .number = send->receipt,
+        .check = send->tag,
         .total = op->buffers->size,
-        .length = smaller(op->buffers->size - op->sent, engine->frame_bytes),
-        .described = op->begun ? 0 : op->buffers->described,
+        .length = smaller(op->buffers->size - send->sent, frame_bytes),
+        .described = send->begun ? 0 : op->buffers->described,
     };
 }
 
 void send_post(struct engine *engine, struct op *op)
 {
-    if (op->peer != engine->rank) {
-        TAILQ_INSERT_TAIL(&engine->peers[op->peer].sends, op, link);
+    if (op->transfer.peer != engine->rank) {
+        TAILQ_INSERT_TAIL(&engine->peers[op->transfer.peer].sends, op, link);
         return;
     }
-    struct frame frame = next_frame(engine, op);
+    struct frame frame = next_frame(op, 0);
     receive_from_self(engine, op->group, &frame, op->buffers);
     op_finish(engine, op, op->group->failure);
 }
 
 static void end_send(struct engine *engine, struct op *op, struct failure failure)
 {
-    TAILQ_REMOVE(&engine->peers[op->peer].sends, op, link);
+    TAILQ_REMOVE(&engine->peers[op->transfer.peer].sends, op, link);
     op_finish(engine, op, failure);
 }
 
 static bool is_accepted(const struct op *op)
 {
-    return op->begun && op->sent == op->buffers->size;
+    return op->transfer.begun && op->transfer.sent == op->buffers->size;
 }
 
 /* Whether the send has ended. */
 static bool advance_send(struct engine *engine, struct op *op)
 {
-    struct channel *channel = channel_to(engine, op->peer, MESSAGES);
-    /* A message that has begun is completed even if the peer has given the group up, to keep the stream in step. */
-    enum fault refusal = op->begun ? NO_FAULT : group_cannot_send(engine, op->group, op->peer, MESSAGES);
+    struct transfer *send = &op->transfer;
+    struct channel *channel = channel_to(engine, send->peer, MESSAGES);
+    /* A message that has begun is completed even if the peer has revoked the group, to keep the stream in step. */
+    enum fault refusal = send->begun ? NO_FAULT : group_cannot_send(engine, op->group, send->peer, MESSAGES);
     while (!refusal && !is_accepted(op) && engine->quota > 0) {
-        struct frame frame = next_frame(engine, op);
-        if (!op_send(engine, op, channel, &frame, op->buffers->description, op->buffers->data + op->sent,
-                     op->begun ? LATER : FIRST_OF_OFFERED))
+        struct frame frame = next_frame(op, channel->frame_bytes);
+        const char *data = buffer_chunk(op->buffers, send->sent, frame.length);
+        if (!data) {
+            group_fail(engine, op->group, because(FAULT_NO_MEMORY, send->peer));
+            return true;
+        }
+        enum frame_place place = send->begun ? LATER : op->buffers->pieces ? FIRST : FIRST_OF_OFFERED;
+        if (!op_send(engine, op, channel, &frame, op->buffers->description, data, place))
             break;
-        op->begun = true;
-        op->sent += frame.length;
+        send->begun = true;
+        send->sent += frame.length;
         count_move(engine, frame.length);
     }
     bool written = is_accepted(op) && channel->backlog_owner != op;
     if (!written && !refusal && !channel->unwritable)
         return false;
-    end_send(engine, op, written ? SUCCESS : because(refusal ? refusal : FAULT_LOST, op->peer));
+    end_send(engine, op, written ? SUCCESS : because(refusal ? refusal : FAULT_LOST, send->peer));
     return true;
+}
+
+static void advance_sends_to(struct engine *engine, int peer)
+{
+    struct op_queue *sends = &engine->peers[peer].sends;
+    renew_quota(engine);
+    while (!TAILQ_EMPTY(sends) && advance_send(engine, TAILQ_FIRST(sends)))
+        continue;
+}
+
+/* If there is no memory for it, the group fails. */
+static struct orphan *new_orphan(struct engine *engine, struct group *group, struct transfer send, uint64_t size)
+{
+    struct orphan *orphan = malloc(sizeof *orphan + size);
+    if (!orphan) {
+        group_fail(engine, group, because(FAULT_NO_MEMORY, send.peer));
+        return NULL;
+    }
+    orphan->buffer = (struct buffer){.data = orphan->data, .size = size};
+    orphan->op =
+        (struct op){.kind = OP_SEND, .orphan = true, .group = group, .buffers = &orphan->buffer, .transfer = send};
+    engine->unfinished++;
+    engine->transfers++;
+    engine->orphans++;
+    return orphan;
 }
 
 void send_abandon(struct engine *engine, struct op *op)
 {
-    if (op->begun && !is_accepted(op)) {
-        struct orphan {
-            struct op op;
-            struct buffer rest;
-            char data[];
-        } *orphan = malloc(sizeof *orphan + op->buffers->size);
-        if (!orphan) {
-            group_fail(engine, op->group, because(FAULT_NO_MEMORY, op->peer));
+    if (op->transfer.begun && !is_accepted(op)) {
+        uint64_t sent = op->transfer.sent, size = op->buffers->size;
+        struct orphan *orphan = new_orphan(engine, op->group, op->transfer, size);
+        if (!orphan)
             return;
-        }
-        copy_bytes(orphan->data + op->sent, op->buffers->data + op->sent, op->buffers->size - op->sent);
-        orphan->rest = (struct buffer){.data = orphan->data, .size = op->buffers->size};
-        orphan->op = (struct op){.kind = OP_SEND,
-                                 .group = op->group,
-                                 .buffers = &orphan->rest,
-                                 .peer = op->peer,
-                                 .tag = op->tag,
-                                 .sent = op->sent,
-                                 .begun = true,
-                                 .orphan = true};
-        engine->unfinished++;
-        engine->transfers++;
+        buffer_copy_out(op->buffers, orphan->data + sent, sent, size - sent);
         TAILQ_INSERT_BEFORE(op, &orphan->op, link);
     }
     end_send(engine, op, GIVEN_UP);
 }
 
+void send_receipt(struct engine *engine, struct group *group, int peer, uint64_t receipt)
+{
+    struct orphan *orphan = new_orphan(engine, group, (struct transfer){.peer = peer, .tag = receipt}, 0);
+    if (orphan) {
+        send_post(engine, &orphan->op);
+        advance_sends_to(engine, peer);
+    }
+}
+
 void sends_advance(struct engine *engine)
 {
-    for (int peer = 0; peer < engine->size; peer++) {
-        struct op_queue *sends = &engine->peers[peer].sends;
-        renew_quota(engine);
-        while (!TAILQ_EMPTY(sends) && advance_send(engine, TAILQ_FIRST(sends)))
-            continue;
-    }
+    for (int peer = 0; peer < engine->size; peer++)
+        advance_sends_to(engine, peer);
 }
 
 void sends_fail_group(struct engine *engine, struct group *group)

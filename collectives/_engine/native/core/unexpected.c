@@ -64,7 +64,7 @@ bool set_frame_aside(struct engine *engine, int peer)
 void make_room_for(struct engine *engine, const struct op *op, int peer)
 {
     struct channel *channel = channel_to(engine, peer, COLLECTIVES);
-    if (!channel->shared && op->plan->hears[peer] && op->group->members[peer].set_aside < FRAMES_IN_FLIGHT &&
+    if (!channel->shared && hears(op, peer) && op->group->members[peer].set_aside < FRAMES_IN_FLIGHT &&
         channel_peek(channel))
         set_frame_aside(engine, peer);
 }
@@ -74,7 +74,7 @@ static void check_frame(struct engine *engine, struct group *group, int peer, co
 {
     const struct op *current = TAILQ_FIRST(&group->collectives);
     uint64_t number = current ? current->number : group->started + 1;
-    if (frame->number < number || (current && frame->number == number && frame->check != current->plan->check))
+    if (frame->number < number || (current && frame->number == number && frame->check != current->collective.check))
         group_fail(engine, group, (struct failure){FAULT_MISMATCH, peer, frame->number});
 }
 
@@ -83,7 +83,7 @@ static bool could_want_more(struct engine *engine, int peer)
     struct group *group;
     TAILQ_FOREACH (group, &engine->busy, in_busy) {
         const struct op *op = TAILQ_FIRST(&group->collectives);
-        if (op && op->plan->hears[peer] && group->members[peer].set_aside < FRAMES_IN_FLIGHT)
+        if (op && hears(op, peer) && group->members[peer].set_aside < FRAMES_IN_FLIGHT)
             return true;
     }
     return engine->peers[peer].receivers > 0;

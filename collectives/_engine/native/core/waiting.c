@@ -117,8 +117,8 @@ bool engine_wait(struct engine *engine, struct op *const *ops, size_t count, dou
     drive(engine, ops, count, (int64_t)(seconds * SECOND), fresh);
     engine->drivers--;
     engine->visits++;
-    if (engine->thread_parked && has_work(engine))
-        pthread_cond_signal(&engine->work);
+    if (engine->orphans || (engine->thread_parked && has_work(engine)))
+        engine_keep_going(engine);
     return any_done(ops, count);
 }
 

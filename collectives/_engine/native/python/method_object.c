@@ -1,5 +1,5 @@
-/* Stands in for a method of `Group`. It tries the group's shortcuts, and calls the Python function if they decline.
- * To all that inspects it, it is that function. See _core/shortcuts.py. */
+/* Stands in for a method of `Group` whose body only passes its arguments on to the group's context. It does the same
+ * without a Python frame. To all that inspects it, it is that function. See _core/entry/forwarding.py. */
 #include "binding.h"
 
 enum { MOST_PARAMETERS = 12 };
@@ -7,35 +7,36 @@ enum { MOST_PARAMETERS = 12 };
 typedef struct {
     PyObject ob_base;
     vectorcallfunc vectorcall;
-    PyObject *function, *name;
-    PyObject *keywords, *defaults; /* as `enum argument`, then those that only the function understands */
-    PyObject *positional;          /* bytes: where in those each positional parameter stands */
-    unsigned required;             /* a bit for each */
+    PyObject *function;
+    PyObject *names, *defaults; /* of its parameters */
+    Py_ssize_t positional;      /* how many of them need no keyword */
+    unsigned required, passed;  /* a bit for each; one that is not passed on must have its default */
+    entry_fn *entry;
+    PyObject *constants; /* the entry's arguments, */
+    PyObject *sources;   /* and for each, as bytes: the parameter that replaces it, counted from 1 */
     PyObject *attribute, *weak_references;
 } MethodObject;
 
 static Py_ssize_t place_of(const MethodObject *self, PyObject *keyword)
 {
-    Py_ssize_t place = PyTuple_GET_SIZE(self->keywords) - 1;
-    while (place >= 0 && PyTuple_GET_ITEM(self->keywords, place) != keyword)
+    Py_ssize_t place = PyTuple_GET_SIZE(self->names) - 1;
+    while (place >= 0 && PyTuple_GET_ITEM(self->names, place) != keyword)
         place--;
     return place;
 }
 
-/* False for a call that is wrong, or that asks for more than the shortcuts know of. */
+/* False for a call that is wrong, or for which the body does more than pass it on. */
 static bool bind(const MethodObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords,
                  PyObject **values)
 {
-    if (count > PyBytes_GET_SIZE(self->positional))
+    if (count > self->positional)
         return false;
-    for (int place = 0; place < ARGUMENTS; place++)
+    for (Py_ssize_t place = 0; place < PyTuple_GET_SIZE(self->defaults); place++)
         values[place] = PyTuple_GET_ITEM(self->defaults, place);
     unsigned given = 0;
     for (Py_ssize_t i = 0; i < count + (keywords ? PyTuple_GET_SIZE(keywords) : 0); i++) {
-        Py_ssize_t place =
-            i < count ? PyBytes_AS_STRING(self->positional)[i] : place_of(self, PyTuple_GET_ITEM(keywords, i - count));
-        if (place < 0 || given >> place & 1 ||
-            (place >= ARGUMENTS && args[i] != PyTuple_GET_ITEM(self->defaults, place)))
+        Py_ssize_t place = i < count ? i : place_of(self, PyTuple_GET_ITEM(keywords, i - count));
+        if (place < 0 || given >> place & 1 || (!(self->passed >> place & 1) && args[i] != values[place]))
             return false;
         given |= 1u << place;
         values[place] = args[i];
@@ -43,9 +44,15 @@ static bool bind(const MethodObject *self, PyObject *const *args, Py_ssize_t cou
     return (given & self->required) == self->required;
 }
 
-static bool takes(const MethodObject *self, enum argument argument)
+static PyObject *forward(const MethodObject *self, ContextObject *context, PyObject *const *values)
 {
-    return PyTuple_GET_ITEM(self->keywords, argument) != Py_None;
+    PyObject *args[MOST_PARAMETERS];
+    Py_ssize_t count = PyTuple_GET_SIZE(self->constants);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        int source = PyBytes_AS_STRING(self->sources)[i];
+        args[i] = source ? values[source - 1] : PyTuple_GET_ITEM(self->constants, i);
+    }
+    return self->entry(context, args, count);
 }
 
 static PyObject *call(PyObject *object, PyObject *const *args, size_t flagged_count, PyObject *keywords)
@@ -54,38 +61,49 @@ static PyObject *call(PyObject *object, PyObject *const *args, size_t flagged_co
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
     PyObject *values[MOST_PARAMETERS], *result = NULL;
     if (count && bind(self, args + 1, count - 1, keywords, values)) {
-        PyObject *shortcuts = PyObject_GetAttr(args[0], self->attribute);
-        if (shortcuts && Py_IS_TYPE(shortcuts, &ShortcutsType))
-            result = takes(self, TAG) ? shortcuts_exchange(shortcuts, takes(self, X) ? values[X] : NULL, values)
-                                      : shortcuts_run(shortcuts, self->name, values);
-        Py_XDECREF(shortcuts);
+        PyObject *context = PyObject_GetAttr(args[0], self->attribute);
+        if (context && Py_IS_TYPE(context, &ContextType))
+            result = forward(self, (ContextObject *)context, values);
+        Py_XDECREF(context);
     }
     return result || PyErr_Occurred() ? result : PyObject_Vectorcall(self->function, args, flagged_count, keywords);
 }
 
+static entry_fn *entry_named(const char *name)
+{
+    for (const PyMethodDef *method = ContextType.tp_methods; method->ml_name; method++)
+        if (method->ml_flags == METH_FASTCALL && !strcmp(method->ml_name, name))
+            return (entry_fn *)(void (*)(void))method->ml_meth;
+    return NULL;
+}
+
 static PyObject *new_method(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(options))
 {
-    PyObject *function, *name, *attribute, *keywords, *defaults, *positional;
-    unsigned required;
-    if (!PyArg_ParseTuple(args, "OUUO!O!SI", &function, &name, &attribute, &PyTuple_Type, &keywords, &PyTuple_Type,
-                          &defaults, &positional, &required))
+    MethodObject read = {.vectorcall = call};
+    const char *entry;
+    if (!PyArg_ParseTuple(args, "OO!O!nIUsO!S", &read.function, &PyTuple_Type, &read.names, &PyTuple_Type,
+                          &read.defaults, &read.positional, &read.required, &read.attribute, &entry, &PyTuple_Type,
+                          &read.constants, &read.sources))
         return NULL;
-    Py_ssize_t count = PyTuple_GET_SIZE(keywords);
-    bool sound = count >= ARGUMENTS && count <= MOST_PARAMETERS && PyTuple_GET_SIZE(defaults) == count;
-    for (Py_ssize_t i = 0; i < PyBytes_GET_SIZE(positional); i++)
-        sound &= (uint8_t)PyBytes_AS_STRING(positional)[i] < count;
+    Py_ssize_t parameters = PyTuple_GET_SIZE(read.names), arguments = PyTuple_GET_SIZE(read.constants);
+    bool sound = (read.entry = entry_named(entry)) && parameters <= MOST_PARAMETERS && arguments <= MOST_PARAMETERS &&
+                 PyTuple_GET_SIZE(read.defaults) == parameters && read.positional <= parameters &&
+                 PyBytes_GET_SIZE(read.sources) == arguments;
+    for (Py_ssize_t i = 0; sound && i < arguments; i++) {
+        uint8_t source = PyBytes_AS_STRING(read.sources)[i];
+        if ((sound = source <= parameters))
+            read.passed |= 1u << source >> 1;
+    }
     if (!sound)
-        return PyErr_Format(PyExc_ValueError, "the parameters of %U do not fit a shortcut", name);
+        return PyErr_Format(PyExc_ValueError, "%R cannot be forwarded", read.function);
     MethodObject *self = (MethodObject *)PyType_GenericAlloc(type, 0);
     if (self) {
-        self->vectorcall = call;
-        self->function = Py_NewRef(function);
-        self->name = Py_NewRef(name);
-        self->attribute = Py_NewRef(attribute);
-        self->keywords = Py_NewRef(keywords);
-        self->defaults = Py_NewRef(defaults);
-        self->positional = Py_NewRef(positional);
-        self->required = required;
+        read.ob_base = self->ob_base;
+        *self = read;
+        PyObject *held[] = {self->function,  self->names,   self->defaults,
+                            self->constants, self->sources, self->attribute};
+        for (size_t i = 0; i < sizeof held / sizeof *held; i++)
+            Py_INCREF(held[i]);
     }
     return (PyObject *)self;
 }
@@ -94,7 +112,7 @@ static void dealloc(PyObject *object)
 {
     MethodObject *self = (MethodObject *)object;
     PyObject_ClearWeakRefs(object);
-    PyObject *held[] = {self->function, self->name, self->attribute, self->keywords, self->defaults, self->positional};
+    PyObject *held[] = {self->function, self->names, self->defaults, self->constants, self->sources, self->attribute};
     for (size_t i = 0; i < sizeof held / sizeof *held; i++)
         Py_DECREF(held[i]);
     PyObject_Free(self);

@@ -1,80 +1,85 @@
-"""A group within the zmq engine: its unfinished operations, and the frames that wait for them."""
+"""A group within the zmq engine: its unfinished operations, and the frames that wait for them.
 
-import weakref
+All of this runs on the engine's thread.
+"""
+
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
 
-from ..interface import HISTORY, Array, Fault, Run
-from .operations import Collective, Failed, LoadedPlan, Operation, Receiving, Sending
-from .wire import Frame, Kind
+from ..interface import HISTORY, Array, Failure, Fault
+from .matching import Matching
+from .operations import Collective, Failed, Operation, Receiving, Sending
+from .wire import NO_BYTES, Frame, Kind
 
 if TYPE_CHECKING:
     from .engine import Engine
 
 _WINDOW = 64  # the frames of collectives that a rank may send a peer before that one has used them
-_Posted = TypeVar("_Posted", bound=Operation)
 
 
-class Port:
+class GroupState:
     def __init__(self, engine: "Engine", group: int) -> None:
-        self.engine, self.group = engine, group
+        self.engine, self.id = engine, group
         self.members: Sequence[int] = ()  # empty while only the peers have opened the group
-        self.failure: tuple[int, int, int] | None = None
+        self.failure: Failure | None = None
         self.collectives: deque[Collective] = deque()
-        self.messages: deque[Frame] = deque()
-        self._sends: list[Sending] = []
-        # Dropping a receive withdraws it, or one that Ctrl-C cut short just as it was posted would swallow a message.
-        self._receives: list[weakref.ref[Receiving]] = []
+        self._matching = Matching(self._send_receipt)
         self._frames: defaultdict[int, deque[Frame]] = defaultdict(deque)
         self._uncredited_out: Counter[int] = Counter()
         self._uncredited_in: Counter[int] = Counter()
         self._aborted: set[int] = set()
         self._told_members = self._closed = False
         self._calls = self._digest = 0
-        self._runs: deque[Run] = deque(maxlen=HISTORY)
+        self._runs: deque[tuple[int, int, int, Any, str, int]] = deque(maxlen=HISTORY)
 
-    # What the library calls.
+    # What the entry asks for.
 
-    def start(
-        self, plan: LoadedPlan, buffers: Sequence[Array | None], descriptions: Sequence[bytes], site: str
-    ) -> Operation:
-        collective = Collective(self, plan, buffers, descriptions)
-        with self.engine.lock:
-            self._calls = collective.number = self._calls + 1
-            self._digest = hash((self._digest, plan.check)) % 2**64
-            if self._runs and self._runs[-1].label is plan.label and self._runs[-1].where == site:
-                self._runs[-1] = self._runs[-1]._replace(repeats=self._runs[-1].repeats + 1)
-            else:
-                self._runs.append(Run(self._calls, 1, plan.label, site, 0))
-            return self._post(collective, self.collectives.append)
+    def opened(self, members: Sequence[int]) -> Self:
+        self.members = members
+        return self
 
-    def send(self, data: Array, description: bytes, dest: int, tag: int) -> Operation:
-        return self._post(Sending(self, data, description, dest, tag), self._sends.append)
+    def post(self, operation: Operation) -> None:
+        self.engine.count_move()
+        self.engine.busy.add(self)
+        if isinstance(operation, Collective):
+            self._record(operation)
+        try:
+            if self.failure:
+                operation.end(self.failure)
+            elif isinstance(operation, Collective):
+                self.collectives.append(operation)
+            elif isinstance(operation, Sending):
+                operation.run()
+            elif isinstance(operation, Receiving):
+                self._matching.post(operation)
+        except (Failed, MemoryError) as error:
+            operation.end(_failure_of(error))
 
-    def recv(self, out: Array | None, expected: bytes, source: int, tag: int) -> Operation:
-        return self._post(Receiving(self, out, expected, source, tag, consumes=True), self._add_receive)
+    def abandon(self, operation: Operation) -> bool:
+        """Says whether it was still unfinished."""
+        if operation.done:
+            return False
+        self.engine.count_move()
+        if isinstance(operation, Receiving):
+            self._matching.unpost(operation)
+        elif operation.number:
+            self.revoke()
+        operation.end((Fault.GIVEN_UP, -1, 0))
+        return True
 
-    def probe(self, source: int, tag: int) -> Operation:
-        return self._post(Receiving(self, None, b"", source, tag, consumes=False), self._add_receive)
+    def history(self) -> tuple[int, int, list[Any]]:
+        return self._calls, self._digest, list(self._runs)
 
-    def departure(self, rank: int) -> int:
-        return self.fault_of(rank) or 0
-
-    def history(self) -> tuple[int, int, list[tuple[int, int, Any, Any, int]]]:
-        with self.engine.lock:
-            return self._calls, self._digest, list(self._runs)
-
-    def give_up(self) -> None:
-        with self.engine.lock:
-            self.engine.ring()
-            self._fail((Fault.GIVEN_UP, -1, 0))
+    def revoke(self) -> None:
+        self.engine.count_move()
+        self._fail((Fault.GIVEN_UP, -1, 0))
 
     def close(self) -> None:
         self._closed = True
-        self.give_up()
+        self.revoke()
 
-    # What the engine's thread calls.
+    # What the engine calls.
 
     def deliver(self, frame: Frame) -> None:
         if frame.kind == Kind.ABORT:
@@ -82,7 +87,7 @@ class Port:
         elif frame.kind == Kind.CREDIT:
             self._uncredited_out[frame.source] -= frame.total
         elif not self.failure and frame.kind == Kind.MESSAGE:
-            self.messages.append(frame)
+            self._matching.deliver(frame)
         elif not self.failure:
             self._frames[frame.source].append(frame)
             self._uncredited_in[frame.source] += 1
@@ -98,21 +103,17 @@ class Port:
                 self._check_frames()
         except (Failed, MemoryError) as error:
             self._fail(_failure_of(error))
-        for transfer in self._transfers():
-            try:
-                transfer.advance()
-            except (Failed, MemoryError) as error:
-                transfer.end(_failure_of(error))
-        self._sends.clear()
-        self._receives[:] = map(weakref.ref, self._open_receives())
+        for source in self._matching.named_sources():
+            if fault := self.fault_of(source):
+                self._matching.fail_receives((fault, source, 0), source)
         if self.failure and not self._told_members:
             self._told_members = True
             for peer in set(self.members) - {self.engine.rank}:
-                self.engine.transmit(peer, Frame(Kind.ABORT, self.engine.rank, self.group))
+                self.engine.transmit(peer, Frame(Kind.ABORT, self.engine.rank, self.id))
 
     def awaited_ranks(self) -> set[int]:
         """The ranks from which something is wanted that may lie behind their collectives on any group."""
-        ranks = {rank for receive in self._open_receives() for rank in receive.needs()}
+        ranks = set(self.members if self._matching.has_wildcards() else self._matching.named_sources())
         if self.collectives:
             ranks.update(rank for rank in self.collectives[0].awaited if not self._frames[rank])
         return ranks
@@ -122,10 +123,15 @@ class Port:
             free = owed if peer in awaited else owed - len(self._frames[peer])
             if free >= _WINDOW // 4 or (free > 0 and owed >= _WINDOW):
                 self._uncredited_in[peer] -= free
-                self.engine.transmit(peer, Frame(Kind.CREDIT, self.engine.rank, self.group, total=free))
+                self.engine.transmit(peer, Frame(Kind.CREDIT, self.engine.rank, self.id, total=free))
 
     def is_idle(self) -> bool:
-        return not (self.collectives or self._sends or self._receives or any(self._frames.values()))
+        return not (
+            self.collectives
+            or self._matching.has_wildcards()
+            or self._matching.named_sources()
+            or any(self._frames.values())
+        )
 
     def is_forgettable(self) -> bool:
         """Whether no frame of this group can come any more."""
@@ -161,32 +167,29 @@ class Port:
         self, peer: int, kind: Kind, number: int, check: int, total: int, description: bytes, data: Array
     ) -> None:
         self.require(peer, number)
-        frame = Frame(kind, self.engine.rank, self.group, number, check, total, description, data)
+        frame = Frame(kind, self.engine.rank, self.id, number, check, total, description, data)
         if peer == self.engine.rank:
-            self.messages.append(frame._replace(data=data.copy()))
+            self._matching.deliver(frame._replace(data=data.copy()))
         elif not self.engine.transmit(peer, frame):
             raise Failed(Fault.LOST, peer, number)
         self._uncredited_out[peer] += kind == Kind.COLLECTIVE
 
-    def _post(self, operation: _Posted, enqueue: Callable[[_Posted], None]) -> _Posted:
-        with self.engine.lock:
-            self.engine.ring()
-            if self.failure:
-                operation.end(self.failure)
+    def _send_receipt(self, message: Frame) -> None:
+        if not self.fault_of(message.source):
+            receipt = Frame(Kind.MESSAGE, self.engine.rank, self.id, check=message.number, data=NO_BYTES)
+            if message.source == self.engine.rank:
+                self._matching.deliver(receipt)
             else:
-                self.engine.busy.add(self)
-                enqueue(operation)
-        return operation
+                self.engine.transmit(message.source, receipt)
 
-    def _add_receive(self, receive: Receiving) -> None:
-        self._receives.append(weakref.ref(receive))
-
-    def _open_receives(self) -> list[Receiving]:
-        return [receive for held in self._receives if (receive := held()) and not receive.done]
-
-    def _transfers(self) -> list[Sending | Receiving]:
-        """Sends go first, so that a receive from this rank itself finds its message."""
-        return [*(send for send in self._sends if not send.done), *self._open_receives()]
+    def _record(self, collective: Collective) -> None:
+        self._calls = collective.number = self._calls + 1
+        self._digest = hash((self._digest, collective.check)) % 2**64
+        call = (collective.check, collective.signature, collective.site, 0)
+        if self._runs and self._runs[-1][2:] == call:
+            self._runs[-1] = (self._runs[-1][0], self._runs[-1][1] + 1, *call)
+        else:
+            self._runs.append((self._calls, 1, *call))
 
     def _check_frames(self) -> None:
         """A frame that our own call will never ask for shows a mismatch too."""
@@ -198,15 +201,16 @@ class Port:
             if frames and current and frames[0].number == number and current.disagrees_with(frames[0]):
                 raise Failed(Fault.MISMATCH, peer, number)
 
-    def _fail(self, failure: tuple[int, int, int]) -> None:
+    def _fail(self, failure: Failure) -> None:
         self.failure = self.failure or failure
-        for operation in (*self.collectives, *self._transfers()):
+        for operation in self.collectives:
             operation.end(self.failure)
-        for queue in (self.collectives, self._sends, self._receives, self.messages, self._frames, self._uncredited_in):
+        self._matching.clear(self.failure)
+        for queue in (self.collectives, self._frames, self._uncredited_in):
             queue.clear()
         self.engine.busy.add(self)
 
 
-def _failure_of(error: Exception) -> tuple[int, int, int]:
+def _failure_of(error: Exception) -> Failure:
     fault, peer, number = error.args if isinstance(error, Failed) else (Fault.NO_MEMORY, -1, 0)
     return fault, peer, number

@@ -1,4 +1,4 @@
-"""Repeated calls are served by C, which reads their arguments itself. The methods must still act as Python's do."""
+"""C stands in for the methods, and reads their arguments itself. The methods must still act as Python's do."""
 
 import _thread
 import inspect
@@ -35,9 +35,19 @@ def test_a_repeated_call_enters_no_python(group):
             partial(alone.gather, x, axis=0),
             partial(alone.sendrecv, x, 0, 0, out=np.empty(3)),
             alone.barrier,
+            partial(alone.all_reduce, 1.5),
+            partial(alone.all_gather, np.ones((4, 4))[:, 1], out=np.ones((4, 4))[:, 2]),
+            partial(alone.all_to_all_v, [np.zeros(2, "i4,f8")]),
+            partial(alone.scan, x, async_op=True),
         ):
-            each()
+            python_functions_entered_by(each)
             assert bool(python_functions_entered_by(each)) == (group.transport == "zmq")
+
+
+def test_a_new_shape_enters_no_more_python_than_an_old_one(group):
+    with group.subgroup([group.rank]) as alone:
+        entered = [python_functions_entered_by(partial(alone.all_reduce, np.ones((n, 2)))) for n in range(1, 6)]
+    assert group.transport == "zmq" or not any(entered[1:])
 
 
 def test_every_argument_may_be_a_keyword(group):

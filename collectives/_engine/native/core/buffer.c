@@ -1,0 +1,93 @@
+#include "buffer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "../kernels/copy.h"
+#include "../transport/frame.h"
+
+static void free_description(struct buffer *buffer)
+{
+    if (buffer->described > sizeof buffer->short_description)
+        free(buffer->description);
+    buffer->described = 0;
+}
+
+char *buffer_new_description(struct buffer *buffer, size_t described)
+{
+    free_description(buffer);
+    buffer->description = described > sizeof buffer->short_description ? malloc(described) : buffer->short_description;
+    buffer->described = buffer->description ? described : 0;
+    return buffer->description;
+}
+
+enum fit buffer_accept(struct buffer *buffer, const char *description, size_t described, uint64_t size)
+{
+    size_t expected = buffer->described;
+    bool fits = expected <= described && (!expected || !memcmp(buffer->description, description, expected));
+    if (!fits || expected != described) {
+        if (!buffer_new_description(buffer, described))
+            return NO_ROOM_FOR_DESCRIPTION;
+        copy_bytes(buffer->description, description, described);
+    }
+    fits &= !buffer->data || size == buffer->size || (buffer->at_most && size < buffer->size);
+    buffer->size = size;
+    return fits ? FITS : UNFIT;
+}
+
+static const struct piece *piece_at(struct pieces *pieces, uint64_t position)
+{
+    while (position < pieces->items[pieces->cursor].start)
+        pieces->cursor--;
+    while (position >= pieces->items[pieces->cursor].end && pieces->cursor + 1 < pieces->count)
+        pieces->cursor++;
+    return &pieces->items[pieces->cursor];
+}
+
+void buffer_copy_out(struct buffer *buffer, char *target, uint64_t from, uint64_t bytes)
+{
+    if (!buffer->pieces) {
+        copy_bytes(target, buffer->data + from, bytes);
+        return;
+    }
+    for (uint64_t at = from, length; at < from + bytes; at += length) {
+        const struct piece *piece = piece_at(buffer->pieces, at);
+        length = smaller(piece->end, from + bytes) - at;
+        copy_bytes(target + (at - from), piece->data + (at - piece->start), length);
+    }
+}
+
+const char *buffer_chunk(struct buffer *buffer, uint64_t from, uint64_t bytes)
+{
+    struct pieces *pieces = buffer->pieces;
+    if (!pieces)
+        return buffer->data + from;
+    const struct piece *piece = piece_at(pieces, from);
+    if (from + bytes <= piece->end)
+        return piece->data + (from - piece->start);
+    if (!pieces->joined || pieces->joined_from != from || pieces->joined_bytes != bytes) {
+        if (bytes > pieces->joined_bytes || !pieces->joined) {
+            free(pieces->joined);
+            if (!(pieces->joined = malloc(bytes)))
+                return NULL;
+        }
+        buffer_copy_out(buffer, pieces->joined, from, bytes);
+        pieces->joined_from = from;
+        pieces->joined_bytes = bytes;
+    }
+    return pieces->joined;
+}
+
+void buffer_free(struct buffer *buffer)
+{
+    if (buffer->owns_data)
+        free(buffer->data);
+    if (buffer->pieces) {
+        free(buffer->pieces->joined);
+        free(buffer->pieces);
+    }
+    free_description(buffer);
+    buffer->data = NULL;
+    buffer->pieces = NULL;
+    buffer->owns_data = false;
+}

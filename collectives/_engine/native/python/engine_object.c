@@ -1,0 +1,212 @@
+/* The engine, as _engine/interface.py describes it. */
+#include "binding.h"
+
+static unsigned generation;
+
+static void note_fork(void)
+{
+    generation++;
+}
+
+void count_forks(void)
+{
+    pthread_atfork(NULL, NULL, note_fork);
+}
+
+bool is_own_engine(const EngineObject *owner)
+{
+    return owner->generation == generation;
+}
+
+struct engine *enter(EngineObject *owner)
+{
+    if (!engine_try_lock(owner->engine)) {
+        PyThreadState *state = PyEval_SaveThread();
+        engine_lock(owner->engine);
+        PyEval_RestoreThread(state);
+    }
+    return owner->engine;
+}
+
+PyObject *flagged_ranks(bool *flags, int count)
+{
+    PyObject *ranks = PyList_New(0);
+    for (int rank = 0; ranks && rank < count; rank++) {
+        PyObject *number = flags[rank] ? PyLong_FromLong(rank) : NULL;
+        if (flags[rank] && (!number || PyList_Append(ranks, number)))
+            Py_CLEAR(ranks);
+        Py_XDECREF(number);
+    }
+    free(flags);
+    return ranks;
+}
+
+PyObject *failure_tuple(struct failure failure)
+{
+    return Py_BuildValue("iiK", failure.fault, failure.peer, (unsigned long long)failure.number);
+}
+
+static bool open_boards(struct engine *engine, PyObject *boards)
+{
+    PyObject *key, *value;
+    for (Py_ssize_t at = 0; PyDict_Next(boards, &at, &key, &value);) {
+        long rank = PyLong_AsLong(key), memory = PyLong_AsLong(value);
+        if (rank < 0 || rank >= engine->size)
+            return PyErr_Format(PyExc_ValueError, "no such rank") != NULL;
+        if (!board_open(engine, rank, memory))
+            return PyErr_SetFromErrno(PyExc_OSError) != NULL;
+    }
+    return true;
+}
+
+static PyObject *new_engine(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
+{
+    int rank, crowded;
+    Py_ssize_t frame_bytes;
+    PyObject *links, *boards;
+    if (!PyArg_ParseTuple(args, "iO!O!np", &rank, &PyList_Type, &links, &PyDict_Type, &boards, &frame_bytes, &crowded))
+        return NULL;
+    Py_ssize_t count = PyList_GET_SIZE(links);
+    int *descriptors = calloc(2 * count, sizeof *descriptors);
+    if (!descriptors)
+        return PyErr_NoMemory();
+    bool parsed = true;
+    for (Py_ssize_t i = 0; parsed && i < count; i++)
+        parsed = PyArg_ParseTuple(PyList_GET_ITEM(links, i), "ii", &descriptors[2 * i], &descriptors[2 * i + 1]);
+
+    EngineObject *self = parsed ? PyObject_New(EngineObject, type) : NULL;
+    if (self) {
+        self->generation = generation;
+        self->engine = engine_new(rank, count / STREAMS, descriptors, frame_bytes, crowded);
+        if (!self->engine)
+            PyErr_SetFromErrno(PyExc_OSError);
+        if (!self->engine || !open_boards(self->engine, boards))
+            Py_CLEAR(self);
+    }
+    free(descriptors);
+    return (PyObject *)self;
+}
+
+static void dealloc(PyObject *object)
+{
+    EngineObject *self = (EngineObject *)object;
+    if (self->engine && is_own_engine(self))
+        engine_free(self->engine);
+    PyObject_Free(self);
+}
+
+static PyObject *wait_for_any(PyObject *self, PyObject *args)
+{
+    PyObject *list;
+    double seconds;
+    int fresh;
+    if (!PyArg_ParseTuple(args, "O!dp", &PyList_Type, &list, &seconds, &fresh))
+        return NULL;
+    Py_ssize_t count = PyList_GET_SIZE(list);
+    struct op **ops = malloc((count + 1) * sizeof *ops);
+    if (!ops)
+        return PyErr_NoMemory();
+    bool done = false;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        RequestObject *request = (RequestObject *)PyList_GET_ITEM(list, i);
+        if (!Py_IS_TYPE(request, RequestType) || request->context->owner != (EngineObject *)self) {
+            free(ops);
+            return PyErr_Format(PyExc_ValueError, "the requests belong to different jobs");
+        }
+        ops[i] = &request->op;
+        done |= ops[i]->done;
+    }
+    done = done || wait_without_gil((EngineObject *)self, ops, count, seconds, fresh);
+    free(ops);
+    return PyBool_FromLong(done);
+}
+
+/* One list for each stream, of every rank's count. */
+static PyObject *count_lists(const int64_t *counts, int size)
+{
+    npy_intp shape[] = {STREAMS, size};
+    PyObject *table = PyArray_SimpleNewFromData(2, shape, NPY_INT64, (void *)counts);
+    PyObject *lists = table ? PyArray_ToList((PyArrayObject *)table) : NULL;
+    Py_XDECREF(table);
+    return lists;
+}
+
+static PyObject *snapshot(PyObject *self, PyObject *Py_UNUSED(nothing))
+{
+    int size = ((EngineObject *)self)->engine->size;
+    int64_t *sent = calloc(2 * STREAMS * size, sizeof *sent);
+    bool *needed = sent ? calloc(size, sizeof *needed) : NULL;
+    if (!needed) {
+        free(sent);
+        return PyErr_NoMemory();
+    }
+    int64_t *taken = sent + STREAMS * size;
+
+    struct engine *engine = enter((EngineObject *)self);
+    engine_look_around(engine, true);
+    unsigned long long moves = engine->moves;
+    struct group *group;
+    TAILQ_FOREACH (group, &engine->busy, in_busy)
+        if (!TAILQ_EMPTY(&group->collectives))
+            op_needs(engine, TAILQ_FIRST(&group->collectives), needed);
+    for (int i = 0; i < STREAMS * size; i++) {
+        const struct channel *channel = channel_to(engine, i % size, i / size);
+        sent[i] = channel->sent;
+        taken[i] = channel->held ? -1 : (int64_t)channel->taken;
+    }
+    engine_unlock(engine);
+
+    PyObject *result =
+        Py_BuildValue("KNNN", moves, flagged_ranks(needed, size), count_lists(sent, size), count_lists(taken, size));
+    free(sent);
+    return result;
+}
+
+static PyObject *lose(PyObject *self, PyObject *args)
+{
+    int rank;
+    if (!PyArg_ParseTuple(args, "i", &rank))
+        return NULL;
+    struct engine *engine = enter((EngineObject *)self);
+    if (rank >= 0 && rank < engine->size)
+        engine_lose(engine, rank);
+    engine_unlock(engine);
+    Py_RETURN_NONE;
+}
+
+static PyObject *drain(PyObject *self, PyObject *args)
+{
+    double seconds;
+    if (!PyArg_ParseTuple(args, "d", &seconds))
+        return NULL;
+    struct engine *engine = ((EngineObject *)self)->engine;
+    PyThreadState *state = PyEval_SaveThread();
+    engine_lock(engine);
+    bool drained = engine_drain(engine, seconds);
+    engine_unlock(engine);
+    PyEval_RestoreThread(state);
+    return PyBool_FromLong(drained);
+}
+
+static PyObject *stop(PyObject *self, PyObject *Py_UNUSED(nothing))
+{
+    struct engine *engine = enter((EngineObject *)self);
+    engine_stop(engine);
+    engine_unlock(engine);
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef engine_methods[] = {
+    {"wait", wait_for_any, METH_VARARGS, NULL}, {"snapshot", snapshot, METH_NOARGS, NULL},
+    {"lose", lose, METH_VARARGS, NULL},         {"drain", drain, METH_VARARGS, NULL},
+    {"stop", stop, METH_NOARGS, NULL},          {0},
+};
+
+PyTypeObject EngineType = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "collectives._engine._native.Engine",
+    .tp_basicsize = sizeof(EngineObject),
+    .tp_new = new_engine,
+    .tp_dealloc = dealloc,
+    .tp_methods = engine_methods,
+};
