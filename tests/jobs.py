@@ -9,12 +9,12 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 TRANSPORTS = ("auto", "tcp", "zmq")
 COMMAND = (sys.executable, "-P", "-m", "launcher")
+NO_NAME_SERVER = {"RES_OPTIONS": "attempts:0"}  # the launcher looks up the hosts that tests make up
 
 
 def environment(**changes):
     """Our own environment with `changes`, where None unsets. Ranks can import `tests`."""
-    # With no attempts, the made-up names of hosts never reach a name server.
-    variables = {**os.environ, "PYTHONPATH": str(ROOT), "RES_OPTIONS": "attempts:0", **changes}
+    variables = {**os.environ, "PYTHONPATH": str(ROOT), **changes}
     return {name: str(value) for name, value in variables.items() if value is not None}
 
 
@@ -23,7 +23,7 @@ def started(*arguments, env=None, **options):
     """A running `collectives run ARGUMENTS`, which is killed on the way out. Its ranks end with it."""
     defaults = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     command = [*COMMAND, "run", *map(str, arguments)]
-    with subprocess.Popen(command, env=environment(**env or {}), **defaults | options) as launcher:
+    with subprocess.Popen(command, env=environment(**NO_NAME_SERVER | (env or {})), **defaults | options) as launcher:
         try:
             yield launcher
         finally:

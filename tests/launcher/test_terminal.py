@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from launcher._output.terminal import Plain, Screen
-from tests.jobs import COMMAND, environment, succeed
+from tests.jobs import COMMAND, NO_NAME_SERVER, environment, succeed
 from tests.launcher.support import family, living, python, shell, wait_until
 
 
@@ -20,7 +20,7 @@ def terminal():
 
     def start(*arguments):
         command = [*COMMAND[1:], "run", *map(str, arguments)]
-        variables = environment(TERM="xterm-256color", NO_COLOR=None)
+        variables = environment(TERM="xterm-256color", NO_COLOR=None, **NO_NAME_SERVER)
         sessions.append(pexpect.spawn(COMMAND[0], command, env=variables, encoding="utf-8", timeout=30))
         return sessions[-1]
 
