@@ -1,15 +1,15 @@
-"""Messages over a byte stream. A message has a kind, JSON fields and, in the field `data`, raw bytes."""
+"""Messages over a byte stream: two lengths, the JSON text `[name of the type, [fields]]`, and the raw data."""
 
 import json
 import os
 import struct
 from collections.abc import Callable
-from typing import Any
+from typing import get_args
 
 from ._loop import Loop, Timer
+from ._messages import Beat, Message, Suspending
 
-Fields = dict[str, Any]
-
+_KINDS = {kind.__name__: kind for kind in get_args(Message)}
 _LENGTHS = struct.Struct("!II")  # of the JSON text and of the data
 _CONGESTED = 1 << 20  # unsent bytes
 
@@ -21,7 +21,7 @@ class Link:
 
     def __init__(self, loop: Loop, reading: int, writing: int, preamble: bytes = b"") -> None:
         """Whatever arrives before `preamble` is skipped: a login script may print things."""
-        self.on_message: Callable[[str, Fields], object] = lambda kind, fields: None
+        self.on_message: Callable[[Message], object] = lambda message: None
         self.on_end: Callable[[str], object] = lambda reason: None
         self.on_congestion: Callable[[], object] = lambda: None  # when `congested` changes
         self.closed = self.congested = False
@@ -34,8 +34,10 @@ class Link:
         os.set_blocking(writing, False)
         loop.on_readable(reading, self.read)
 
-    def send(self, kind: str, data: bytes = b"", **fields: Any) -> None:
-        text = json.dumps([kind, fields]).encode()
+    def send(self, message: Message) -> None:
+        fields = message._asdict()
+        data = fields.pop("data", b"")
+        text = json.dumps([type(message).__name__, list(fields.values())]).encode()
         data = self._seal(text, data)
         self._send_bytes(_LENGTHS.pack(len(text), len(data)) + text + data)
 
@@ -48,7 +50,7 @@ class Link:
                 self._silence += interval  # counted in beats, so that a pause of our own is not held against them
                 if self._silence >= limit - interval / 2:
                     return self.end(f"it has not answered for {limit:g} s")
-            self.send("beat")
+            self.send(Beat())
             self._heartbeat = self._loop.after(interval, beat)
 
         self._heartbeat.cancel()
@@ -111,12 +113,14 @@ class Link:
             del self._incoming[:end]
             try:
                 data = self._unseal(text, data)
-                kind, fields = json.loads(text)
-            except ValueError:
+                name, fields = json.loads(text)
+                kind = _KINDS[name]
+                message = kind(*fields, data) if "data" in kind._fields else kind(*fields)
+            except (ValueError, KeyError, TypeError):
                 return self.end("it sent a damaged message")
-            self.heard, self._silence = True, None if kind == "suspending" else 0.0
-            if kind not in ("beat", "suspending"):
-                self.on_message(kind, {**fields, "data": data} if data else fields)
+            self.heard, self._silence = True, None if kind is Suspending else 0.0
+            if kind not in (Beat, Suspending):
+                self.on_message(message)
 
     def _send_bytes(self, chunk: bytes) -> None:
         if not self.closed:

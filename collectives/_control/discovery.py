@@ -5,7 +5,8 @@ import sys
 from zlib import crc32
 
 from .. import _aliases
-from .job import TRANSPORTS, Job
+from .job import Job
+from .settings import read_setting
 
 # Children inherit a launcher's variables. This one, "pid/checksum of our launcher's", says that the place is taken.
 _JOINED = "COLLECTIVES_JOINED"
@@ -48,13 +49,7 @@ def place_taken_by() -> str | None:
 
 
 def chosen_transport() -> str:
-    return parse_transport(os.environ.get("COLLECTIVES_TRANSPORT") or "auto")
-
-
-def parse_transport(text: str) -> str:
-    if text not in TRANSPORTS:
-        raise ValueError(f"{text!r} is no transport: COLLECTIVES_TRANSPORT takes {', '.join(TRANSPORTS)}")
-    return text
+    return str(read_setting("COLLECTIVES_TRANSPORT", os.environ))
 
 
 def foreign_place() -> tuple[str, int, int] | None:

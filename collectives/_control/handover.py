@@ -8,37 +8,17 @@ import json
 import os
 import secrets
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import addresses
-from .discovery import parse_transport
 from .errors import JobError
 from .job import MAX_RANKS, Job
+from .settings import SETTINGS, read_settings
 
 # Takes this rank's introduction, a function that rank 0 applies to those of all ranks, and a limit in seconds.
 # Gives that function's result on every rank.
 Exchange = Callable[[str, Callable[[Sequence[str]], str], float], str]
-
-
-def _seconds(text: str, zero: bool = False) -> float:
-    with suppress(ValueError):
-        if float(text) > 0 or (zero and float(text) == 0):
-            return min(float(text), 2e6)  # every system call accepts this, and `inf` is meant well
-    raise ValueError(f"{text!r} is not a number of seconds{'' if zero else ' above 0'}")
-
-
-# What flags set under our own launcher.
-SETTINGS: dict[str, tuple[str, Callable[[str], Any]]] = {
-    "COLLECTIVES_TRANSPORT": ("transport", parse_transport),
-    "COLLECTIVES_INTERFACE": ("interface", str),
-    "COLLECTIVES_PORT_RANGE": ("ports", addresses.parse_ports),
-    "COLLECTIVES_HOST_TIMEOUT": ("host_timeout", _seconds),
-    "COLLECTIVES_RENDEZVOUS_TIMEOUT": ("rendezvous_timeout", _seconds),
-    "COLLECTIVES_STALL_WARNING": ("stall_warning", partial(_seconds, zero=True)),
-}
 
 
 def job_by(exchange: Exchange, rank: int, size: int, timeout: float | None = None) -> Job:
@@ -50,7 +30,7 @@ def job_by(exchange: Exchange, rank: int, size: int, timeout: float | None = Non
 
 
 def rendezvous_limit() -> float:
-    return float((Job._field_defaults | _settings(os.environ))["rendezvous_timeout"])
+    return float(read_settings(os.environ)["rendezvous_timeout"])
 
 
 def introduce() -> str:
@@ -92,8 +72,8 @@ def _convene(ranks: list[dict[str, Any]]) -> dict[str, Any]:
             raise ValueError(f"rank {number}: {rank['error']}")
         # The lowest rank that has a variable sets it for all: Open MPI passes none to other hosts unless told to.
         variables = rank["variables"] | variables
-    settings = _settings(variables)
-    interface, stall_warning = settings.pop("interface", None), settings.pop("stall_warning", 60.0)
+    settings = read_settings(variables)
+    interface, stall_warning = settings.pop("interface"), settings.pop("stall_warning")
     identity = addresses.host_identity()
     others = {rank["identity"]: rank["addresses"] for rank in ranks if rank["identity"] != identity}
     address = addresses.LOOPBACK
@@ -116,14 +96,3 @@ def _check_ports(first: int, last: int, listeners: list[str]) -> None:
     needed = max(Counter(listeners).values())
     if needed > last - first + 1:
         raise ValueError(f"COLLECTIVES_PORT_RANGE is {first}-{last}, but one of the hosts needs {needed} ports")
-
-
-def _settings(variables: Mapping[str, str]) -> dict[str, Any]:
-    settings = {}
-    for name, (field, parse) in SETTINGS.items():
-        if variables.get(name):
-            try:
-                settings[field] = parse(variables[name])
-            except ValueError as error:
-                raise ValueError(f"{name}: {error}") from None
-    return settings

@@ -10,6 +10,7 @@ import ray
 
 from .._control import handover
 from .._control.errors import JobTimeoutError, MismatchError, PeerLostError
+from .._control.settings import SETTINGS
 from .._control.wording import name_ranks
 from .._core import world
 from .._functions.calls import check_size, pack_call
@@ -71,7 +72,7 @@ class _Rank:
 
 
 def _introductions(actors: list[Any]) -> list[str]:
-    settings = {name: os.environ[name] for name in handover.SETTINGS if name in os.environ}
+    settings = {name: os.environ[name] for name in SETTINGS if name in os.environ}
     limit = handover.rendezvous_limit()
     asked = [actor.introduce.remote(settings) for actor in actors]
     if late := ray.wait(asked, num_returns=len(asked), timeout=limit)[1]:

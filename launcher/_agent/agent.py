@@ -2,10 +2,6 @@
 
 It runs as the child of a keeper that only waits for it. Both adopt orphans, so whichever of launcher, keeper and agent
 is killed, one is left to kill every rank and every child of one.
-
-Orders: setup, start, stop, signal, pause, resize, input, prompt, line. Reports: ready (after setup, and once an
-attempt's processes are all gone), refused, output, trace, exited, hungry (for input), interrupted, and for debuggers
-prompt_wanted, line_wanted and prompt_returned.
 """
 
 import itertools
@@ -19,13 +15,14 @@ from typing import NoReturn
 
 from collectives._control.cores import physical_cores
 
+from .. import _messages as messages
 from .._errors import LaunchError, refusal
-from .._link import Fields, Link
+from .._link import Link
 from .._loop import Loop, Timer
 from . import processes
 from .debuggers import Debuggers
 from .pipes import InputPipe, OutputPipe, open_output
-from .ranks import Setup, Start, check_program, find_address, variables_by_rank
+from .ranks import check_program, find_address, variables_by_rank
 
 PREAMBLE = b"\0collectives agent\0"
 
@@ -51,14 +48,33 @@ class Agent:
         self._signal_groups(signal.SIGKILL)
         processes.kill_descendants()
 
-    def _obey(self, order: str, fields: Fields) -> None:
+    def _obey(self, order: messages.Message) -> None:
         try:
-            getattr(self, f"_on_{order}")(**fields)
+            match order:
+                case messages.Setup():
+                    self._set_up(order)
+                case messages.Start():
+                    self._start(order)
+                case messages.Stop(number, delay, grace):
+                    self._stop(number, delay, grace)
+                case messages.Signal(number, ranks):
+                    self._signal(number, ranks)
+                case messages.Pause(paused, by):
+                    (self._pauses.add if paused else self._pauses.discard)(by)
+                    self._regulate()
+                case messages.Resize(terminals):
+                    self._resize(terminals)
+                case messages.Input(data) if self._input:
+                    self._input.feed(data)
+                case messages.GrantPrompt(stop) if self._debuggers:
+                    self._debuggers.grant(stop)
+                case messages.Line(stop, data) if self._debuggers:
+                    self._debuggers.feed(stop, data)
         except (LaunchError, OSError, ValueError) as error:
-            self._link.send("refused", text=str(refusal(error)), status=refusal(error).status)
+            self._link.send(messages.Refused(str(refusal(error)), refusal(error).status))
 
-    def _on_setup(self, **fields: object) -> None:
-        self._setup = setup = Setup(**fields)  # type: ignore[arg-type]
+    def _set_up(self, setup: messages.Setup) -> None:
+        self._setup = setup
         if setup.is_remote:
             self._link.keep_alive(setup.host_timeout)
         if setup.directory:
@@ -78,10 +94,9 @@ class Agent:
         with socket.socket() as probe:
             probe.bind(("", 0))
             free_port = probe.getsockname()[1]
-        self._link.send("ready", free_port=free_port, **self._where)
+        self._link.send(messages.Ready(free_port, *self._where))
 
-    def _on_start(self, **fields: object) -> None:
-        start = Start(**fields)  # type: ignore[arg-type]
+    def _start(self, start: messages.Start) -> None:
         self._signalled = False
         try:
             processes.allow_descriptors(start.size, start.transport, start.traced)
@@ -98,11 +113,11 @@ class Agent:
             stdin = os.open(os.devnull, os.O_RDONLY)
         elif self._setup.is_remote:
             stdin, feeding = os.pipe()
-            self._input = InputPipe(self._loop, feeding, partial(self._link.send, "hungry"))
+            self._input = InputPipe(self._loop, feeding, partial(self._link.send, messages.InputWanted()))
         else:
             stdin = os.dup(0)  # the launcher's own, so that a terminal stays a terminal
-        reports = [partial(self._link.send, "output", rank=rank, stream=stream) for stream in (1, 2)]
-        reports += [partial(self._link.send, "trace", rank=rank)] * traced
+        reports = [partial(self._report, messages.Output(rank, stream, b"")) for stream in (1, 2)]
+        reports += [partial(self._report, messages.Trace(rank, b""))] * traced
         pipes = [open_output(size) for size in [*self._setup.terminals, *[None] * traced]]
         variables |= self._debuggers.variables(rank) if self._debuggers else {}
         variables.pop("COLLECTIVES_TRACE_PIPE", None)
@@ -120,9 +135,10 @@ class Agent:
             OutputPipe(self._loop, reading, report) for (reading, _), report in zip(pipes, reports, strict=True)
         ]
 
-    def _on_stop(self, number: int, delay: float, grace: float) -> None:
-        """Send the signal after `delay`, and SIGKILL `grace` later."""
+    def _report(self, blank: messages.Output | messages.Trace, data: bytes) -> None:
+        self._link.send(blank._replace(data=data))
 
+    def _stop(self, number: int, delay: float, grace: float) -> None:
         def strike(number: int) -> None:
             self._reap()  # a rank that has ended by itself must not count as stopped by us
             self._signalled = True
@@ -133,35 +149,19 @@ class Agent:
             self._timers.append(self._loop.after(delay, lambda: strike(number)))
             self._timers.append(self._loop.after(delay + grace, lambda: strike(signal.SIGKILL)))
 
-    def _on_signal(self, number: int, ranks: list[int] | None = None) -> None:
+    def _signal(self, number: int, ranks: list[int] | None) -> None:
         for pid, rank in self._running.items():
             if number in processes.USER_SIGNALS:  # these would kill a rank's helpers, which have no handler for them
                 os.kill(pid, number)
             elif ranks is None or rank in ranks:
                 processes.signal_group(pid, number)
 
-    def _on_pause(self, paused: bool, by: str = "console") -> None:
-        (self._pauses.add if paused else self._pauses.discard)(by)
-        self._regulate()
-
     def _regulate(self) -> None:
         """Ranks wait in their writes while the user's reader, or the way there, is slower than they are."""
         for pipe in self._pipes():
             pipe.set_paused(bool(self._pauses) or self._link.congested)
 
-    def _on_input(self, data: bytes = b"") -> None:
-        if self._input:
-            self._input.feed(data)
-
-    def _on_prompt(self, stop: int) -> None:
-        if self._debuggers:
-            self._debuggers.grant(stop)
-
-    def _on_line(self, stop: int, data: bytes = b"") -> None:
-        if self._debuggers:
-            self._debuggers.feed(stop, data)
-
-    def _on_resize(self, terminals: list[tuple[int, int] | None]) -> None:
+    def _resize(self, terminals: list[tuple[int, int] | None]) -> None:
         self._setup = self._setup._replace(terminals=terminals)
         for pipes in self._outputs.values():
             for pipe, size in zip(pipes, terminals, strict=False):
@@ -174,7 +174,7 @@ class Agent:
 
     def _interrupted(self, number: int) -> None:
         if number in processes.STOPPING_SIGNALS:
-            self._link.send("interrupted", number=number)
+            self._link.send(messages.Interrupted(number))
 
     def _reap(self, _: int = 0) -> None:
         if os.getppid() != self._keeper:
@@ -190,7 +190,7 @@ class Agent:
             with suppress(OSError):
                 os.killpg(pid, signal.SIGKILL)
         self._drain(rank)
-        self._link.send("exited", rank=rank, code=code, stopped=self._signalled)
+        self._link.send(messages.Exited(rank, code, self._signalled))
         if not self._running:
             self._clear_attempt()
 

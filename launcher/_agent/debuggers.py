@@ -10,6 +10,7 @@ from functools import partial
 
 from collectives import _debugger as packets
 
+from .. import _messages as messages
 from .._link import Link
 from .._loop import Loop
 
@@ -67,19 +68,19 @@ class Debuggers:
         if kind == packets.RANK and body.isdigit() and stop not in self._ranks:
             self._ranks[stop] = int(body)
             self._drain(self._ranks[stop])
-            self._link.send("prompt_wanted", stop=stop, rank=self._ranks[stop])
+            self._link.send(messages.PromptWanted(stop, self._ranks[stop]))
         elif (rank := self._ranks.get(stop)) is None or kind not in (packets.OUTPUT, packets.READ):
             self._hang_up(stop)
         elif kind == packets.OUTPUT and body:
             self._drain(rank)
-            self._link.send("output", body, rank=rank, stream=1)
+            self._link.send(messages.Output(rank, 1, body))
         elif rank == 0 and self._is_remote:  # the launcher's input is on its way there already
             self._answer(stop, packets.READ_OWN_STDIN)
         else:
-            self._link.send("line_wanted", stop=stop)
+            self._link.send(messages.LineWanted(stop))
 
     def _hang_up(self, stop: int) -> None:
         with self._connections.pop(stop) as connection:
             self._loop.on_readable(connection.fileno(), None)
         if self._ranks.pop(stop, None) is not None:
-            self._link.send("prompt_returned", stop=stop)
+            self._link.send(messages.PromptReturned(stop))

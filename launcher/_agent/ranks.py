@@ -1,11 +1,10 @@
-"""What an agent is told about the ranks that it starts, and the environment that it makes of that for each."""
+"""What an agent makes of its orders: checks, its host's address, and the environment of each rank."""
 
 import hmac
 import os
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, NamedTuple
 
 from collectives import __version__
 from collectives._control import addresses
@@ -13,45 +12,8 @@ from collectives._control.cores import usable_cores
 from collectives._control.job import WORKER, Job
 
 from .._errors import USAGE, LaunchError
+from .._messages import Setup, Start
 from .aliases import place_variables, with_aliases
-
-
-class Setup(NamedTuple):
-    """What holds for every attempt. It comes from the agent's own launcher, and never over a bare network."""
-
-    version: str
-    command: list[str]
-    script: str | None
-    aliases: list[str]
-    binds: bool  # each rank to a core
-    token: str
-    variables: dict[str, str]
-    is_remote: bool  # ssh started the agent, so it inherits nothing
-    directory: str | None
-    terminals: list[tuple[int, int] | None]  # the rows and columns of stdout and of stderr, where they are terminals
-    host_timeout: float
-    interface: str | None
-    ports: tuple[int, int] | None
-    head: str  # the identity of the head's host
-    peers: list[str]  # other hosts, whose routes show which of our addresses they can reach
-
-
-class Start(NamedTuple):
-    """One attempt, as the head orders it."""
-
-    attempt: int
-    salt: str
-    node: int
-    ranks: list[int]
-    size: int
-    roles: list[tuple[str, int]]
-    transport: str
-    coordinator: str
-    address: str
-    master: tuple[str, int]
-    rendezvous_timeout: float
-    host_timeout: float
-    traced: bool
 
 
 def attempt_secret(token: str, salt: str) -> str:
@@ -75,15 +37,15 @@ def check_program(setup: Setup) -> None:
             raise LaunchError(f"cannot run {program}: there is no such program{hint}", 127)
 
 
-def find_address(setup: Setup) -> dict[str, Any]:
+def find_address(setup: Setup) -> tuple[str | None, str | None]:
     """Where this host's ranks can be reached, and the head's address as ssh saw it. The head's host needs neither."""
     if addresses.host_identity() == setup.head:
         if setup.interface:
             addresses.own_addresses(setup.interface)  # a misspelt name is an error even where it is not needed
-        return {"address": None, "head_address": None}
+        return None, None
     client = os.environ.get("SSH_CONNECTION", "").split()[:1] if setup.is_remote else []
     address = addresses.reachable_address([*client, *setup.peers], setup.interface)
-    return {"address": address, "head_address": client[0] if client else None}
+    return address, client[0] if client else None
 
 
 def variables_by_rank(setup: Setup, start: Start) -> Iterator[tuple[int, dict[str, str]]]:

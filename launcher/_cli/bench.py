@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from collectives._bench.calls import CALLS, DTYPES, UNITS
+from collectives._control.settings import seconds
 
-from .options import FLAGS, Flag, one_of, seconds
+from .options import FLAGS, Flag, one_of
 from .parser import Parser, parse
 from .run import launch
 

@@ -7,9 +7,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from collectives._aliases import NAMES as ALIASES
-from collectives._control.addresses import parse_ports, split_address
+from collectives._control.addresses import split_address
 from collectives._control.cores import usable_cores
-from collectives._control.job import MAX_RANKS, TRANSPORTS, WORKER, Job
+from collectives._control.job import MAX_RANKS, WORKER
+from collectives._control.settings import SETTINGS, seconds
 
 ROLES = (WORKER, "MS_SERVER", "MS_PSERVER")
 Options = argparse.Namespace
@@ -24,20 +25,15 @@ class Flag(NamedTuple):
     variable: str = ""  # read when the flag is missing
 
 
+def _setting(name: str, value: str, text: str) -> Flag:
+    variable = "COLLECTIVES" + name[1:].upper().replace("-", "_")
+    return Flag(name, value, SETTINGS[variable].parse, text, SETTINGS[variable].default, variable)
+
+
 def whole(least: int, most: int, text: str) -> int:
     if not (text.isascii() and text.isdigit() and len(text) < 20 and least <= int(text) <= most):
         raise ValueError(f"{text!r} is not a whole number from {least} to {most}")
     return int(text)
-
-
-def seconds(text: str, zero: bool = False) -> float:
-    """`inf` is taken, and becomes a time that every system call accepts and no job reaches."""
-    try:
-        if (value := float(text)) > 0 or (zero and value == 0):
-            return min(value, 2e6)
-    except ValueError:
-        pass
-    raise ValueError(f"{text!r} is not a number of seconds{'' if zero else ' above 0'}")
 
 
 def one_of(choices: Sequence[str], text: str) -> str:
@@ -97,7 +93,6 @@ def _backend(text: str) -> str:
 
 
 count = partial(whole, 1, MAX_RANKS)
-_DEFAULTS = Job._field_defaults
 ENV = Flag("--env", "NAME[=VALUE]", _variable, "give the ranks a variable, on every host; repeatable", [])
 
 # fmt: off
@@ -105,8 +100,7 @@ FLAGS = {
     "ranks": [
         Flag("-n", "N", count, "the number of ranks"),
         Flag("--role", "ROLE=N", _role, f"start N ranks in a role: {', '.join(ROLES)}; repeatable", []),
-        Flag("--transport", "NAME", partial(one_of, TRANSPORTS), "auto (the default), tcp or zmq", "auto",
-             "COLLECTIVES_TRANSPORT"),
+        _setting("--transport", "NAME", "auto (the default), tcp or zmq"),
         Flag("--as", "NAME", partial(one_of, ALIASES), f"stand in for a library: {', '.join(ALIASES)}; repeatable", []),
         Flag("--bind-to", "core|none", partial(one_of, ["core", "none"]), "keep each rank on one core (default: none)"),
         ENV,
@@ -123,13 +117,10 @@ FLAGS = {
         Flag("--max-restarts", "K", partial(whole, 0, 10**9), "restart a failed job up to K times", 0),
         Flag("--grace", "SECONDS", partial(seconds, zero=True),
              "the time between a signal and SIGKILL (default: 10; 3 after Ctrl-C, 1 after a failure)"),
-        Flag("--stall-warning", "SECONDS", partial(seconds, zero=True),
-             "say who waits for whom after this long; 0 never does (default: %(default)g)", 60.0,
-             "COLLECTIVES_STALL_WARNING"),
-        Flag("--rendezvous-timeout", "SECONDS", seconds, "the time for all to arrive (default: %(default)g)",
-             _DEFAULTS["rendezvous_timeout"], "COLLECTIVES_RENDEZVOUS_TIMEOUT"),
-        Flag("--host-timeout", "SECONDS", seconds, "the silence after which a host is lost (default: %(default)g)",
-             _DEFAULTS["host_timeout"], "COLLECTIVES_HOST_TIMEOUT"),
+        _setting("--stall-warning", "SECONDS",
+                 "say who waits for whom after this long; 0 never does (default: %(default)g)"),
+        _setting("--rendezvous-timeout", "SECONDS", "the time for all to arrive (default: %(default)g)"),
+        _setting("--host-timeout", "SECONDS", "the silence after which a host is lost (default: %(default)g)"),
     ],
     "many hosts, over ssh": [
         Flag("--hostfile", "FILE", str, "one host a line: host, host:2 or host slots=2"),
@@ -151,9 +142,8 @@ FLAGS = {
         Flag("--standalone", "", bool, "this is the only launcher"),
     ],
     "networks": [
-        Flag("--interface", "NAME", str, "the interface, or own address, to use between hosts", None,
-             "COLLECTIVES_INTERFACE"),
-        Flag("--port-range", "FIRST-LAST", parse_ports, "listen only on these ports", None, "COLLECTIVES_PORT_RANGE"),
+        _setting("--interface", "NAME", "the interface, or own address, to use between hosts"),
+        _setting("--port-range", "FIRST-LAST", "listen only on these ports"),
     ],
 }
 # fmt: on

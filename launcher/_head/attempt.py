@@ -8,6 +8,7 @@ from typing import NamedTuple
 from collectives._control.server import Server
 from collectives._control.wording import fate, name_ranks
 
+from .. import _messages as messages
 from .._cli.options import Options
 from .._loop import Loop, Timer
 
@@ -35,8 +36,8 @@ class Attempt:
         hosts: list[str],  # the host of each rank
         secret: str,
         *,
-        order: Callable[..., object],  # to every host
-        show: Callable[..., object],  # on every launcher
+        order: Callable[[messages.Order], object],  # to every host
+        show: Callable[[messages.Notice], object],  # on every launcher
         say: Callable[[str], object],
         on_change: Callable[[], object],
     ) -> None:
@@ -57,7 +58,7 @@ class Attempt:
             len(hosts),
             secret,
             say=say,
-            signal_ranks=lambda ranks, number: order("signal", number=number, ranks=ranks),
+            signal_ranks=lambda ranks, number: order(messages.Signal(number, ranks)),
             stall_warning=options.stall_warning or float("inf"),
             host_timeout=options.host_timeout,
             min_ranks=options.min_ranks or len(hosts),
@@ -97,7 +98,7 @@ class Attempt:
             self._stop(passed, 0, _GRACE_AFTER_CTRL_C if number == signal.SIGINT else _GRACE)
         elif number == signal.SIGINT:
             self.interrupted = number
-            self._order("stop", number=signal.SIGKILL, delay=0, grace=0)
+            self._order(messages.Stop(signal.SIGKILL, delay=0, grace=0))
 
     def close(self) -> Verdict:
         """Call it once every rank has ended."""
@@ -131,7 +132,7 @@ class Attempt:
             self._stop(signal.SIGKILL, _ABORT_SECONDS, 0)
         if raised := {member.rank for member in self._server.coordinator.roster if member.crash} - self._raised:
             self._raised |= raised
-            self._show("dying", ranks=sorted(raised))
+            self._show(messages.Dying(sorted(raised)))
         for rank in list(self._unexplained):
             if blame := self._server.blame(rank):
                 self._unexplained.remove(rank)
@@ -177,7 +178,7 @@ class Attempt:
             self._fail(verdict)
         else:
             notice = f"collectives: {text}. The job goes on with {left} of its {size} ranks."
-            self._show("lost", ranks=ranks, text=notice)
+            self._show(messages.Lost(ranks, notice))
 
     def _fail(self, verdict: Verdict) -> None:
         """The first failure stands."""
@@ -188,4 +189,4 @@ class Attempt:
 
     def _stop(self, number: int, delay: float, default_grace: float) -> None:
         grace = default_grace if self._options.grace is None else self._options.grace
-        self._order("stop", number=number, delay=delay, grace=grace)
+        self._order(messages.Stop(number, delay, grace))

@@ -4,17 +4,18 @@ import os
 import signal
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from collectives._control import addresses
 from collectives._control.listening import listen
 from collectives._control.wording import name_ranks
 
-from .._agent.ranks import Start, attempt_secret
+from .. import _messages as messages
+from .._agent.ranks import attempt_secret
 from .._cli.placement import deal
 from .._cli.plan import check_size
 from .._errors import LaunchError, refusal
-from .._link import Fields, Link
+from .._link import Link
 from .._loop import Timer
 from .caller import hand_over
 from .station import Station
@@ -31,7 +32,7 @@ class Host:
         self.name, self.count, self.is_node = name, count, is_node
         self.ranks: list[int] = []
         self.link: Link | None = None
-        self.ready: Fields | None = None  # its agent's report, while no process of ours runs there
+        self.ready: messages.Ready | None = None  # its agent's report, while no process of ours runs there
         self.reconnect: Callable[[], object] | None = None
 
 
@@ -86,20 +87,20 @@ class Head:
     def _dealt(self) -> list[list[int]]:
         return deal([host.count for host in self.hosts], self._options)
 
-    def _hear(self, host: Host, kind: str, fields: Fields) -> None:
-        match kind:
-            case "ready":
-                host.ready = fields
+    def _hear(self, host: Host, report: messages.Message) -> None:
+        match report:
+            case messages.Ready():
+                host.ready = report
                 self._advance()
-            case "exited" if self._attempt:
-                self._attempt.exited(**fields)
-            case "trace" if self._timeline:
-                self._timeline.take(**fields)
-            case "interrupted":
-                self.station.interrupt(**fields)
-            case "refused":
+            case messages.Exited(rank, code, stopped) if self._attempt:
+                self._attempt.exited(rank, code, stopped)
+            case messages.Trace(rank, data) if self._timeline:
+                self._timeline.take(rank, data)
+            case messages.Interrupted(number):
+                self.station.interrupt(number)
+            case messages.Refused(text, status):
                 where = f"{host.name}: " if len(self.hosts) > 1 or host.reconnect else ""
-                self._finish(fields["status"], f"collectives: {where}{fields['text']}")
+                self._finish(status, f"collectives: {where}{text}")
 
     def _lose(self, host: Host, reason: str) -> None:
         host.link = host.ready = None
@@ -130,18 +131,18 @@ class Head:
             except (LaunchError, OSError, ValueError) as error:
                 self._finish(refusal(error).status, f"collectives: {refusal(error)}")
         else:
-            self._tell_nodes("waiting", text=self._missing())
+            self._tell_nodes(messages.Waiting(self._missing()))
 
     def _start(self) -> None:
         options, station = self._options, self.station
         size = sum(host.count for host in self.hosts)
         check_size(options, size)
-        reports = [host.ready or {} for host in self.hosts]
+        reports = [host.ready for host in self.hosts if host.ready]
         home = self._own_address(reports)
         # With several nodes, the master port is where their launchers meet.
         chosen = options.master_port if options.nnodes == 1 else None
         listener = listen(home, (chosen, chosen) if chosen else options.port_range)
-        start = Start(
+        start = messages.Start(
             attempt=self._attempts,
             salt=os.urandom(16).hex(),
             node=0,
@@ -151,7 +152,7 @@ class Head:
             transport=options.transport,
             coordinator=f"tcp://{addresses.join_address(home, listener.getsockname()[1])}",
             address=home,
-            master=(reports[0]["address"] or home, reports[0]["free_port"]),
+            master=(reports[0].address or home, reports[0].free_port),
             rendezvous_timeout=options.rendezvous_timeout,
             host_timeout=options.host_timeout,
             traced=self._timeline is not None,
@@ -159,8 +160,8 @@ class Head:
         for node, (host, report, ranks) in enumerate(zip(self.hosts, reports, self._dealt(), strict=True)):
             host.ranks, host.ready = ranks, None
             assert host.link
-            own = start._replace(node=node, ranks=host.ranks, address=report["address"] or home)
-            host.link.send("start", **own._asdict())
+            own = start._replace(node=node, ranks=host.ranks, address=report.address or home)
+            host.link.send(own)
         station.transcript.started([rank for host in self.hosts if not host.is_node for rank in host.ranks])
 
         from .attempt import Attempt  # ZeroMQ loads while the ranks start
@@ -178,18 +179,18 @@ class Head:
             on_change=self._advance,
         )
 
-    def _own_address(self, reports: list[Fields]) -> str:
+    def _own_address(self, reports: list[messages.Ready]) -> str:
         """Where the coordinator and this host's ranks listen: on loopback, unless another host takes part."""
         options = self._options
         master = options.master_addr[0] if options.master_addr else None
-        if not any(report["address"] for report in reports):
+        if not any(report.address for report in reports):
             return addresses.resolve(master)[0] if master and addresses.is_loopback(master) else addresses.LOOPBACK
         if not options.interface:
-            seen = [report["head_address"] for report in reports if report["head_address"]]
+            seen = [report.head_address for report in reports if report.head_address]
             for address in [*(addresses.resolve(master) if master and options.nnodes == 1 else ()), *seen]:
                 if not addresses.is_loopback(address) and "%" not in address and addresses.is_local(address):
                     return str(address)
-        others = [report["address"] for report in reports if report["address"]]
+        others = [report.address for report in reports if report.address]
         return addresses.reachable_address(others, options.interface)
 
     def _conclude(self, attempt: "Attempt") -> None:
@@ -200,33 +201,33 @@ class Head:
         if self.station.verdict_file:
             hand_over(self.station.verdict_file, text, cause)
             text, cause = "", None
-        self._show("conclude", text=text, cause=cause, crashed=crashed)
+        self._show(messages.Conclude(text, cause, crashed))
         restarts = self._options.max_restarts
         complete = all(host.link or host.reconnect or host.is_node for host in self.hosts)
         if status and complete and self._attempts <= restarts and not (attempt.interrupted or attempt.aborted):
             self._show(
-                "conclude", text=f"collectives: starting the job again (restart {self._attempts} of {restarts})."
+                messages.Conclude(f"collectives: starting the job again (restart {self._attempts} of {restarts}).")
             )
             if any(host.is_node and not host.link for host in self.hosts):
-                self._show("conclude", text=f"collectives: {self._missing()}")
+                self._show(messages.Conclude(f"collectives: {self._missing()}"))
             self._gather()
             self._advance()
         else:
             self._finish(status or int(bool(self._timeline and self._timeline.failed)))
 
     def _finish(self, status: int, text: str = "") -> None:
-        self._show("finish", status=status, text=text)
+        self._show(messages.Finish(status, text))
 
-    def _order(self, kind: str, **fields: Any) -> None:
+    def _order(self, order: messages.Order) -> None:
         for host in self.hosts:
             if host.link:
-                host.link.send(kind, **fields)
+                host.link.send(order)
 
-    def _show(self, kind: str, **fields: Any) -> None:
-        self._tell_nodes(kind, **fields)
-        self.station.show(kind, fields)
+    def _show(self, notice: messages.Notice) -> None:
+        self._tell_nodes(notice)
+        self.station.show(notice)
 
-    def _tell_nodes(self, kind: str, **fields: Any) -> None:
+    def _tell_nodes(self, message: messages.Message) -> None:
         for host in self.hosts:
             if host.link and host.is_node:
-                host.link.send(kind, **fields)
+                host.link.send(message)

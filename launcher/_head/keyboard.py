@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from collectives._debugger import LONGEST_PACKET
 
+from .. import _messages as messages
 from .._link import Link
 from .._loop import Loop, Timer
 
@@ -31,20 +32,20 @@ class Keyboard:
         self._reserved = Timer()  # while it runs, only the last rank may have the prompt
         self._line: bytearray | None = None  # what has come of the line that the holder waits for
 
-    def hungry(self, agent: Link) -> None:
-        self._hungry = agent
+    def hear(self, agent: Link, request: messages.InputRequest) -> None:
+        match request:
+            case messages.InputWanted():
+                self._hungry = agent
+            case messages.PromptWanted(stop, rank):
+                self._waiting.append(_Stop(agent, stop, rank))
+                self._grant()
+            case messages.LineWanted(stop) if self._holder and self._holder[:2] == (agent, stop):
+                self._line = bytearray()
+            case messages.PromptReturned(stop):
+                self._take_back(agent, stop)
         self._listen()
 
-    def prompt_wanted(self, agent: Link, stop: int, rank: int) -> None:
-        self._waiting.append(_Stop(agent, stop, rank))
-        self._grant()
-
-    def line_wanted(self, agent: Link, stop: int) -> None:
-        if self._holder and self._holder[:2] == (agent, stop):
-            self._line = bytearray()
-            self._listen()
-
-    def prompt_returned(self, agent: Link, stop: int) -> None:
+    def _take_back(self, agent: Link, stop: int) -> None:
         self._waiting = [other for other in self._waiting if other[:2] != (agent, stop)]
         if self._holder and self._holder[:2] == (agent, stop):
             self._holder = self._line = None
@@ -60,14 +61,14 @@ class Keyboard:
             if stop.rank != self._last_rank:
                 self._announce(stop.rank)
             self._last_rank = stop.rank
-            stop.agent.send("prompt", stop=stop.number)
+            stop.agent.send(messages.GrantPrompt(stop.number))
             self._watch_holder(stop)
             self._listen()
 
     def _watch_holder(self, stop: _Stop) -> None:
         """A host that is lost cannot return the prompt."""
         if stop.agent.closed:
-            self.prompt_returned(stop.agent, stop.number)
+            self._take_back(stop.agent, stop.number)
         elif stop is self._holder:
             self._loop.after(1, lambda: self._watch_holder(stop))
 
@@ -88,9 +89,9 @@ class Keyboard:
         if self._holder and self._line is not None:
             self._line += data
             if data in (b"", b"\n") or len(self._line) == LONGEST_PACKET - 1:
-                self._holder.agent.send("line", bytes(self._line), stop=self._holder.number)
+                self._holder.agent.send(messages.Line(self._holder.number, bytes(self._line)))
                 self._line = None
         elif self._hungry:
-            self._hungry.send("input", data)
+            self._hungry.send(messages.Input(data))
             self._hungry = None
         self._listen()

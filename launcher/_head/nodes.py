@@ -13,9 +13,10 @@ from collectives._control import addresses
 from collectives._control.listening import listen
 from collectives._control.wording import name_ranks
 
+from .. import _messages as messages
 from .._cli.options import Options
 from .._errors import LaunchError
-from .._link import Fields, Link
+from .._link import Link
 from .._loop import Timer
 from .head import Head
 from .sealed import SealedLink
@@ -74,36 +75,33 @@ class Reception:
             if len(self._strangers) > _MOST_STRANGERS + len(self._head.hosts):
                 self._strangers.pop(0).close()
 
-    def _hear(self, link: Link, kind: str, fields: Fields) -> None:
-        if kind != "join":
+    def _hear(self, link: Link, join: messages.Message) -> None:
+        if not isinstance(join, messages.Join):
             return
-        if fields.get("node") is None:
-            vacant = (index for index, host in enumerate(self._head.hosts) if not host.link)
-            fields["node"] = next(vacant, None)
-        if problem := self._problem(fields):
-            link.send("finish", status=1, text=f"collectives: node 0 refused this node: {problem}.")
+        vacant = [index for index, host in enumerate(self._head.hosts) if not host.link]
+        if problem := self._problem(join, vacant):
+            link.send(messages.Finish(1, f"collectives: node 0 refused this node: {problem}."))
             return
         self._strangers.remove(link)
-        host = self._head.hosts[fields["node"]]
-        host.name, host.count = f"{fields['host']} (node {fields['node']})", fields["count"]
+        node = join.node or vacant[0]
+        host = self._head.hosts[node]
+        host.name, host.count = f"{join.host} (node {node})", join.ranks
         limit = self._station.options.host_timeout
-        link.send("welcome", identity=self._head.identity, host=socket.gethostname(), host_timeout=limit)
+        link.send(messages.Welcome(self._head.identity, socket.gethostname(), limit))
         link.keep_alive(limit)
         self._head.attach(host, link)
 
-    def _problem(self, join: Fields) -> str:
+    def _problem(self, join: messages.Join, vacant: list[int]) -> str:
         hosts = self._head.hosts
-        if join["version"] != __version__:
-            return f"it has collectives {__version__}, and this node has {join['version']}"
-        if join["nodes"] != len(hosts):
-            return f"it has --nnodes {len(hosts)}, and this node has --nnodes {join['nodes']}"
-        if join["name"] != (name := self._station.options.rdzv_id):
-            return f"it has --rdzv-id {name}, and this node has --rdzv-id {join['name']}"
-        if join["node"] is None:
-            return f"the job already has its {len(hosts)} nodes"
-        if hosts[join["node"]].link:
-            return f"--node-rank {join['node']} is taken, by {hosts[join['node']].name}"
-        return ""
+        if join.version != __version__:
+            return f"it has collectives {__version__}, and this node has {join.version}"
+        if join.nodes != len(hosts):
+            return f"it has --nnodes {len(hosts)}, and this node has --nnodes {join.nodes}"
+        if join.name != (name := self._station.options.rdzv_id):
+            return f"it has --rdzv-id {name}, and this node has --rdzv-id {join.name}"
+        if join.node and join.node not in vacant:
+            return f"--node-rank {join.node} is taken, by {hosts[join.node].name}"
+        return "" if vacant else f"the job already has its {len(hosts)} nodes"
 
 
 class Follower:
@@ -170,40 +168,42 @@ class Follower:
         link.on_end = partial(self._lose_head, link)
         self._station.links.append(link)
 
-    def _obey(self, head: Link, address: str, kind: str, fields: Fields) -> None:
+    def _obey(self, head: Link, address: str, message: messages.Message) -> None:
         options = self._station.options
-        match kind:
-            case "greeting":
-                node = {"node": options.node_rank, "nodes": options.nnodes, "count": self._count}
-                head.send("join", version=__version__, host=socket.gethostname(), name=options.rdzv_id, **node)
-            case "welcome":
-                self._head, self._name = head, fields["host"]
+        match message:
+            case messages.Greeting():
+                place = options.node_rank, options.nnodes, self._count
+                head.send(messages.Join(__version__, socket.gethostname(), options.rdzv_id, *place))
+            case messages.Welcome(identity, host, host_timeout):
+                self._head, self._name = head, host
                 self._waiting = "the job has not taken this node in: it runs without it, or waits for others."
-                head.keep_alive(fields["host_timeout"])
-                head.on_congestion = lambda: self._agent.send("pause", paused=head.congested, by="head")
-                self._station.set_up(self._agent, partial(self._report, head, address), fields["identity"], [address])
-            case "waiting":
-                self._waiting = fields["text"]
+                head.keep_alive(host_timeout)
+                head.on_congestion = lambda: self._agent.send(messages.Pause(head.congested, by="head"))
+                self._station.set_up(self._agent, partial(self._report, head, address), identity, [address])
+            case messages.Waiting(text):
+                self._waiting = text
                 if self._running:  # for a restart
                     self._running = False
                     self._await_start()
-            case "dying" | "lost" | "conclude" | "finish":
-                self._station.show(kind, fields)
-                if kind == "finish":
-                    head.close()
+            case messages.Start():
+                self._running = self._busy = True
+                self._deadline.cancel()
+                self._station.transcript.started(message.ranks)
+                self._agent.send(message)
+            case messages.Finish():
+                self._station.show(message)
+                head.close()
+            case _ if isinstance(message, messages.Notice):
+                self._station.show(message)
             case _:
-                if kind == "start":
-                    self._running = self._busy = True
-                    self._deadline.cancel()
-                    self._station.transcript.started(fields["ranks"])
-                self._agent.send(kind, **fields)
+                self._agent.send(message)
 
-    def _report(self, head: Link, address: str, kind: str, fields: Fields) -> None:
-        if kind == "ready":
-            self._busy = False
-            fields["head_address"] = fields["address"] and address
-        head.send(kind, **fields)
-        if kind == "ready" and self._last_words:
+    def _report(self, head: Link, address: str, report: messages.Message) -> None:
+        if not isinstance(report, messages.Ready):
+            return head.send(report)
+        self._busy = False
+        head.send(report._replace(head_address=report.address and address))
+        if self._last_words:
             self._station.finish(1, self._last_words)
 
     def _lose_head(self, link: Link, reason: str) -> None:
@@ -214,7 +214,7 @@ class Follower:
             text = f"{self._where} turned this node away. Is it node 0 of this job, with the same COLLECTIVES_TOKEN?"
             return self._station.finish(1, f"collectives: {text}")
         self._last_words = f"PeerLostError: host {self._name} (node 0), which has the coordinator, was lost: {reason}."
-        self._agent.send("stop", number=signal.SIGTERM, delay=_LAST_SECONDS, grace=_LAST_SECONDS)
+        self._agent.send(messages.Stop(signal.SIGTERM, delay=_LAST_SECONDS, grace=_LAST_SECONDS))
         if not self._busy:
             self._station.finish(1, self._last_words)
 
@@ -223,7 +223,7 @@ class Follower:
             news = "node 0 prints the report." if self._running else self._waiting
             self._station.console.say(f"collectives: {news}")
         if self._head and self._running:
-            self._head.send("interrupted", number=number)
+            self._head.send(messages.Interrupted(number))
         elif number != signal.SIGQUIT:
             self._station.finish(128 + number)
 

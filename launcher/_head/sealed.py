@@ -7,13 +7,14 @@ import socket
 
 from .._link import Link
 from .._loop import Loop
+from .._messages import Greeting
 
-_GREETING = b'["greeting", {}]'
+_GREETING = b'["Greeting", []]'
 _BYTES = 32  # of a nonce, and of a seal
 
 
 class SealedLink(Link):
-    """Each side opens with a "greeting" that holds a nonce. Every later message ends in an HMAC of itself and its
+    """Each side opens with a `Greeting` that holds a nonce. Every later message ends in an HMAC of itself and its
     number, under a key made of the token and both nonces, so none can be forged, replayed, reflected or dropped.
     """
 
@@ -26,7 +27,7 @@ class SealedLink(Link):
         self._nonce = os.urandom(_BYTES)
         self._key = b""
         self._sent, self._received = itertools.count(), itertools.count()
-        self.send("greeting", self._nonce)
+        self.send(Greeting(self._nonce))
 
     def _seal(self, text: bytes, data: bytes) -> bytes:
         return data + self._sign(self._is_head, next(self._sent), text, data) if self._key else data

@@ -20,7 +20,8 @@ from .._agent.pipes import OutputPipe
 from .._agent.processes import spawn
 from .._cli.options import Options
 from .._cli.plan import PlannedHost
-from .._link import Fields, Link
+from .._link import Link
+from .._messages import Message
 from .._output.console import STDERR
 from .head import Head, Host
 
@@ -112,13 +113,11 @@ class Connections:
         link.on_message = partial(self._first_heard, host, link, link.on_message)
         link.on_end = partial(self._ended, host, pid, said, link.on_end)
 
-    def _first_heard(
-        self, host: Host, link: Link, hear: Callable[[str, Fields], object], kind: str, fields: Fields
-    ) -> None:
+    def _first_heard(self, host: Host, link: Link, hear: Callable[[Message], object], message: Message) -> None:
         link.on_message = hear
         self._logging_in.discard(host)
         del self._drops[host]
-        hear(kind, fields)
+        hear(message)
         self._connect_queued()
 
     def _ended(self, host: Host, pid: int, said: bytearray, report: Callable[[str], object], reason: str) -> None:

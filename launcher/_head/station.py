@@ -9,19 +9,19 @@ from functools import partial
 
 from collectives import __version__
 
+from .. import _messages as messages
 from .._agent.agent import fork_agents
 from .._agent.processes import STOPPING_SIGNALS, USER_SIGNALS
-from .._agent.ranks import Setup
 from .._cli.options import Options
 from .._cli.plan import Plan
-from .._link import Fields, Link
+from .._link import Link
 from .._loop import Loop
 from .._output.console import STDOUT, Console, terminal_sizes
 from .._output.transcript import Transcript
 from .caller import adopt_caller
 from .keyboard import Keyboard
 
-Handler = Callable[[str, Fields], object]
+Handler = Callable[[messages.Message], object]
 
 _TERMINAL_VARIABLES = ("TERM", "COLORTERM", "NO_COLOR")
 _ECHO_SECONDS = 0.5  # `timeout` and schedulers send one signal by two routes
@@ -49,7 +49,7 @@ class Station:
             if (number, signal.getsignal(number)) != (signal.SIGHUP, signal.SIG_IGN):  # as under nohup
                 self.loop.on_signal(number, self.interrupt)
         for number in USER_SIGNALS:
-            self.loop.on_signal(number, lambda number: self._tell_agents("signal", number=number))
+            self.loop.on_signal(number, lambda number: self._tell_agents(messages.Signal(number)))
         self.loop.on_signal(signal.SIGTSTP, self._suspend)
         if any(terminal_sizes()):
             self.loop.on_signal(signal.SIGWINCH, self._resize)
@@ -63,7 +63,7 @@ class Station:
         options, is_remote = self.options, agent not in self.local_agents
         terminals = terminal_sizes()
         looks = {name: os.environ[name] for name in _TERMINAL_VARIABLES if name in os.environ and any(terminals)}
-        setup = Setup(
+        setup = messages.Setup(
             version=__version__,
             command=self.plan.command,
             script=self.plan.script,
@@ -81,16 +81,22 @@ class Station:
             peers=peers,
         )
         agent.on_message = partial(self._hear, agent, handler)
-        agent.send("setup", **setup._asdict())
+        agent.send(setup)
         self._agents.append(agent)
         self.links.append(agent)
 
-    def show(self, kind: str, fields: Fields) -> None:
-        """Carry out one of the head's orders on what the user sees: dying, lost, conclude or finish."""
-        if kind == "finish":
-            self.finish(**fields)
-        elif not self.finished:
-            getattr(self.transcript, kind)(**fields)
+    def show(self, notice: messages.Notice) -> None:
+        if self.finished:
+            return
+        match notice:
+            case messages.Dying(ranks):
+                self.transcript.dying(ranks)
+            case messages.Lost(ranks, text):
+                self.transcript.lost(ranks, text)
+            case messages.Conclude(text, cause, crashed):
+                self.transcript.conclude(text, cause, crashed)
+            case messages.Finish(status, text):
+                self.finish(status, text)
 
     def finish(self, status: int, text: str = "") -> None:
         if not self.finished:
@@ -126,27 +132,28 @@ class Station:
             if self._interrupted_at is not None and self.console.backlog == backlog:
                 return
 
-    def _hear(self, agent: Link, handler: Handler, kind: str, fields: Fields) -> None:
-        match kind:
-            case "output":
-                self.transcript.write(**fields)
-            case "hungry" | "prompt_wanted" | "line_wanted" | "prompt_returned":
-                getattr(self._keyboard, kind)(agent, **fields)
-            case "interrupted":
-                self.interrupt(**fields)
+    def _hear(self, agent: Link, handler: Handler, report: messages.Message) -> None:
+        match report:
+            case messages.Output(rank, stream, data):
+                self.transcript.write(rank, stream, data)
+            case messages.Interrupted(number):
+                self.interrupt(number)
+            case messages.Exited(rank, code):
+                self.transcript.exited(rank, code)
+                handler(report)
+            case _ if isinstance(report, messages.InputRequest):
+                self._keyboard.hear(agent, report)
             case _:
-                if kind == "exited":
-                    self.transcript.exited(fields["rank"], fields["code"])
-                handler(kind, fields)
+                handler(report)
 
     def _announce_prompt(self, rank: int) -> None:
         self.console.write(STDOUT, b"collectives: rank %d has the prompt.\n" % rank)
 
     def _resize(self, _: int) -> None:
-        self._tell_agents("resize", terminals=terminal_sizes())
+        self._tell_agents(messages.Resize(terminal_sizes()))
 
     def _hold_back(self, full: bool) -> None:
-        self._tell_agents("pause", paused=full)
+        self._tell_agents(messages.Pause(full))
 
     def _output_failed(self, stream: int, error: OSError) -> None:
         """End like any program whose output has nowhere to go."""
@@ -159,12 +166,12 @@ class Station:
 
     def _suspend(self, _: int) -> None:
         """Ctrl-Z stops the ranks with us, and `fg` continues them."""
-        self._tell_agents("signal", number=signal.SIGSTOP)
+        self._tell_agents(messages.Signal(signal.SIGSTOP))
         for link in self.links:
-            link.send("suspending")
+            link.send(messages.Suspending())
         os.kill(os.getpid(), signal.SIGSTOP)
-        self._tell_agents("signal", number=signal.SIGCONT)
+        self._tell_agents(messages.Signal(signal.SIGCONT))
 
-    def _tell_agents(self, order: str, **fields: object) -> None:
+    def _tell_agents(self, order: messages.Order) -> None:
         for agent in self._agents:
-            agent.send(order, b"", **fields)
+            agent.send(order)
