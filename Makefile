@@ -19,7 +19,7 @@ test: .venv/installed
 CLUSTER := 'cluster and not soak'
 PROMPT := tests/cluster tests/control tests/everyday
 GREEDY := tests/library/test_whole_jobs.py
-test-cluster: .venv/heavy
+test-cluster: .venv/heavy .venv/mpi4py-libraries
 	$(BIN)/pytest -q -m $(CLUSTER) -n 2 --dist worksteal $(PROMPT)
 	$(BIN)/pytest -q -m $(CLUSTER) $(GREEDY)
 	$(BIN)/pytest -q -m $(CLUSTER) -n 2 --dist worksteal $(addprefix --ignore=,$(PROMPT) $(GREEDY))
@@ -58,3 +58,9 @@ clean:
 .venv/heavy: .venv/installed
 	$(BIN)/pip install -q torch==2.13.0 ray lightning
 	touch $@
+
+# Apart from the rest, so that the other tests run without the real mpi4py.
+.venv/mpi4py-libraries: .venv/installed
+	rm -rf $@
+	$(BIN)/pip install -q --no-deps --target $@ mpi4py==4.1.2 schwimmbad==0.4.2 emcee==3.1.6 mpipool==2.2.1 \
+		executorlib==1.11.0 dill errr multiprocess tblib

@@ -1,0 +1,1 @@
+"""Communicators, and the calls on them."""

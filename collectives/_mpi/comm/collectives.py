@@ -1,0 +1,134 @@
+"""The collectives as methods: on buffers, in all three forms, and on objects."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ..objects.handles import PREDEFINED, Handle
+from ..objects.ops import SUM, Op
+from ..objects.pickling import pickle
+from . import moves, reductions
+from .forms import all_forms
+from .state import REFUSALS, Communicator
+
+Fold = Callable[[Any, Any], Any]
+
+_LARGEST_SHARED_PICKLE = 32768
+"""Up to this size, every rank of an `allreduce` gets all inputs. Above it, only one rank does."""
+
+
+class CollectiveCalls(Handle):
+    Barrier, Ibarrier, Barrier_init = all_forms("Barrier", moves.barrier)
+    Bcast, Ibcast, Bcast_init = all_forms("Bcast", moves.bcast)
+    Gather, Igather, Gather_init = all_forms("Gather", moves.gather)
+    Gatherv, Igatherv, Gatherv_init = all_forms("Gatherv", moves.gatherv)
+    Scatter, Iscatter, Scatter_init = all_forms("Scatter", moves.scatter)
+    Scatterv, Iscatterv, Scatterv_init = all_forms("Scatterv", moves.scatterv)
+    Allgather, Iallgather, Allgather_init = all_forms("Allgather", moves.allgather)
+    Allgatherv, Iallgatherv, Allgatherv_init = all_forms("Allgatherv", moves.allgatherv)
+    Alltoall, Ialltoall, Alltoall_init = all_forms("Alltoall", moves.alltoall)
+    Alltoallv, Ialltoallv, Alltoallv_init = all_forms("Alltoallv", moves.alltoallv)
+    Alltoallw, Ialltoallw, Alltoallw_init = all_forms("Alltoallw", moves.alltoallw)
+    Reduce, Ireduce, Reduce_init = all_forms("Reduce", reductions.reduce)
+    Allreduce, Iallreduce, Allreduce_init = all_forms("Allreduce", reductions.allreduce)
+    Reduce_scatter, Ireduce_scatter, Reduce_scatter_init = all_forms("Reduce_scatter", reductions.reduce_scatter)
+    Reduce_scatter_block, Ireduce_scatter_block, Reduce_scatter_block_init = all_forms(
+        "Reduce_scatter_block", reductions.reduce_scatter_block
+    )
+
+    def barrier(self) -> None:
+        self._live().context.run_bytes("Barrier", "barrier", None, None, None, "", 0, False)
+
+    def bcast(self, obj: Any, root: int = 0) -> Any:
+        comm = self._state or self._live()
+        is_root = root == comm.rank if not comm.inter else comm.roles(root)[0]
+        xs = [pickle._dumps(obj, pickle._protocol)] if is_root else None
+        try:
+            blocks = comm.context.run_byte_blocks("bcast", "broadcast", xs, None, root, False)
+        except REFUSALS:
+            comm.roles(root)
+            raise
+        return pickle._loads(blocks[0]) if blocks else None
+
+    def gather(self, sendobj: Any, root: int = 0) -> list[Any] | None:
+        return _gather(self._live(), "gather", sendobj, root)
+
+    def scatter(self, sendobj: Iterable[Any] | None, root: int = 0) -> Any:
+        comm = self._live()
+        xs = dumps_each(sendobj, comm.peers) if comm.roles(root)[0] else None
+        blocks = comm.context.run_byte_blocks("scatter", "scatter", xs, None, root, False)
+        return pickle._loads(blocks[0]) if blocks else None
+
+    def allgather(self, sendobj: Any) -> list[Any]:
+        context, xs = (self._state or self._live()).context, [pickle._dumps(sendobj, pickle._protocol)]
+        return [*map(pickle._loads, context.run_byte_blocks("allgather", "all_gather", xs, None, 0, False))]
+
+    def alltoall(self, sendobj: Iterable[Any] | None) -> list[Any]:
+        comm = self._live()
+        xs = dumps_each(sendobj, comm.peers)
+        return [*map(pickle._loads, comm.context.run_byte_blocks("alltoall", "all_to_all", xs, None, 0, False))]
+
+    def reduce(self, sendobj: Any, op: Op | Fold = SUM, root: int = 0) -> Any:
+        name, fold = _NAMED_FOLDS.get(("reduce", id(op))) or _named_fold("reduce", op)
+        objects = _gather(self._live(), name, sendobj, root)
+        return None if objects is None else functools.reduce(fold, objects)
+
+    def allreduce(self, sendobj: Any, op: Op | Fold = SUM) -> Any:
+        comm, data = self._state or self._live(), pickle._dumps(sendobj, pickle._protocol)
+        name, fold = _NAMED_FOLDS.get(("allreduce", id(op))) or _named_fold("allreduce", op)
+        shared = data if len(data) <= _LARGEST_SHARED_PICKLE or comm.inter else b""
+        blocks = comm.context.run_byte_blocks(name, "all_gather", [shared], None, 0, False)
+        if all(map(len, blocks)):
+            return functools.reduce(fold, map(pickle._loads, blocks))
+        blocks = comm.context.run_byte_blocks(name, "gather", [data], None, 0, False)
+        xs = [pickle.dumps(functools.reduce(fold, map(pickle._loads, blocks)))] if comm.rank == 0 else None
+        return pickle._loads(comm.context.run_byte_blocks(name, "broadcast", xs, None, 0, False)[0])
+
+
+class Scans(Handle):
+    """Only an intracommunicator has these."""
+
+    Scan, Iscan, Scan_init = all_forms("Scan", reductions.scan)
+    Exscan, Iexscan, Exscan_init = all_forms("Exscan", reductions.exscan)
+
+    def scan(self, sendobj: Any, op: Op | Fold = SUM) -> Any:
+        return _scan(self._live(), "scan", sendobj, op, self._state.rank + 1)
+
+    def exscan(self, sendobj: Any, op: Op | Fold = SUM) -> Any:
+        return _scan(self._live(), "exscan", sendobj, op, self._state.rank)
+
+
+def dumps_each(objects: Iterable[Any] | None, count: int) -> list[bytes]:
+    listed = [None] * count if objects is None else list(objects)
+    if len(listed) != count:
+        raise ValueError(f"expected {count} items, one for each rank, not {len(listed)}")
+    return list(map(pickle.dumps, listed))
+
+
+def _gather(comm: Communicator, name: str, obj: Any, root: int) -> list[Any] | None:
+    is_root, is_member = comm.roles(root)
+    blocks = comm.context.run_byte_blocks(name, "gather", [pickle.dumps(obj)] if is_member else None, None, root, False)
+    return list(map(pickle._loads, blocks)) if is_root else None
+
+
+def _scan(comm: Communicator, call: str, obj: Any, op: Op | Fold, used: int) -> Any:
+    name, fold = _named_fold(call, op)
+    blocks = comm.context.run_byte_blocks(name, "all_gather", [pickle.dumps(obj)], None, 0, False)
+    return functools.reduce(fold, map(pickle._loads, blocks[:used])) if used else None
+
+
+_NAMED_FOLDS: dict[tuple[str, int], tuple[str, Fold]] = {}  # by the call and the id of a predefined op
+
+
+def _named_fold(call: str, op: Op | Fold) -> tuple[str, Fold]:
+    """The call's name, with its op so that the engine checks that too, and the op's function."""
+    if not isinstance(op, Op):
+        if not callable(op):
+            raise TypeError(f"op must be an MPI.Op or a function of two objects, not {type(op).__name__}")
+        return sys.intern(f"{call}[own]"), op
+    operator = op._live()
+    named = sys.intern(f"{call}[{operator.name}]"), operator.on_objects
+    if PREDEFINED.get(operator.name) is op:
+        _NAMED_FOLDS[call, id(op)] = named
+    return named

@@ -1,0 +1,58 @@
+"""Makes the blocking, nonblocking and persistent form of a call from one description of it.
+
+A preparer takes a communicator's state, the call's name and mpi4py's arguments. It checks them, and returns a function
+that starts the call, as often as asked: with True in the background, returning what a request holds, and with False
+to its end.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ..objects.activities import Persistent
+from ..objects.info import INFO_NULL, hints_of
+from ..objects.requests import Prequest, Request
+
+T = TypeVar("T")
+Start = Callable[[bool], Any]
+Preparer = Callable[..., Start]
+
+
+def blocking(name: str, prepare: Preparer) -> Callable[..., None]:
+    def call(self: Any, *args: Any, **kwargs: Any) -> None:
+        prepare(self._live(), name, *args, **kwargs)(False)
+
+    return _describe(call, name, prepare)
+
+
+def nonblocking(name: str, prepare: Preparer) -> Callable[..., Request]:
+    def call(self: Any, *args: Any, **kwargs: Any) -> Request:
+        return Request._started(prepare(self._live(), name, *args, **kwargs)(True), self._state)
+
+    return _describe(call, name, prepare)
+
+
+def persistent(name: str, prepare: Preparer) -> Callable[..., Prequest]:
+    """A collective's hints come after the arguments of its other forms."""
+    arguments = len(inspect.signature(prepare).parameters) - 2
+
+    def call(self: Any, *args: Any, info: Any = INFO_NULL, **kwargs: Any) -> Prequest:
+        if len(args) == arguments + 1:
+            args, info = args[:-1], args[-1]
+        hints_of(info)
+        start = prepare(self._live(), name, *args, **kwargs)
+        return Prequest._started(Persistent(lambda: start(True)), self._state)
+
+    return _describe(call, name, prepare)
+
+
+def all_forms(
+    name: str, prepare: Preparer
+) -> tuple[Callable[..., None], Callable[..., Request], Callable[..., Prequest]]:
+    return blocking(name, prepare), nonblocking(f"I{name.lower()}", prepare), persistent(f"{name}_init", prepare)
+
+
+def _describe(call: Callable[..., T], name: str, prepare: Preparer) -> Callable[..., T]:
+    call.__name__ = call.__qualname__ = name
+    call.__doc__ = prepare.__doc__
+    return call

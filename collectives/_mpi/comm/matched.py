@@ -1,0 +1,90 @@
+"""Matched probes. Each takes a message out of the queue, so that no other thread can receive it."""
+
+from typing import Any, NamedTuple, Self
+
+from ..constants import ANY_SOURCE, ANY_TAG
+from ..data.specs import region_of
+from ..errors import ERR_REQUEST
+from ..objects.activities import Activity
+from ..objects.handles import Handle, predefine
+from ..objects.requests import Request
+from ..objects.status import Status
+from .messages import UNLIMITED, from_nobody, into_object, into_region, probe
+from .state import Communicator
+
+
+class _Taken(NamedTuple):
+    comm: Communicator
+    received: Any
+
+
+class Message(Handle, null_error=ERR_REQUEST):
+    @classmethod
+    def Probe(cls, comm: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> Self:
+        state = comm._live()
+        if not state.check_peer(source, tag, receiving=True):
+            from_nobody(None, status)
+            return cls._of(MESSAGE_NO_PROC._state)
+        return cls._holding(state, state.context.recv_bytes("Mprobe", None, source, tag, False), status)
+
+    @classmethod
+    def Iprobe(
+        cls, comm: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
+    ) -> Self | None:
+        state = comm._live()
+        if not state.check_peer(source, tag, receiving=True):
+            return cls.Probe(comm, source, tag, status)
+        if not probe(state, "Improbe", source, tag, None, False):
+            return None
+        receiving = state.context.recv_bytes("Improbe", None, source, tag, True)
+        if not receiving.done() and receiving.cancel():
+            return None  # another thread was quicker
+        return cls._holding(state, receiving.wait(), status)
+
+    probe, iprobe = Probe, Iprobe
+
+    @classmethod
+    def _holding(cls, comm: Communicator, received: Any, status: Status | None) -> Self:
+        comm.received(received, UNLIMITED, status)
+        return cls._of(_Taken(comm, received))
+
+    def _deliver(self, buf: Any, of_object: bool) -> Activity:
+        taken = self._live()
+        if taken is MESSAGE_NO_PROC._state:
+            self._state = taken if self is MESSAGE_NO_PROC else None
+            return Activity((), from_nobody)
+        if of_object:
+            finish = into_object(taken.comm)
+        else:
+            region = region_of(buf, True)
+            landing, nbytes = region.pack(), min(region.nbytes, taken.received.nbytes)
+            landing[:nbytes] = memoryview(taken.received.data)[:nbytes]
+            finish = into_region(taken.comm, region, landing)
+        self._state = None
+        return Activity((), lambda _, status: finish(taken.received, status))
+
+    def Recv(self, buf: Any, status: Status | None = None) -> None:
+        self._deliver(buf, False).wait(status)
+
+    def Irecv(self, buf: Any) -> Request:
+        return Request._started(self._deliver(buf, False))
+
+    def recv(self, status: Status | None = None) -> Any:
+        return self._deliver(None, True).wait(status)
+
+    def irecv(self) -> Request:
+        return Request._started(self._deliver(None, True))
+
+
+MESSAGE_NULL = predefine("MESSAGE_NULL", Message)
+MESSAGE_NO_PROC = predefine("MESSAGE_NO_PROC", Message, object())
+
+
+class MatchedProbes(Handle):
+    def Mprobe(self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> Message:
+        return Message.Probe(self, source, tag, status)
+
+    def Improbe(self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> Message | None:
+        return Message.Iprobe(self, source, tag, status)
+
+    mprobe, improbe = Mprobe, Improbe

@@ -1,0 +1,295 @@
+"""Messages between two ranks, of buffers and of objects.
+
+The commonest calls open with a short path, which passes a plain array straight to the engine.
+"""
+
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from numpy import ndarray
+
+from ..constants import ANY_SOURCE, ANY_TAG, PROC_NULL
+from ..data.regions import Region
+from ..data.specs import bare, region_of
+from ..errors import lacking
+from ..objects.activities import Activity, Finish
+from ..objects.handles import Handle
+from ..objects.pickling import pickle
+from ..objects.requests import Request
+from ..objects.status import Status
+from .forms import Preparer, Start, all_forms, blocking, nonblocking, persistent
+from .state import REFUSALS, Communicator
+
+UNLIMITED = sys.maxsize
+_new = object.__new__
+
+
+def from_nobody(result: Any, status: Status | None) -> None:
+    """Ends a receive from PROC_NULL."""
+    if status is not None:
+        status._set(PROC_NULL)
+
+
+def into_region(comm: Communicator, region: Region, landing: Any) -> Finish:
+    def finish(result: Any, status: Status | None) -> None:
+        region.unpack(landing)
+        comm.received(result, region.nbytes, status)
+
+    return finish
+
+
+def into_object(comm: Communicator) -> Finish:
+    def finish(result: Any, status: Status | None) -> Any:
+        comm.received(result, UNLIMITED, status)
+        return pickle._loads(result[3]) if result[2] else None
+
+    return finish
+
+
+def _sender(synchronous: bool = False, buffered: bool = False, of_objects: bool = False) -> Preparer:
+    """A buffered send copies its data and ends at once. A ready send is an ordinary one."""
+
+    def send_buffer(comm: Communicator, name: str, buf: Any, dest: int, tag: int = 0) -> Start:
+        if not comm.check_peer(dest, tag, receiving=False):
+            return lambda async_op: Activity()
+        region = region_of(buf, False)
+        if not buffered:
+            return lambda async_op: comm.context.send_bytes(name, region.pack(), dest, tag, synchronous, async_op)
+
+        def start(async_op: bool) -> Activity:
+            comm.context.send_bytes(name, region.pack().copy(), dest, tag, False, True)
+            return Activity()
+
+        return start
+
+    def send_object(comm: Communicator, name: str, obj: Any, dest: int, tag: int = 0) -> Start:
+        return send_buffer(comm, name, None if dest == PROC_NULL else pickle.dumps(obj), dest, tag)
+
+    return send_object if of_objects else send_buffer
+
+
+def _receive(
+    comm: Communicator, name: str, buf: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG
+) -> Callable[..., Any]:
+    region = region_of(buf, True) if comm.check_peer(source, tag, receiving=True) else None
+
+    def start(async_op: bool, status: Status | None = None) -> Any:
+        if region is None:
+            return Activity((), from_nobody) if async_op else from_nobody(None, status)
+        landing = region.pack()
+        outcome = comm.context.recv_bytes(name, landing, source, tag, async_op)
+        finish = into_region(comm, region, landing)
+        return Activity([outcome], finish, not region.dense) if async_op else finish(outcome, status)
+
+    return start
+
+
+def _exchange(
+    comm: Communicator, name: str, sendbuf: Any, dest: int, sendtag: int, recvbuf: Any, source: int, recvtag: int
+) -> Activity:
+    """The two buffers may be the same."""
+    receive = _receive(comm, name, recvbuf, source, recvtag)
+    if comm.check_peer(dest, sendtag, receiving=False):
+        data = region_of(sendbuf, False).pack()
+        sending = comm.context.send_bytes(name, data.copy() if sendbuf is recvbuf else data, dest, sendtag, False, True)
+        return receive(True).following(sending)  # type: ignore[no-any-return]
+    return receive(True)  # type: ignore[no-any-return]
+
+
+_send = _sender()
+_general_send, _general_isend = blocking("Send", _send), nonblocking("Isend", _send)
+
+
+class MessageCalls(Handle):
+    # Buffers.
+
+    def Send(self, buf: Any, dest: int, tag: int = 0) -> None:
+        if dest >= 0 and (type(buf) is ndarray or type(buf := bare(buf)) is ndarray):
+            try:
+                self._state.context.send_bytes("Send", buf, dest, tag, False, False)
+                return
+            except REFUSALS:
+                pass
+        _general_send(self, buf, dest, tag)
+
+    def Isend(self, buf: Any, dest: int, tag: int = 0) -> Request:
+        if dest >= 0 and (type(buf) is ndarray or type(buf := bare(buf)) is ndarray):
+            try:
+                request = _new(Request)
+                request._state = self._state.context.send_bytes("Isend", buf, dest, tag, False, True)
+                request._comm, request._room = self._state, -1
+                return request
+            except REFUSALS:
+                pass
+        return _general_isend(self, buf, dest, tag)
+
+    def Recv(self, buf: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> None:
+        if source != PROC_NULL and (type(buf) is ndarray or type(buf := bare(buf)) is ndarray):
+            try:
+                result = self._state.context.recv_bytes("Recv", buf, source, tag, False)
+            except REFUSALS:
+                pass
+            else:
+                if status is not None or result[2] > buf.nbytes:
+                    self._state.received(result, buf.nbytes, status)
+                return
+        _receive(self._live(), "Recv", buf, source, tag)(False, status)
+
+    def Irecv(self, buf: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Request:
+        if source != PROC_NULL and (type(buf) is ndarray or type(buf := bare(buf)) is ndarray):
+            try:
+                request = _new(Request)
+                request._state = self._state.context.recv_bytes("Irecv", buf, source, tag, True)
+                request._comm, request._room = self._state, buf.nbytes
+                return request
+            except REFUSALS:
+                pass
+        return Request._started(_receive(self._live(), "Irecv", buf, source, tag)(True), self._state)
+
+    def Sendrecv(
+        self,
+        sendbuf: Any,
+        dest: int,
+        sendtag: int = 0,
+        recvbuf: Any = None,
+        source: int = ANY_SOURCE,
+        recvtag: int = ANY_TAG,
+        status: Status | None = None,
+    ) -> None:
+        if (
+            dest != PROC_NULL != source
+            and (type(sendbuf) is ndarray or type(sendbuf := bare(sendbuf)) is ndarray)
+            and (type(recvbuf) is ndarray or type(recvbuf := bare(recvbuf)) is ndarray)
+        ):
+            try:
+                context = self._state.context
+                result = context.sendrecv_bytes("Sendrecv", sendbuf, dest, sendtag, recvbuf, source, recvtag)
+            except REFUSALS:
+                pass
+            else:
+                if status is not None or result[2] > recvbuf.nbytes:
+                    self._state.received(result, recvbuf.nbytes, status)
+                return
+        _exchange(self._live(), "Sendrecv", sendbuf, dest, sendtag, recvbuf, source, recvtag).wait(status)
+
+    def Sendrecv_replace(
+        self,
+        buf: Any,
+        dest: int,
+        sendtag: int = 0,
+        source: int = ANY_SOURCE,
+        recvtag: int = ANY_TAG,
+        status: Status | None = None,
+    ) -> None:
+        _exchange(self._live(), "Sendrecv_replace", buf, dest, sendtag, buf, source, recvtag).wait(status)
+
+    def Isendrecv(
+        self,
+        sendbuf: Any,
+        dest: int,
+        sendtag: int = 0,
+        recvbuf: Any = None,
+        source: int = ANY_SOURCE,
+        recvtag: int = ANY_TAG,
+    ) -> Request:
+        started = _exchange(self._live(), "Isendrecv", sendbuf, dest, sendtag, recvbuf, source, recvtag)
+        return Request._started(started, self._state)
+
+    def Isendrecv_replace(
+        self, buf: Any, dest: int, sendtag: int = 0, source: int = ANY_SOURCE, recvtag: int = ANY_TAG
+    ) -> Request:
+        started = _exchange(self._live(), "Isendrecv_replace", buf, dest, sendtag, buf, source, recvtag)
+        return Request._started(started, self._state)
+
+    Send_init, Recv_init = persistent("Send_init", _send), persistent("Recv_init", _receive)
+    Ssend, Issend, Ssend_init = all_forms("Ssend", _sender(synchronous=True))
+    Bsend, Ibsend, Bsend_init = all_forms("Bsend", _sender(buffered=True))
+    Rsend, Irsend, Rsend_init = all_forms("Rsend", _send)
+    Psend_init, Precv_init = lacking("Comm.Psend_init"), lacking("Comm.Precv_init")
+
+    # Objects. A receive's `buf` is mpi4py's scratch space, and here a message of any length arrives without one.
+
+    def send(self, obj: Any, dest: int, tag: int = 0) -> None:
+        data = None if dest == PROC_NULL else pickle._dumps(obj, pickle._protocol)
+        try:
+            self._state.context.send_bytes("send", data, dest, tag, False, False)
+        except REFUSALS:
+            _send(self._live(), "send", data, dest, tag)(False)
+
+    def isend(self, obj: Any, dest: int, tag: int = 0) -> Request:
+        data = None if dest == PROC_NULL else pickle._dumps(obj, pickle._protocol)
+        try:
+            started = self._state.context.send_bytes("isend", data, dest, tag, False, True)
+        except REFUSALS:
+            started = _send(self._live(), "isend", data, dest, tag)(True)
+        return Request._started(started, self._state)
+
+    ssend, issend, _ = all_forms("ssend", _sender(synchronous=True, of_objects=True))
+    bsend, ibsend, _ = all_forms("bsend", _sender(buffered=True, of_objects=True))
+
+    def recv(self, buf: Any = None, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> Any:
+        if buf is not None:
+            warnings.warn("recv needs no buf; if this is the source, pass it as source=", stacklevel=2)
+        try:
+            sender, tag, nbytes, data = self._state.context.recv_bytes("recv", None, source, tag, False)
+        except REFUSALS:
+            if self._live().check_peer(source, tag, receiving=True):
+                raise
+            return from_nobody(None, status)
+        if status is not None:
+            status._set(sender - self._state.offset, tag, nbytes)
+        return pickle._loads(data) if nbytes else None
+
+    def irecv(self, buf: Any = None, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Request:
+        return Request._started(_start_object_receive(self._live(), "irecv", source, tag), self._state)
+
+    def sendrecv(
+        self,
+        sendobj: Any,
+        dest: int,
+        sendtag: int = 0,
+        recvbuf: Any = None,
+        source: int = ANY_SOURCE,
+        recvtag: int = ANY_TAG,
+        status: Status | None = None,
+    ) -> Any:
+        comm = self._live()
+        receives = comm.check_peer(source, recvtag, receiving=True)
+        if comm.check_peer(dest, sendtag, receiving=False):
+            data = pickle.dumps(sendobj)
+            if receives:
+                result = comm.context.sendrecv_bytes("sendrecv", data, dest, sendtag, None, source, recvtag)
+                return into_object(comm)(result, status)
+            comm.context.send_bytes("sendrecv", data, dest, sendtag, False, False)
+        return _start_object_receive(comm, "sendrecv", source, recvtag).wait(status)
+
+    # Probes.
+
+    def Probe(self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> bool:
+        return probe(self._state or self._live(), "Probe", source, tag, status, True)
+
+    def Iprobe(self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> bool:
+        return probe(self._state or self._live(), "Iprobe", source, tag, status, False)
+
+    probe, iprobe = Probe, Iprobe
+
+
+def _start_object_receive(comm: Communicator, name: str, source: int, tag: int) -> Activity:
+    if not comm.check_peer(source, tag, receiving=True):
+        return Activity((), from_nobody)
+    return Activity([comm.context.recv_bytes(name, None, source, tag, True)], into_object(comm))
+
+
+def probe(comm: Communicator, name: str, source: int, tag: int, status: Status | None, block: bool) -> bool:
+    try:
+        found = comm.context.probe_bytes(name, source, tag, block)
+    except REFUSALS:
+        if comm.check_peer(source, tag, receiving=True):
+            raise
+        from_nobody(None, status)
+        return True
+    if found is not None and status is not None:
+        status._set(found[0] - comm.offset, found[1], found[2])
+    return found is not None

@@ -1,0 +1,146 @@
+"""The collectives that reduce buffers, as preparers (see `forms.py`)."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..constants import IN_PLACE
+from ..data.regions import Region
+from ..data.specs import one_each, region_of, require_alike
+from ..errors import ERR_BUFFER, ERR_OP, Error
+from ..objects.activities import after
+from ..objects.ops import SUM, Op, Operator
+from .forms import Start
+from .moves import in_place
+from .state import Communicator
+
+
+def reduce(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, op: Op = SUM, root: int = 0) -> Start:
+    is_root, is_member = comm.roles(root)
+    if is_root and is_member:
+        return _reduction(comm, name, "reduce", *_both(comm, sendbuf, recvbuf), op, root)
+    if is_member and sendbuf is IN_PLACE:
+        raise comm.error(ERR_BUFFER, "only the root can pass IN_PLACE")
+    source = region_of(sendbuf, False) if is_member else None
+    return _reduction(comm, name, "reduce", source, region_of(recvbuf, True) if is_root else None, op, root)
+
+
+def allreduce(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> Start:
+    return _reduction(comm, name, "all_reduce", *_both(comm, sendbuf, recvbuf), op)
+
+
+def scan(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> Start:
+    return _reduction(comm, name, "scan", *_both(comm, sendbuf, recvbuf), op)
+
+
+def exscan(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> Start:
+    source, target = _both(comm, sendbuf, recvbuf)
+    return _reduction(comm, name, "exclusive scan", source, target if comm.rank else None, op)
+
+
+def reduce_scatter_block(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> Start:
+    if in_place(comm, sendbuf):
+        source = region_of(recvbuf, True, comm.size)
+        target = source.block(0, comm.size)
+    else:
+        source, target = region_of(sendbuf, False, comm.size), region_of(recvbuf, True)
+        require_alike(source, target, comm.size)
+    return _reduction(comm, name, "reduce_scatter", source, target, op, first=comm.rank * target.count)
+
+
+def reduce_scatter(
+    comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, recvcounts: Sequence[int] | None = None, op: Op = SUM
+) -> Start:
+    target = region_of(recvbuf, True)
+    source = target if in_place(comm, sendbuf) else region_of(sendbuf, False)
+    counts = _ask_counts(comm, name, target.count) if recvcounts is None else one_each(recvcounts, "counts", comm.size)
+    if source is target:
+        target = source.items(0, min(counts[comm.rank], source.count))
+    if source.count != sum(counts) or target.count != counts[comm.rank]:
+        raise ValueError(f"recvcounts is {counts}, but the buffers have {source.count} and {target.count} items")
+    require_alike(source.items(0, target.count), target)
+    kind = "reduce_scatter" if len(set(counts)) == 1 else "all_reduce"
+    return _reduction(comm, name, kind, source, target, op, first=sum(counts[: comm.rank]))
+
+
+def _ask_counts(comm: Communicator, name: str, count: int) -> list[int]:
+    counts = np.empty(comm.group.size, np.int64)
+    comm.whole.run_bytes(name, "all_gather", np.array(count, np.int64), counts, None, "", 0, False)
+    return [int(counts[rank]) for rank in comm.local or range(comm.size)]
+
+
+def _both(comm: Communicator, sendbuf: Any, recvbuf: Any) -> tuple[Region, Region]:
+    target = region_of(recvbuf, True)
+    if in_place(comm, sendbuf):
+        return target, target
+    source = region_of(sendbuf, False)
+    require_alike(source, target)
+    return source, target
+
+
+def _reduction(
+    comm: Communicator,
+    name: str,
+    kind: str,
+    source: Region | None,
+    target: Region | None,
+    op: Op,
+    root: int = 0,
+    first: int = 0,
+) -> Start:
+    """`target` takes the result's items from `first` on."""
+    operator: Operator = Op._state_of(op)
+    like = source or target
+    try:
+        dtype = operator.dtype_for(like) if like else None
+    except Error as error:
+        raise comm.error(ERR_OP, error.detail) from None
+    if comm.inter or not operator.native:
+        return _gathered(comm, name, kind, source, target, operator, dtype, root, first)
+    assert source
+    takes_part = target is not None and kind == "all_reduce" and target.count < source.count
+
+    def start(async_op: bool) -> Any:
+        out = np.empty(source.nbytes, np.uint8) if takes_part else target.pack() if target else None
+        outcome = comm.context.run_bytes(name, kind, source.pack(), out, dtype, operator.native, root, async_op)
+        if target is None or (target.dense and not takes_part):
+            return outcome
+        return after(outcome, lambda _: _store(out, target, first if takes_part else 0), async_op)
+
+    return start
+
+
+def _gathered(
+    comm: Communicator,
+    name: str,
+    kind: str,
+    source: Region | None,
+    target: Region | None,
+    operator: Operator,
+    dtype: Any,
+    root: int,
+    first: int,
+) -> Start:
+    """For what the engine cannot fold: the ranks that need a result gather all inputs, and fold them here."""
+    if not comm.inter:  # the engine checks only the name and the length of a move
+        name = sys.intern(f"{name}[{operator.name}{'' if dtype is None else f', {dtype}'}]")
+    like = source or target
+    used = {"scan": comm.rank + 1, "exclusive scan": comm.rank}.get(kind, comm.peers)
+    move = "gather" if kind == "reduce" else "all_gather"
+
+    def start(async_op: bool) -> Any:
+        inputs = np.empty(comm.peers * like.nbytes, np.uint8) if like and (target or move == "all_gather") else None
+        outcome = comm.context.run_bytes(name, move, source and source.pack(), inputs, None, "", root, async_op)
+        if like is None or target is None or inputs is None:
+            return outcome
+        blocks = np.split(inputs, comm.peers)[:used]
+        return after(outcome, lambda _: _store(operator.fold(blocks, like), target, first), async_op)
+
+    return start
+
+
+def _store(result: Any, target: Region, first: int) -> None:
+    start = first * target.typemap.size
+    target.unpack(result[start : start + target.nbytes])

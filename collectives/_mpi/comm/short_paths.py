@@ -1,0 +1,184 @@
+"""The commonest collectives of an intracommunicator, for plain arrays whose lengths fit exactly.
+
+Each is one frame that goes straight to the engine. It makes the same call there as the general form does, so ranks may
+differ in the path that they take. All other arguments, and all wrong ones, fall through to the general form.
+"""
+
+from typing import Any
+
+from numpy import ndarray
+
+from ..constants import IN_PLACE
+from ..data.specs import bare, bare_blocks
+from ..objects.ops import SUM, Op
+from ..objects.requests import Request
+from .collectives import CollectiveCalls as General
+from .state import REFUSALS
+
+_new = object.__new__
+
+
+class ShortPaths(General):
+    def Barrier(self) -> None:
+        (self._state or self._live()).context.run_bytes("Barrier", "barrier", None, None, None, "", 0, False)
+
+    barrier = Barrier
+
+    def Bcast(self, buf: Any, root: int = 0) -> None:
+        if type(buf) is ndarray or type(buf := bare(buf)) is ndarray:
+            try:
+                comm = self._state
+                if root == comm.rank:
+                    comm.context.run_bytes("Bcast", "broadcast", buf, None, None, "", root, False)
+                else:
+                    comm.context.run_bytes("Bcast", "broadcast", None, buf, None, "", root, False)
+                return
+            except REFUSALS:
+                pass
+        General.Bcast(self, buf, root)
+
+    def Gather(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> None:
+        if type(sendbuf) is ndarray or type(sendbuf := bare(sendbuf)) is ndarray:
+            try:
+                comm = self._state
+                out = None if root != comm.rank else recvbuf if type(recvbuf) is ndarray else bare(recvbuf)
+                if root != comm.rank or out.nbytes == sendbuf.nbytes * comm.size:  # type: ignore[union-attr]
+                    comm.context.run_bytes("Gather", "gather", sendbuf, out, None, "", root, False)
+                    return
+            except REFUSALS:
+                pass
+        General.Gather(self, sendbuf, recvbuf, root)
+
+    def Scatter(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> None:
+        if type(recvbuf) is ndarray or type(recvbuf := bare(recvbuf)) is ndarray:
+            try:
+                comm = self._state
+                x = None if root != comm.rank else sendbuf if type(sendbuf) is ndarray else bare(sendbuf)
+                if root != comm.rank or x.nbytes == recvbuf.nbytes * comm.size:  # type: ignore[union-attr]
+                    comm.context.run_bytes("Scatter", "scatter", x, recvbuf, None, "", root, False)
+                    return
+            except REFUSALS:
+                pass
+        General.Scatter(self, sendbuf, recvbuf, root)
+
+    def Allgather(self, sendbuf: Any, recvbuf: Any) -> None:
+        if (type(sendbuf) is ndarray or type(sendbuf := bare(sendbuf)) is ndarray) and (
+            type(recvbuf) is ndarray or type(recvbuf := bare(recvbuf)) is ndarray
+        ):
+            try:
+                comm = self._state
+                if recvbuf.nbytes == sendbuf.nbytes * comm.size:
+                    comm.context.run_bytes("Allgather", "all_gather", sendbuf, recvbuf, None, "", 0, False)
+                    return
+            except REFUSALS:
+                pass
+        General.Allgather(self, sendbuf, recvbuf)
+
+    def Alltoall(self, sendbuf: Any, recvbuf: Any) -> None:
+        if (type(sendbuf) is ndarray or type(sendbuf := bare(sendbuf)) is ndarray) and (
+            type(recvbuf) is ndarray or type(recvbuf := bare(recvbuf)) is ndarray
+        ):
+            try:
+                comm = self._state
+                if recvbuf.nbytes == sendbuf.nbytes and not sendbuf.size % comm.size:
+                    comm.context.run_bytes("Alltoall", "all_to_all", sendbuf, recvbuf, None, "", 0, False)
+                    return
+            except REFUSALS:
+                pass
+        General.Alltoall(self, sendbuf, recvbuf)
+
+    def Gatherv(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> None:
+        if type(sendbuf) is ndarray or type(sendbuf := bare(sendbuf)) is ndarray:
+            try:
+                comm = self._state
+                if (outs := bare_blocks(recvbuf, comm.size) if root == comm.rank else []) is not None:
+                    comm.context.run_byte_blocks("Gatherv", "gather", [sendbuf], outs, root, False)
+                    return
+            except REFUSALS:
+                pass
+        General.Gatherv(self, sendbuf, recvbuf, root)
+
+    def Scatterv(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> None:
+        if type(recvbuf) is ndarray or type(recvbuf := bare(recvbuf)) is ndarray:
+            try:
+                comm = self._state
+                if (xs := bare_blocks(sendbuf, comm.size) if root == comm.rank else []) is not None:
+                    comm.context.run_byte_blocks("Scatterv", "scatter", xs or None, [recvbuf], root, False)
+                    return
+            except REFUSALS:
+                pass
+        General.Scatterv(self, sendbuf, recvbuf, root)
+
+    def Allgatherv(self, sendbuf: Any, recvbuf: Any) -> None:
+        if type(sendbuf) is ndarray or type(sendbuf := bare(sendbuf)) is ndarray:
+            try:
+                comm = self._state
+                if outs := bare_blocks(recvbuf, comm.size):
+                    comm.context.run_byte_blocks("Allgatherv", "all_gather", [sendbuf], outs, 0, False)
+                    return
+            except REFUSALS:
+                pass
+        General.Allgatherv(self, sendbuf, recvbuf)
+
+    def Alltoallv(self, sendbuf: Any, recvbuf: Any) -> None:
+        try:
+            comm = self._state
+            if (xs := bare_blocks(sendbuf, comm.size)) and (outs := bare_blocks(recvbuf, comm.size)):
+                comm.context.run_byte_blocks("Alltoallv", "all_to_all", xs, outs, 0, False)
+                return
+        except REFUSALS:
+            pass
+        General.Alltoallv(self, sendbuf, recvbuf)
+
+    # The engine refuses the op "", which stands for one that it lacks.
+
+    def Reduce(self, sendbuf: Any, recvbuf: Any, op: Op = SUM, root: int = 0) -> None:
+        if type(sendbuf) is ndarray or type(sendbuf := bare(sendbuf)) is ndarray:
+            try:
+                comm = self._state
+                out: Any = None if root != comm.rank else recvbuf if type(recvbuf) is ndarray else bare(recvbuf)
+                if root != comm.rank or (out.dtype is sendbuf.dtype and out.size == sendbuf.size):
+                    comm.context.run_bytes("Reduce", "reduce", sendbuf, out, None, op._native, root, False)
+                    return
+            except REFUSALS:
+                pass
+        General.Reduce(self, sendbuf, recvbuf, op, root)
+
+    def Allreduce(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> None:
+        if type(recvbuf) is ndarray or type(recvbuf := bare(recvbuf)) is ndarray:
+            x = sendbuf if type(sendbuf) is ndarray else recvbuf if sendbuf is IN_PLACE else bare(sendbuf)
+            try:
+                if x.dtype is recvbuf.dtype and x.size == recvbuf.size:
+                    self._state.context.run_bytes("Allreduce", "all_reduce", x, recvbuf, None, op._native, 0, False)
+                    return
+            except REFUSALS:
+                pass
+        General.Allreduce(self, sendbuf, recvbuf, op)
+
+    def Iallreduce(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> Request:
+        if type(recvbuf) is ndarray or type(recvbuf := bare(recvbuf)) is ndarray:
+            x = sendbuf if type(sendbuf) is ndarray else recvbuf if sendbuf is IN_PLACE else bare(sendbuf)
+            try:
+                if x.dtype is recvbuf.dtype and x.size == recvbuf.size:
+                    request, comm = _new(Request), self._state
+                    request._state = comm.context.run_bytes(
+                        "Iallreduce", "all_reduce", x, recvbuf, None, op._native, 0, True
+                    )
+                    request._comm, request._room = comm, -1
+                    return request
+            except REFUSALS:
+                pass
+        return General.Iallreduce(self, sendbuf, recvbuf, op)
+
+    def Reduce_scatter_block(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> None:
+        if (type(sendbuf) is ndarray or type(sendbuf := bare(sendbuf)) is ndarray) and (
+            type(recvbuf) is ndarray or type(recvbuf := bare(recvbuf)) is ndarray
+        ):
+            try:
+                comm, name = self._state, "Reduce_scatter_block"
+                if sendbuf.dtype is recvbuf.dtype and sendbuf.size == recvbuf.size * comm.size:
+                    comm.context.run_bytes(name, "reduce_scatter", sendbuf, recvbuf, None, op._native, 0, False)
+                    return
+            except REFUSALS:
+                pass
+        General.Reduce_scatter_block(self, sendbuf, recvbuf, op)

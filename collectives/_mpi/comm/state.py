@@ -1,0 +1,144 @@
+"""What a communicator is: one of our groups, with MPI's ranks, names and attributes."""
+
+import operator
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from ..._core.group import Group, context_of
+from ..constants import ANY_SOURCE, ANY_TAG, PROC_NULL, ROOT
+from ..errors import ERR_RANK, ERR_ROOT, ERR_TAG, ERR_TRUNCATE
+from ..joining import world
+from ..objects.errhandlers import HandlesErrors
+from ..objects.handles import Handle
+from ..objects.status import Status
+from .bridge import Bridge
+
+LARGEST_TAG = 2**31 - 1
+
+REFUSALS = (TypeError, ValueError, BufferError, AttributeError, OverflowError)
+"""What a short path meets, before anything is sent, if its arguments are unusual or wrong or its handle is null.
+The general path then either makes the call or says what is wrong.
+"""
+
+_freed: list[tuple["weakref.ref[Communicator]", list[Group]]] = []
+_closing, _joining = threading.Lock(), threading.Lock()
+
+
+class Communicator(HandlesErrors):
+    passes_on_errhandler = False
+    """In MPI a new communicator inherits its error handler. In mpi4py it does only if `rc.errors` is "default"."""
+
+    def __init__(self, group: Group, local: range | None = None) -> None:
+        """For an intercommunicator, `group` has both sides, and `local` is the part of it on this side."""
+        self.group, self.groups = group, [group]
+        self.inter = local is not None
+        self.whole: Any = context_of(group)
+        self.context: Any = self.whole
+        """The byte entry for MPI's ranks. That of `whole` counts within `group`."""
+        self.members = self.remote = group.ranks
+        self.rank = group.rank
+        self.offset = 0
+        """Of the ranks that calls name, in `group`."""
+        if local is not None:
+            remote = range(local.stop, group.size) if local.start == 0 else range(local.start)
+            self.members, self.remote = group.ranks[local.start : local.stop], group.ranks[remote.start : remote.stop]
+            self.rank, self.offset = group.rank - local.start, remote.start
+            self.context = Bridge(self.whole, group.size, remote)
+        self.local = local
+        self.size, self.peers = len(self.members), len(self.remote)
+        self.name = ""
+        self.hints: dict[str, str] = {}
+        self.attributes: dict[int, Any] = {}
+        self.topology: Any = None
+        self.private: dict[str, Any] = {}
+        """What other parts of the layer keep with it."""
+
+    def make_handle(self) -> Handle:
+        from .neighbours import class_for
+
+        return class_for(self)._of(self)
+
+    def derive(self, name: str, ranks: Sequence[int] | None = None, local: range | None = None) -> "Communicator":
+        """A new one of these ranks of `group`, or one like this. It sends nothing."""
+        if ranks is None:
+            ranks, local = range(self.group.size), self.local
+        made = Communicator(self.group.subgroup(ranks, name=name), local)
+        if self.passes_on_errhandler:
+            made.errhandler = self.errhandler
+        return made
+
+    def helper(self, name: str, ranks: Sequence[int] | None = None) -> "Communicator":
+        """One that the program does not see, and that is closed with this one."""
+        made = self.derive(name, ranks)
+        self.groups.append(made.group)
+        return made
+
+    def synchronize(self, name: str, async_op: bool = False) -> Any:
+        """A barrier, which also checks that every rank is in the call `name`."""
+        return self.context.run_bytes(name, "barrier", None, None, None, "", 0, async_op)
+
+    def free(self) -> None:
+        """Have it closed by a later `close_freed`, once no request or second handle refers to it."""
+        with _closing:
+            _freed.append((weakref.ref(self), self.groups))
+
+    # Arguments and results.
+
+    def check_peer(self, rank: Any, tag: Any, receiving: bool) -> bool:
+        """Whether there is a peer, and not PROC_NULL."""
+        rank, tag = operator.index(rank), operator.index(tag)
+        if not (0 <= rank < self.peers or rank == PROC_NULL or (receiving and rank == ANY_SOURCE)):
+            which = "source" if receiving else "dest"
+            raise self.error(ERR_RANK, f"{which} is {rank}, but the ranks are 0 to {self.peers - 1}")
+        if not (0 <= tag <= LARGEST_TAG or (receiving and tag == ANY_TAG)):
+            raise self.error(ERR_TAG, f"tag is {tag}, but tags are 0 to {LARGEST_TAG}")
+        return bool(rank != PROC_NULL)
+
+    def roles(self, root: Any) -> tuple[bool, bool]:
+        """In a call with a root: whether this rank is the root, and whether it has a block of its own."""
+        if 0 <= operator.index(root) < self.peers:
+            return not self.inter and root == self.rank, True
+        if self.inter and root in (ROOT, PROC_NULL):
+            return root == ROOT, False
+        raise self.error(ERR_ROOT, f"root is {root}, but the ranks are 0 to {self.peers - 1}")
+
+    def received(self, result: Any, room: int, status: Status | None) -> None:
+        """End a receive into `room` bytes."""
+        source, tag, nbytes, _ = result
+        if status is not None:
+            status._set(source - self.offset, tag, nbytes if nbytes <= room else room)
+        if nbytes > room:
+            message = f"the message from rank {source - self.offset} with tag {tag}"
+            raise self.error(ERR_TRUNCATE, f"{message} has {nbytes} bytes, but the buffer takes {room}")
+
+
+def close_freed() -> None:
+    with _closing:
+        unused = [entry for entry in _freed if entry[0]() is None]
+        for entry in unused:
+            _freed.remove(entry)
+    for _, groups in unused:
+        for group in groups:
+            group.close()
+
+
+class Unjoined(Communicator):
+    """COMM_WORLD or COMM_SELF before its first use, which turns it into a plain `Communicator`."""
+
+    def __init__(self, name: str, alone: bool) -> None:
+        self.name, self.inter, self.topology, self._alone = name, False, None, alone
+
+    def join(self) -> None:
+        name, everyone = self.name, world()
+        # A group of its own keeps its messages apart from those on the group that `collectives.init()` returns.
+        group = everyone.subgroup([everyone.rank] if self._alone else range(everyone.size), name=f"MPI {self._alone}")
+        Communicator.__init__(self, group)
+        self.name, self.__class__ = name, Communicator  # type: ignore[assignment]
+
+    def __getattr__(self, attribute: str) -> Any:
+        with _joining:
+            if isinstance(self, Unjoined):
+                self.join()
+        return getattr(self, attribute)

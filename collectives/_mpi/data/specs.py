@@ -1,0 +1,175 @@
+"""Reads mpi4py's buffer specifications: a buffer alone, or in a list with counts, displacements and a datatype."""
+
+import operator
+from itertools import accumulate
+from typing import Any
+
+from numpy import ndarray
+
+from ..constants import BOTTOM
+from .buffers import Bytes, memory_of
+from .datatypes import BY_CODE, Datatype, Definition, integers
+from .predefined import definition_for
+from .regions import Region
+
+
+def bare(spec: Any) -> Any:
+    """The array alone if the specification says no more than it does, as `[x, MPI.DOUBLE]` may. Else `spec`."""
+    if (type(spec) is list or type(spec) is tuple) and 2 <= len(spec) <= 3:
+        array, datatype = spec[0], spec[-1]
+        if (
+            type(array) is ndarray
+            and type(datatype) is Datatype
+            and (definition := datatype._state) is not None
+            and definition.code
+            and definition.typemap.dtype is array.dtype
+            and (len(spec) == 2 or (type(spec[1]) is int and spec[1] == array.size))
+        ):
+            return array
+    return spec
+
+
+def bare_blocks(spec: Any, blocks: int) -> list[Any] | None:
+    """For the usual forms of a v-call on a flat array, its slices. Else None, and `regions_of` must read it."""
+    if (type(spec) is not list and type(spec) is not tuple) or not 2 <= len(spec) <= 4:
+        return None
+    array, counts = spec[0], spec[1]
+    if type(array) is not ndarray or array.ndim != 1 or (len(spec) > 2 and bare((array, spec[-1])) is not array):
+        return None
+    if type(counts) is ndarray:
+        counts = counts.tolist()
+    if type(counts) is not list or len(counts) != blocks:
+        return None
+    slices, stop = [], 0
+    if len(spec) < 4 or spec[2] is None:
+        for count in counts:
+            if count < 0:
+                return None
+            slices.append(array[stop : (stop := stop + count)])
+        return slices if stop <= len(array) else None
+    for count, start in zip(counts, spec[2], strict=True):
+        if count < 0 or start < 0 or start + count > len(array):
+            return None
+        slices.append(array[start : start + count])
+    return slices
+
+
+def region_of(spec: Any, writable: bool, blocks: int = 1) -> Region:
+    """For a buffer of `blocks` equal blocks, a count in the specification is that of one."""
+    buf, count, displacement, named = _fields(spec, (list, tuple))
+    memory, datatype = _memory_and_datatype(buf, named, writable)
+    if count is not None and operator.index(count) < 0:
+        raise ValueError(f"the count is {count}, but it cannot be negative")
+    origin = 0
+    if displacement is not None and operator.index(displacement):
+        origin = operator.index(displacement) * _extent(datatype)
+        if not 0 <= origin <= (0 if memory is None else len(memory)):
+            raise ValueError(f"the displacement {displacement} lies outside the buffer")
+    if count is not None:
+        return Region(memory, origin, operator.index(count) * blocks, datatype)
+    count = _items_in(memory, origin, datatype)
+    if blocks and count % blocks:
+        raise ValueError(f"the buffer has {count} items, which do not divide into {blocks} equal blocks")
+    return Region(memory, origin, count if blocks else 0, datatype)
+
+
+def regions_of(spec: Any, writable: bool, blocks: int) -> list[Region]:
+    """The blocks of a v-call."""
+    buf, counts, displacements, named = _fields(spec, (tuple,))
+    memory, datatype = _memory_and_datatype(buf, named, writable)
+    if counts is None:
+        each, extra = divmod(_items_in(memory, 0, datatype), blocks or 1)
+        counts = [each + (block < extra) for block in range(blocks)]
+    else:
+        counts = one_each([counts] * blocks if _is_scalar(counts) else counts, "counts", blocks)
+    if displacements is None:
+        displacements = [0, *accumulate(counts)][:blocks]
+    elif _is_scalar(displacements):
+        displacements = [block * displacements for block in range(blocks)]
+    starts, extent = one_each(displacements, "displacements", blocks), datatype.typemap.extent
+    return [Region(memory, start * extent, count, datatype) for start, count in zip(starts, counts, strict=True)]
+
+
+def typed_regions_of(spec: Any, writable: bool, blocks: int) -> list[Region]:
+    """The blocks of a w-call, which each have a datatype and a displacement in bytes."""
+    if not isinstance(spec, list | tuple):
+        raise TypeError("expected [buffer, counts, displacements, datatypes]")
+    if not 2 <= len(spec) <= 4:
+        raise ValueError(f"a buffer specification has 2 to 4 items, not {len(spec)}")
+    buf, *middle, named = spec
+    counts, starts = (None, None) if not middle else middle[0] if len(middle) == 1 else middle
+    memory = None if buf is None or buf is BOTTOM else memory_of(buf, writable)[0]
+    if memory is None and (counts is None or starts is None):
+        raise ValueError("BOTTOM needs counts and displacements")
+    datatypes = [Datatype._state_of(datatype) for datatype in named]
+    if len(datatypes) != blocks:
+        raise ValueError(f"expected {blocks} datatypes, not {len(datatypes)}")
+    counts = one_each([1] * blocks if counts is None else counts, "counts", blocks)
+    if starts is None:
+        starts = [0, *accumulate(n * each.typemap.extent for n, each in zip(counts, datatypes, strict=True))][:blocks]
+    places = one_each(starts, "displacements", blocks)
+    return [Region(memory, *block) for block in zip(places, counts, datatypes, strict=True)]
+
+
+def require_alike(source: Region, target: Region, blocks: int = 1) -> None:
+    """The two buffers of a reduction, where `source` has `blocks` times the items of `target`."""
+    ours, theirs = source.typemap, target.typemap
+    if ours is not theirs and (ours.dtype is None or theirs.dtype is None or ours.dtype != theirs.dtype):
+        names = (region.datatype.name or "a derived datatype" for region in (source, target))
+        raise ValueError("the send buffer holds {}, but the receive buffer {}".format(*names))
+    if source.count != target.count * blocks:
+        raise ValueError(
+            f"the send buffer has {source.count} items, but the receive buffer needs {target.count * blocks}"
+        )
+
+
+def one_each(values: Any, what: str, blocks: int) -> list[int]:
+    listed = integers(values)
+    if len(listed) != blocks:
+        raise ValueError(f"expected {blocks} {what}, not {len(listed)}")
+    return listed
+
+
+def _fields(spec: Any, pair_types: tuple[type, ...]) -> tuple[Any, Any, Any, Any]:
+    """The buffer, count, displacement and datatype, with None for those that are left out."""
+    if not isinstance(spec, list | tuple):
+        return spec, None, None, None
+    if len(spec) == 4:
+        return tuple(spec)
+    if len(spec) == 3:
+        buf, count, datatype = spec
+    elif len(spec) == 2:
+        buf, count, datatype = (spec[0], None, spec[1]) if isinstance(spec[1], Datatype | str) else (*spec, None)
+    else:
+        raise ValueError(f"a buffer specification has 2 to 4 items, not {len(spec)}")
+    pair: Any = count if isinstance(count, pair_types) and len(count) == 2 else (count, None)  # type: ignore[arg-type]
+    return buf, pair[0], pair[1], datatype
+
+
+def _memory_and_datatype(buf: Any, named: Any, writable: bool) -> tuple[Bytes | None, Definition]:
+    memory, items = (None, "B") if buf is None or buf is BOTTOM else memory_of(buf, writable)
+    if named is None:
+        return memory, definition_for(items)
+    datatype = BY_CODE[named] if isinstance(named, str) else Datatype._checked(named)
+    if not datatype:
+        raise ValueError("the datatype is null, or has been freed")
+    return memory, datatype._state
+
+
+def _extent(datatype: Definition) -> int:
+    if datatype.typemap.extent <= 0:
+        raise ValueError(f"the datatype's extent is {datatype.typemap.extent}, so it cannot measure the buffer")
+    return datatype.typemap.extent
+
+
+def _items_in(memory: Bytes | None, origin: int, datatype: Definition) -> int:
+    if memory is None or len(memory) == origin:
+        return 0
+    count, left = divmod(len(memory) - origin, _extent(datatype))
+    if left:
+        raise ValueError(f"the buffer's {len(memory) - origin} bytes are no multiple of the extent {_extent(datatype)}")
+    return count
+
+
+def _is_scalar(value: Any) -> bool:
+    return not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0

@@ -1,0 +1,118 @@
+"""The start and end of MPI in a process, and facts about the library."""
+
+import atexit
+import os
+import socket
+import sys
+import threading
+import time
+from typing import Any
+
+from .. import __version__
+from .comm.communicators import COMM_SELF, COMM_WORLD
+from .comm.state import Communicator, Unjoined
+from .constants import SUBVERSION, THREAD_MULTIPLE, VERSION
+from .errors import ERR_OTHER, Error
+from .joining import joins_at_import
+from .objects.errhandlers import ERRORS_ABORT, ERRORS_ARE_FATAL
+from .objects.info import Info
+
+Wtime = time.perf_counter
+
+_main_thread: threading.Thread | None = None  # the one that initialized
+_finalized = False
+
+
+def start() -> None:
+    """What importing the module does."""
+    if str(_option("initialize", True)).lower() not in ("false", "0", "no", "off", "n"):
+        Init()
+
+
+def _option(name: str, default: Any) -> Any:
+    """A setting of `mpi4py.rc`, which a variable overrules."""
+    settings = getattr(sys.modules.get("mpi4py"), "rc", None)
+    return os.environ.get(f"MPI4PY_RC_{name.upper()}", getattr(settings, name, default))
+
+
+def Init() -> None:
+    global _main_thread
+    if _main_thread:
+        raise Error(
+            ERR_OTHER, "MPI is initialized already. Importing it does that, unless mpi4py.rc.initialize is False"
+        )
+    _main_thread = threading.current_thread()
+    policy = _option("errors", "exception")
+    if policy in ("abort", "fatal", "default"):
+        Communicator.errhandler = staticmethod((ERRORS_ABORT if policy == "abort" else ERRORS_ARE_FATAL)._state)
+        Communicator.passes_on_errhandler = policy == "default"
+    if joins_at_import():
+        COMM_WORLD.Get_rank()
+    atexit.register(_finalize)
+
+
+def Init_thread(required: int = THREAD_MULTIPLE) -> int:
+    Init()
+    return THREAD_MULTIPLE
+
+
+def Finalize() -> None:
+    """The process leaves the job when it exits."""
+    if _finalized or not _main_thread:
+        raise Error(ERR_OTHER, "MPI is finalized already" if _finalized else "MPI is not initialized")
+    _finalize()
+
+
+def _finalize() -> None:
+    global _finalized
+    if not isinstance(COMM_SELF._state, Unjoined):
+        COMM_SELF._delete_attributes()  # the standard's way for a library to run code at the end
+    _finalized = True
+
+
+def Is_initialized() -> bool:
+    return _main_thread is not None
+
+
+def Is_finalized() -> bool:
+    return _finalized
+
+
+def Query_thread() -> int:
+    return THREAD_MULTIPLE
+
+
+def Is_thread_main() -> bool:
+    return threading.current_thread() is _main_thread
+
+
+def Get_version() -> tuple[int, int]:
+    return VERSION, SUBVERSION
+
+
+def Get_library_version() -> str:
+    return f"collectives {__version__}"
+
+
+def get_vendor() -> tuple[str, tuple[int, ...]]:
+    return "collectives", tuple(map(int, __version__.split(".")[:3]))
+
+
+def Get_processor_name() -> str:
+    return socket.gethostname()
+
+
+def Get_hw_resource_info() -> Info:
+    return Info.Create({"mpi_shared_memory": "true"})
+
+
+def Wtick() -> float:
+    return time.get_clock_info("perf_counter").resolution
+
+
+def Pcontrol(level: int) -> None:
+    """The standard gives this call no effect, unless a profiler replaces it."""
+
+
+def _set_abort_status(status: Any) -> None:
+    """`python -m mpi4py` asks for the job to end when this rank exits with an error. It always does."""

@@ -1,0 +1,21 @@
+"""How this process comes to be a rank."""
+
+from functools import cache
+
+from .._aliases.mpi4py import started_by_a_rank
+from .._control.discovery import place_taken_by
+from .._core.group import Group
+from .._core.world import current, init, meet
+
+
+@cache
+def world() -> Group:
+    """The group under COMM_WORLD. The child of a rank is a world of one, as a process without a launcher is."""
+    return meet(None) if current() is None and place_taken_by() else init()
+
+
+def joins_at_import() -> bool:
+    """A rank does. A process that a rank started may be the real program under a wrapper, or a mere helper that must
+    leave the place to its parent. So it joins only when it first uses a communicator.
+    """
+    return not started_by_a_rank() and not place_taken_by()

@@ -1,0 +1,1 @@
+"""MPI's small objects, and what all its handles have in common."""

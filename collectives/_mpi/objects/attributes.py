@@ -1,0 +1,81 @@
+"""Values that libraries cache on communicators, datatypes and windows."""
+
+import itertools
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..constants import KEYVAL_INVALID
+from ..errors import ERR_KEYVAL, Error, call_back
+from .handles import Named
+
+
+class _Key(NamedTuple):
+    family: type
+    copy: Callable[..., Any] | bool | None
+    delete: Callable[..., Any] | None
+    integers_only: bool
+
+
+_keys: dict[int, _Key] = {}
+_new_keyvals = itertools.count(100)  # above the predefined ones
+
+
+class Attributed(Named):
+    """For handles whose state has `attributes`: a dict of (key, value) by keyval. A value outlives `Free_keyval`."""
+
+    @classmethod
+    def Create_keyval(cls, copy_fn: Any = None, delete_fn: Any = None, nopython: bool = False) -> int:
+        keyval = next(_new_keyvals)
+        _keys[keyval] = _Key(cls._family, copy_fn, delete_fn, nopython)
+        return keyval
+
+    @classmethod
+    def Free_keyval(cls, keyval: int) -> int:
+        cls._key(keyval)
+        del _keys[keyval]
+        return KEYVAL_INVALID
+
+    def Get_attr(self, keyval: int) -> Any:
+        attributes = self._live().attributes
+        if keyval in attributes:
+            return attributes[keyval][1]
+        if keyval in (builtin := self._builtin_attributes()):
+            return builtin[keyval]
+        self._key(keyval)
+        return None
+
+    def Set_attr(self, keyval: int, attrval: Any) -> None:
+        key = self._key(keyval)
+        value = operator.index(attrval) if key.integers_only else attrval
+        self.Delete_attr(keyval)
+        self._state.attributes[keyval] = key, value
+
+    def Delete_attr(self, keyval: int) -> None:
+        attributes = self._live().attributes
+        if keyval not in attributes:
+            self._key(keyval)
+            return
+        key, value = attributes.pop(keyval)
+        if key.delete:
+            call_back(key.delete, self, keyval, value)
+
+    @classmethod
+    def _key(cls, keyval: int) -> _Key:
+        if keyval not in _keys or _keys[keyval].family is not cls._family:
+            raise Error(ERR_KEYVAL, f"{keyval} does not come from {cls._family.__name__}.Create_keyval, or was freed")
+        return _keys[keyval]
+
+    def _builtin_attributes(self) -> dict[int, Any]:
+        return {}
+
+    def _copy_attributes(self, state: Any) -> None:
+        for keyval, (key, value) in list(self._state.attributes.items()):
+            if key.copy:
+                copied = call_back(key.copy, self, keyval, value) if callable(key.copy) else value
+                if copied is not NotImplemented:
+                    state.attributes[keyval] = key, copied
+
+    def _delete_attributes(self) -> None:
+        while self._state.attributes:
+            self.Delete_attr(next(reversed(self._state.attributes)))

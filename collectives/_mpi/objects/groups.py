@@ -1,0 +1,106 @@
+"""`MPI.Group`: an ordered set of processes, with no means to communicate."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Self
+
+from ..constants import IDENT, PROC_NULL, SIMILAR, UNDEFINED, UNEQUAL
+from ..errors import ERR_ARG, ERR_GROUP, ERR_RANK, Error, lacking
+from ..joining import world
+from .handles import Handle, predefine
+
+
+class _Members(NamedTuple):
+    ranks: tuple[int, ...]  # in the world
+
+
+def compare(first: Sequence[int], second: Sequence[int]) -> int:
+    return IDENT if first == second else SIMILAR if set(first) == set(second) else UNEQUAL
+
+
+def members_of(group: "Group") -> tuple[int, ...]:
+    members: _Members = Group._state_of(group)
+    return members.ranks
+
+
+class Group(Handle, null_error=ERR_GROUP):
+    @classmethod
+    def _with(cls, members: Iterable[int]) -> Self:
+        ranks = tuple(members)
+        return cls._of(_Members(ranks) if ranks else GROUP_EMPTY._state)
+
+    def Get_size(self) -> int:
+        return len(members_of(self))
+
+    def Get_rank(self) -> int:
+        members = members_of(self)
+        return members.index(world().rank) if members and world().rank in members else UNDEFINED
+
+    size = property(Get_size)
+    rank = property(Get_rank)
+
+    def Translate_ranks(self, ranks: Sequence[int] | None = None, group: "Group | None" = None) -> list[int]:
+        theirs = range(world().size) if group is None else members_of(group)
+        places = {member: rank for rank, member in enumerate(theirs)}
+        listed = range(self.size) if ranks is None else ranks
+        return [PROC_NULL if rank == PROC_NULL else places.get(self._member(rank), UNDEFINED) for rank in listed]
+
+    def Compare(self, group: "Group") -> int:
+        return compare(members_of(self), members_of(group))
+
+    def Dup(self) -> Self:
+        return self._with(members_of(self))
+
+    @classmethod
+    def Union(cls, group1: "Group", group2: "Group") -> Self:
+        return cls._with(dict.fromkeys(members_of(group1) + members_of(group2)))
+
+    @classmethod
+    def Intersection(cls, group1: "Group", group2: "Group") -> Self:
+        second = set(members_of(group2))
+        return cls._with(member for member in members_of(group1) if member in second)
+
+    Intersect = Intersection
+
+    @classmethod
+    def Difference(cls, group1: "Group", group2: "Group") -> Self:
+        second = set(members_of(group2))
+        return cls._with(member for member in members_of(group1) if member not in second)
+
+    def Incl(self, ranks: Sequence[int]) -> Self:
+        members = [self._member(rank) for rank in ranks]
+        if len(set(members)) != len(members):
+            raise Error(ERR_RANK, f"ranks names a rank twice: {list(ranks)}")
+        return self._with(members)
+
+    def Excl(self, ranks: Sequence[int]) -> Self:
+        return self.Difference(self, self.Incl(ranks))
+
+    def Range_incl(self, ranks: Sequence[tuple[int, int, int]]) -> Self:
+        return self.Incl(_expand(ranks))
+
+    def Range_excl(self, ranks: Sequence[tuple[int, int, int]]) -> Self:
+        return self.Excl(_expand(ranks))
+
+    def Free(self) -> None:
+        if self == GROUP_EMPTY:
+            self.free()  # every empty result is this group, and the program frees its results
+        else:
+            super().Free()
+
+    Create_from_session_pset = lacking("Group.Create_from_session_pset")
+
+    def _member(self, rank: int) -> int:
+        members = members_of(self)
+        if not 0 <= rank < len(members):
+            raise Error(ERR_RANK, f"there is no rank {rank} in a group of {len(members)}")
+        return members[rank]
+
+
+def _expand(ranges: Sequence[tuple[int, int, int]]) -> list[int]:
+    if any(stride == 0 for _, _, stride in ranges):
+        raise Error(ERR_ARG, "a range has the stride 0")
+    return [rank for first, last, stride in ranges for rank in range(first, last + (1 if stride > 0 else -1), stride)]
+
+
+GROUP_NULL = predefine("GROUP_NULL", Group)
+GROUP_EMPTY = predefine("GROUP_EMPTY", Group, _Members(()))

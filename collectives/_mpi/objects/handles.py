@@ -1,0 +1,148 @@
+"""A handle is what a program holds. It points to a state, which several handles may share, or to None if it is null."""
+
+import itertools
+from typing import Any, ClassVar, Self, TypeVar
+
+from ..errors import ERR_ARG, Error
+
+H = TypeVar("H", bound="Handle")
+
+PREDEFINED: dict[str, "Handle"] = {}
+_numbers: dict[int, int] = {}  # by the id of a state
+_numbered: dict[int, Any] = {0: None}
+_new_numbers = itertools.count(1)
+
+
+class Handle:
+    # Without slots, an instance is smaller than mpi4py's C structs. Cython checks that size, and so refuses to load an
+    # extension that would read a real MPI's handle out of ours.
+    _state: Any = None
+    _null_error: ClassVar[int] = ERR_ARG
+    _family: ClassVar[type["Handle"]]
+    """The class whose handles can point to the same states: `Comm` for `Cartcomm`."""
+
+    def __init_subclass__(cls, null_error: int | None = None) -> None:
+        if null_error is not None:
+            cls._family, cls._null_error = cls, null_error
+
+    def __new__(cls, other: Any = None, /, **named: Any) -> Self:
+        other = named.pop(cls._family.__name__.lower(), other)
+        if named:
+            raise TypeError(f"{cls.__name__}() takes no argument {next(iter(named))!r}")
+        handle = object.__new__(cls)
+        if other is not None:
+            vars(handle).update((key, value) for key, value in vars(cls._checked(other)).items() if key[0] == "_")
+            if handle._state is not None and not cls._fits(handle._state):
+                raise TypeError(f"this {type(other).__name__} is not a {cls.__name__}")
+        return handle
+
+    @classmethod
+    def _of(cls, state: Any) -> Self:
+        handle = object.__new__(cls)
+        handle._state = state
+        return handle
+
+    @classmethod
+    def _fits(cls, state: Any) -> bool:
+        return True
+
+    @classmethod
+    def _checked(cls, handle: Any) -> Any:
+        if not isinstance(handle, cls._family):
+            raise TypeError(f"expected an MPI.{cls._family.__name__}, not {type(handle).__name__}")
+        return handle
+
+    @classmethod
+    def _state_of(cls, handle: Any) -> Any:
+        """The state of an argument."""
+        return cls._checked(handle)._live()
+
+    def _live(self) -> Any:
+        if self._state is None:
+            raise Error(self._null_error, f"this {self._family.__name__} is null, or has been freed")
+        return self._state
+
+    def _predefined_name(self) -> str | None:
+        """Also for a second handle to a predefined object."""
+        return _predefined_names.get((self._family, id(self._state)))
+
+    def __bool__(self) -> bool:
+        return self._state is not None
+
+    def __eq__(self, other: object) -> bool:
+        return self._state is other._state if isinstance(other, self._family) else NotImplemented
+
+    def __reduce__(self) -> Any:
+        name = self._predefined_name()
+        if name is None:
+            return self._recipe()
+        return name if PREDEFINED[name] is self else (type(self), (PREDEFINED[name],))
+
+    def _recipe(self) -> Any:
+        raise ValueError(f"this {type(self).__name__} belongs to its process, and cannot be pickled")
+
+    def Free(self) -> None:
+        if name := _predefined_names.get((self._family, id(self._live()))):
+            raise Error(self._null_error, f"{name} is predefined, and cannot be freed")
+        self._release()
+        if _numbers:
+            _numbered.pop(_numbers.pop(id(self._state), -1), None)
+        self._state = None
+
+    def _release(self) -> None:
+        """Give back what the state holds."""
+
+    def free(self) -> None:
+        """`Free`, unless the handle is null or predefined."""
+        name = self._predefined_name()
+        if name is None:
+            self._family.Free(self)
+        elif PREDEFINED[name] is not self:
+            self._state = None
+
+    def toint(self) -> int:
+        """A number for this object, which means nothing to a real MPI library."""
+        if self._state is None:
+            return 0
+        number = _numbers.setdefault(id(self._state), next(_new_numbers))
+        _numbered[number] = self._state
+        return number
+
+    @classmethod
+    def fromint(cls, arg: int) -> Self:
+        if arg not in _numbered:
+            raise Error(cls._null_error, f"{arg} is not the number of a {cls._family.__name__} of this process")
+        return cls._of(_numbered[arg])
+
+    @classmethod
+    def fromhandle(cls, handle: int) -> Self:
+        return cls.fromint(handle)
+
+    @classmethod
+    def f2py(cls, arg: int) -> Self:
+        return cls.fromint(arg)
+
+    py2f = toint
+    handle = property(toint)
+
+
+_predefined_names: dict[tuple[type[Handle], int], str] = {}
+
+
+def predefine(name: str, cls: type[H], state: Any = None) -> H:
+    """The handle `MPI.<name>`, which cannot be freed and is pickled by its name."""
+    handle = PREDEFINED[name] = cls._of(state)
+    _predefined_names[cls._family, id(state)] = name
+    return handle
+
+
+class Named(Handle):
+    """For handles whose state has a `name`."""
+
+    def Get_name(self) -> str:
+        return str(self._state.name) if self else f"MPI_{self._predefined_name()}"
+
+    def Set_name(self, name: str) -> None:
+        self._live().name = name
+
+    name = property(Get_name, Set_name)

@@ -1,0 +1,119 @@
+"""`MPI.Op`: how a reduction combines two objects, or two buffers."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..data.buffers import Bytes, buffer
+from ..data.datatypes import Datatype
+from ..data.regions import Region
+from ..data.specs import region_of, require_alike
+from ..errors import ERR_OP, Error
+from .handles import Handle, predefine
+
+
+class Operator(NamedTuple):
+    name: str
+    on_objects: Callable[[Any, Any], Any]
+    on_arrays: Callable[[Any, Any], Any] | None = None
+    kinds: str = ""
+    """The kinds of dtype that it takes, as numpy's letters."""
+    native: str = ""
+    """The engine's name for it, if the engine has it."""
+    function: Callable[..., Any] | None = None
+    """The program's own."""
+    commutes: bool = True
+
+    def dtype_for(self, like: Region) -> np.dtype[Any] | None:
+        """The dtype in which a predefined op sees this region."""
+        if self.function:
+            return None
+        element = like.typemap.element
+        if element is None or element.dtype is None or element.kind not in self.kinds:
+            raise Error(ERR_OP, f"{self.name} is not defined for {like.datatype.name or 'this datatype'}")
+        return element.dtype
+
+    def fold(self, blocks: Sequence[Bytes], like: Region) -> Bytes:
+        """The left fold of blocks that each hold the packed data of a region such as `like`."""
+        if self.on_arrays:
+            dtype = self.dtype_for(like)
+            with np.errstate(all="ignore"):
+                total = functools.reduce(self.on_arrays, (np.frombuffer(block, dtype) for block in blocks))
+            return np.ascontiguousarray(total, dtype).view(np.uint8)
+        assert self.function
+        left = like.scratch(blocks[0])
+        for block in blocks[1:] if like.count else ():
+            right = like.scratch(block)
+            self.function(buffer(left.from_origin()), buffer(right.from_origin()), Datatype._of(like.datatype))
+            left = right
+        return left.pack()
+
+
+class Op(Handle, null_error=ERR_OP):
+    _native = ""  # a copy of the state's, for the short paths
+
+    def __call__(self, x: Any, y: Any, /) -> Any:
+        if self._state is None:
+            raise ValueError("this Op is null, or has been freed")
+        return self._state.on_objects(x, y)
+
+    @classmethod
+    def Create(cls, function: Callable[..., Any], commute: bool = False) -> Self:
+        return cls._of(Operator("own", lambda x, y: function(x, y, None), function=function, commutes=bool(commute)))
+
+    def Is_commutative(self) -> bool:
+        return bool(self._live().commutes)
+
+    is_commutative = property(Is_commutative)
+
+    @property
+    def is_predefined(self) -> bool:
+        return self._predefined_name() is not None
+
+    def Reduce_local(self, inbuf: Any, inoutbuf: Any) -> None:
+        source, target = region_of(inbuf, False), region_of(inoutbuf, True)
+        require_alike(source, target)
+        target.unpack(self._live().fold([source.pack(), target.pack()], target))
+
+    def _recipe(self) -> Any:
+        return type(self).Create, (self._state.function, self._state.commutes)
+
+
+def _located(beats: Callable[[Any, Any], Any]) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
+    """MINLOC or MAXLOC, for objects and for arrays. Of equal values, the lower index wins."""
+
+    def on_objects(x: Any, y: Any) -> Any:
+        (u, i), (v, j) = x, y
+        return (u, i) if beats(u, v) else (v, j) if beats(v, u) or j < i else (u, i)
+
+    def on_arrays(x: Any, y: Any) -> Any:
+        second = beats(y["value"], x["value"]) | ((y["value"] == x["value"]) & (y["index"] < x["index"]))
+        return np.where(second, y, x)
+
+    return on_objects, on_arrays
+
+
+def _predefine(name: str, *fields: Any, commutes: bool = True) -> Op:
+    op = predefine(name, Op, Operator(name, *fields)._replace(commutes=commutes))
+    op._native = op._state.native
+    return op
+
+
+OP_NULL = predefine("OP_NULL", Op)
+SUM = _predefine("SUM", operator.add, np.add, "biufc", "sum")
+PROD = _predefine("PROD", operator.mul, np.multiply, "biufc", "prod")
+MAX = _predefine("MAX", lambda x, y: y if y > x else x, np.maximum, "biufc", "max")
+MIN = _predefine("MIN", lambda x, y: y if y < x else x, np.minimum, "biufc", "min")
+LAND = _predefine("LAND", lambda x, y: bool(x) and bool(y), np.logical_and, "biufc", "land")
+LOR = _predefine("LOR", lambda x, y: bool(x) or bool(y), np.logical_or, "biufc", "lor")
+LXOR = _predefine("LXOR", lambda x, y: bool(x) != bool(y), np.logical_xor, "biufc")
+BAND = _predefine("BAND", operator.and_, np.bitwise_and, "biu", "band")
+BOR = _predefine("BOR", operator.or_, np.bitwise_or, "biu", "bor")
+BXOR = _predefine("BXOR", operator.xor, np.bitwise_xor, "biu", "bxor")
+MAXLOC = _predefine("MAXLOC", *_located(operator.gt), "V")
+MINLOC = _predefine("MINLOC", *_located(operator.lt), "V")
+REPLACE = _predefine("REPLACE", lambda x, y: y, lambda x, y: y, "biufcV", commutes=False)
+NO_OP = _predefine("NO_OP", lambda x, y: x, lambda x, y: x, "biufcV", commutes=False)

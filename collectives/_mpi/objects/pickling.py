@@ -1,0 +1,73 @@
+"""`MPI.pickle`: how the lower-case calls turn objects into bytes."""
+
+import os
+import pickle as standard
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ..data.buffers import buffer
+
+_DEFAULT_PROTOCOL = int(os.environ.get("MPI4PY_PICKLE_PROTOCOL", standard.HIGHEST_PROTOCOL))
+_DEFAULT_THRESHOLD = int(os.environ.get("MPI4PY_PICKLE_THRESHOLD", 2**18))
+
+
+class Pickle:
+    """Programs choose another serializer by calling `__init__` again."""
+
+    def __init__(
+        self,
+        dumps: Callable[..., bytes] | None = None,
+        loads: Callable[..., Any] | None = None,
+        protocol: int | None = None,
+        threshold: int | None = None,
+    ) -> None:
+        self._chosen_dumps = dumps or standard.dumps
+        self._chosen_loads = loads or standard.loads
+        # The calls use `_loads` and `_dumps`, which by default are pickle's own functions, with no frame between.
+        self._loads: Callable[[Any], Any] = (lambda data: loads(bytes(data))) if loads else standard.loads
+        self.PROTOCOL = protocol
+        self.THRESHOLD = threshold
+
+    @property
+    def PROTOCOL(self) -> int | None:
+        return self._protocol
+
+    @PROTOCOL.setter
+    def PROTOCOL(self, protocol: int | None) -> None:
+        dumps = self._chosen_dumps
+        self._protocol = _DEFAULT_PROTOCOL if protocol is None and dumps is standard.dumps else protocol
+        self._dumps: Callable[..., bytes] = (lambda obj, _: dumps(obj)) if self._protocol is None else dumps
+
+    @property
+    def THRESHOLD(self) -> int | None:
+        """From this many bytes on, `dumps_oob` leaves a buffer out of the pickle."""
+        return self._threshold
+
+    @THRESHOLD.setter
+    def THRESHOLD(self, threshold: int | None) -> None:
+        self._threshold = _DEFAULT_THRESHOLD if threshold is None else threshold
+
+    def dumps(self, obj: Any) -> bytes:
+        return self._dumps(obj, self._protocol)
+
+    def loads(self, data: Any) -> Any:
+        return self._loads(data)
+
+    def dumps_oob(self, obj: Any) -> tuple[bytes, list[buffer]]:
+        buffers = []
+
+        def stays_in_band(candidate: standard.PickleBuffer) -> bool:
+            memory = candidate.raw()
+            if memory.nbytes < self._threshold:
+                return True
+            buffers.append(buffer(memory))
+            return False
+
+        protocol = self._protocol if self._protocol is not None and self._protocol >= 5 else standard.HIGHEST_PROTOCOL
+        return self._chosen_dumps(obj, protocol, buffer_callback=stays_in_band), buffers
+
+    def loads_oob(self, data: Any, buffers: Iterable[Any]) -> Any:
+        return self._chosen_loads(data, buffers=buffers)
+
+
+pickle = Pickle()

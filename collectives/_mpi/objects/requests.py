@@ -1,0 +1,280 @@
+"""`MPI.Request` and its kinds, with every way to wait and test."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Self
+
+from ..._core.requests import Request as Operation
+from ..._core.requests import wait_any
+from ..constants import UNDEFINED
+from ..errors import ERR_IN_STATUS, ERR_REQUEST, Error, lacking
+from .activities import Activity, Generalized, Persistent
+from .handles import Handle, predefine
+from .status import Status
+
+_POLL_SECONDS = 0.001
+_NOT_AN_OPERATION = -2
+
+Requests = Sequence["Request"]
+Statuses = list[Status] | None
+
+
+class Request(Handle, null_error=ERR_REQUEST):
+    """Its state is an `Activity` or, for the common calls, just the engine's operation."""
+
+    _comm: Any = None
+    """The communicator's state, which stays open while a request refers to it."""
+    _room = _NOT_AN_OPERATION
+    """If the state is the engine's operation: the bytes that its buffer takes, or -1 if it is no receive."""
+
+    @classmethod
+    def _started(cls, state: Activity | Operation, comm: Any = None) -> Self:
+        request = cls._of(state)
+        request._comm, request._room = comm, _NOT_AN_OPERATION if isinstance(state, Activity) else -1
+        return request
+
+    def _is_active(self) -> bool:
+        return self._state.active if isinstance(self._state, Activity) else self._state is not None
+
+    def _is_done(self) -> bool:
+        return self._state is None or bool(self._state.done())
+
+    def _outcome(self, status: Status | None) -> Any:
+        """Wait, and return the call's object. The request stays as it is."""
+        state = self._state
+        if isinstance(state, Activity):
+            return state.wait(status)
+        result = None if state is None else state.wait()
+        if state is not None and self._room >= 0 and result is not None:
+            self._comm.received(result, self._room, status)
+        elif status is not None:
+            status._set(cancelled=state is not None and self._room >= 0)
+        return None
+
+    def _end(self, status: Status | None) -> Any:
+        """Wait, and return the call's object. The request becomes null, or inactive if it is persistent."""
+        state = self._state
+        try:
+            return self._outcome(status)
+        finally:
+            if self._is_done():  # not so after Ctrl-C
+                if not (isinstance(state, Activity) and state.persistent):
+                    self._state = self._comm = None
+                if isinstance(state, Activity):
+                    state.retire()
+
+    # One request.
+
+    def Wait(self, status: Status | None = None) -> bool:
+        state, room = self._state, self._room
+        if room != _NOT_AN_OPERATION and state is not None and status is None:
+            result = state.wait()
+            if room < 0 or result is None or result[2] <= room:
+                self._state = self._comm = None
+                return True
+        self._end(status)
+        return True
+
+    def wait(self, status: Status | None = None) -> Any:
+        return self._end(status)
+
+    def Test(self, status: Status | None = None) -> bool:
+        return self._is_done() and Request.Wait(self, status)
+
+    def test(self, status: Status | None = None) -> tuple[bool, Any]:
+        return (True, self._end(status)) if self._is_done() else (False, None)
+
+    def Get_status(self, status: Status | None = None) -> bool:
+        if done := self._is_done():
+            self._outcome(status)
+        return done
+
+    def Cancel(self) -> None:
+        """Only a receive that no message has matched is cancelled. `Status.Is_cancelled` tells."""
+        self._live().cancel()
+
+    def _release(self) -> None:
+        if isinstance(self._state, Activity):
+            self._state.free()
+
+    get_status, cancel = Get_status, Cancel
+
+    # Any one of several.
+
+    @classmethod
+    def waitany(cls, requests: Requests, status: Status | None = None) -> tuple[int, Any]:
+        index, _, value = _any(requests, status, Request._end, block=True)
+        return index, value
+
+    @classmethod
+    def testany(cls, requests: Requests, status: Status | None = None) -> tuple[int, bool, Any]:
+        return _any(requests, status, Request._end)
+
+    @classmethod
+    def Waitany(cls, requests: Requests, status: Status | None = None) -> int:
+        return _any(requests, status, Request._end, block=True)[0]
+
+    @classmethod
+    def Testany(cls, requests: Requests, status: Status | None = None) -> tuple[int, bool]:
+        return _any(requests, status, Request._end)[:2]
+
+    @classmethod
+    def Get_status_any(cls, requests: Requests, status: Status | None = None) -> tuple[int, bool]:
+        return _any(requests, status, Request._outcome)[:2]
+
+    # All of several.
+
+    @classmethod
+    def Waitall(cls, requests: Requests, statuses: Statuses = None) -> bool:
+        if statuses is None:
+            for request in requests:
+                state, room = request._state, request._room
+                if room == _NOT_AN_OPERATION or state is None:
+                    break
+                result = state.wait()
+                if room >= 0 and result is not None and result[2] > room:
+                    break
+                request._state = None
+            else:
+                return True
+        _each(requests, statuses, Request._end)
+        return True
+
+    @classmethod
+    def waitall(cls, requests: Requests, statuses: Statuses = None) -> list[Any]:
+        return _each(requests, statuses, Request._end)
+
+    @classmethod
+    def testall(cls, requests: Requests, statuses: Statuses = None) -> tuple[bool, list[Any] | None]:
+        return (
+            (True, _each(requests, statuses, Request._end)) if all(map(Request._is_done, requests)) else (False, None)
+        )
+
+    @classmethod
+    def Testall(cls, requests: Requests, statuses: Statuses = None) -> bool:
+        return Request.testall(requests, statuses)[0]
+
+    @classmethod
+    def Get_status_all(cls, requests: Requests, statuses: Statuses = None) -> bool:
+        if done := all(map(Request._is_done, requests)):
+            _each(requests, statuses, Request._outcome)
+        return done
+
+    # Those of several that are done.
+
+    @classmethod
+    def waitsome(cls, requests: Requests, statuses: Statuses = None) -> tuple[list[int] | None, list[Any] | None]:
+        return _some(requests, statuses, Request._end, block=True)
+
+    @classmethod
+    def testsome(cls, requests: Requests, statuses: Statuses = None) -> tuple[list[int] | None, list[Any] | None]:
+        return _some(requests, statuses, Request._end)
+
+    @classmethod
+    def Waitsome(cls, requests: Requests, statuses: Statuses = None) -> list[int] | None:
+        return _some(requests, statuses, Request._end, block=True)[0]
+
+    @classmethod
+    def Testsome(cls, requests: Requests, statuses: Statuses = None) -> list[int] | None:
+        return _some(requests, statuses, Request._end)[0]
+
+    @classmethod
+    def Get_status_some(cls, requests: Requests, statuses: Statuses = None) -> list[int] | None:
+        return _some(requests, statuses, Request._outcome)[0]
+
+    get_status_any, get_status_all, get_status_some = Get_status_any, Get_status_all, Get_status_some
+
+
+class Prequest(Request):
+    @classmethod
+    def _fits(cls, state: Any) -> bool:
+        return isinstance(state, Persistent)
+
+    def Start(self) -> None:
+        self._live().start()
+
+    @classmethod
+    def Startall(cls, requests: Iterable["Prequest"]) -> None:
+        for request in requests:
+            request._live().start()
+
+    Pready, Pready_range = lacking("Prequest.Pready"), lacking("Prequest.Pready_range")
+    Pready_list, Parrived = lacking("Prequest.Pready_list"), lacking("Prequest.Parrived")
+
+
+class Grequest(Request):
+    _work: Any = None  # the state, which `Complete` needs even after `Free`
+
+    @classmethod
+    def _fits(cls, state: Any) -> bool:
+        return isinstance(state, Generalized)
+
+    @classmethod
+    def Start(
+        cls, query_fn: Any = None, free_fn: Any = None, cancel_fn: Any = None, args: Any = None, kwargs: Any = None
+    ) -> Self:
+        request = cls._of(
+            Generalized({"query": query_fn, "free": free_fn, "cancel": cancel_fn}, args or (), kwargs or {})
+        )
+        request._work = request._state
+        return request
+
+    def complete(self, obj: Any = None) -> None:
+        (self._work or self._live()).complete(obj)
+
+    def Complete(self) -> None:
+        Grequest.complete(self)
+
+
+REQUEST_NULL = predefine("REQUEST_NULL", Request)
+
+Take = Callable[[Request, Status | None], Any]
+
+
+def _done_among(requests: Requests, block: bool) -> list[int] | None:
+    """The indices of the active requests that are done, or None if none is active."""
+    active = [(index, request) for index, request in enumerate(requests) if request._is_active()]
+    while active:
+        done = [index for index, request in active if request._is_done()]
+        if done or not block:
+            return done
+        states = [request._state for _, request in active]
+        awaited = [state.awaited() if isinstance(state, Activity) else [state] for state in states]
+        if None in awaited:
+            time.sleep(_POLL_SECONDS)  # the engine cannot wait for a generalized request
+        elif all(awaited):
+            wait_any([operation for operations in awaited for operation in operations or ()])
+    return None
+
+
+def _any(requests: Requests, status: Status | None, take: Take, block: bool = False) -> tuple[int, bool, Any]:
+    if done := _done_among(requests, block):
+        return done[0], True, take(requests[done[0]], status)
+    if done is None and status is not None:
+        status._set()
+    return UNDEFINED, done is None, None
+
+
+def _some(
+    requests: Requests, statuses: Statuses, take: Take, block: bool = False
+) -> tuple[list[int] | None, list[Any] | None]:
+    done = _done_among(requests, block)
+    return (None, None) if done is None else (done, _each([requests[index] for index in done], statuses, take))
+
+
+def _each(requests: Requests, statuses: Statuses, take: Take) -> list[Any]:
+    """Take them all, even if one has failed."""
+    if isinstance(statuses, list):
+        statuses += [Status() for _ in range(len(requests) - len(statuses))]
+    values, failure = [], None
+    for index, request in enumerate(requests):
+        status = statuses[index] if statuses is not None and index < len(statuses) else None
+        try:
+            values.append(take(request, status))
+        except Error as error:
+            failure = failure or Error(ERR_IN_STATUS, f"request {index} failed with {error}")
+            if status is not None:
+                status.error = error.error_code
+    if failure:
+        raise failure
+    return values

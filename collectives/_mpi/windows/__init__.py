@@ -1,0 +1,1 @@
+"""`MPI.Win`: memory of one rank that the others read and write."""

@@ -1,0 +1,157 @@
+"""The state of a window, and how an access reaches its target.
+
+Where all ranks are on one host, a window that MPI allocates is shared memory, and an access is a copy. Any other access
+to another rank waits for the next fence, at which the target carries it out.
+"""
+
+import fcntl
+import os
+import pickle
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from .. import constants
+from ..comm.communicators import share
+from ..comm.state import Communicator
+from ..data.buffers import Bytes
+from ..data.datatypes import Datatype
+from ..data.regions import Region
+from ..errors import ERR_RMA_RANGE
+from ..objects.errhandlers import HandlesErrors
+from ..objects.handles import Handle
+from ..objects.ops import NO_OP, REPLACE, Op
+
+_ALIGNMENT = 64
+
+
+class Access(NamedTuple):
+    origin: int
+    """In bytes, within the target's memory."""
+    items: int
+    datatype: Datatype
+    op: Op
+    data: Any
+    expected: Any = None
+    """If set, the target changes only if it holds these bytes."""
+    fetches: bool = False
+
+    def carry_out(self, memory: Bytes) -> Bytes | None:
+        """Returns what the target held before, if that is wanted."""
+        target = Region(memory, self.origin, self.items, self.datatype._state)
+        before = target.pack().copy() if self.fetches else None
+        if self.op == REPLACE:
+            if self.expected is None or bytes(self.expected) == target.pack().tobytes():
+                target.unpack(self.data)
+        elif self.op != NO_OP:
+            target.unpack(self.op._state.fold([target.pack(), self.data], target))
+        return before
+
+
+class Window(HandlesErrors):
+    def __init__(self, comm: Communicator, flavor: int, memory: Bytes | int, disp_unit: int, hints: dict[str, str]):
+        """`memory` is the program's own, or the number of bytes to allocate."""
+        self.comm, self.flavor, self.hints, self.name = comm.derive("Win"), flavor, hints, ""
+        self.attributes: dict[int, Any] = {}
+        nbytes = memory if isinstance(memory, int) else len(memory)
+        self.sizes, self.units = zip(*share(comm, "Win", (nbytes, disp_unit)), strict=True)
+        self.queued: list[list[tuple[Access, Region | None]]] = [[] for _ in range(comm.size)]
+        self.locked: set[int] = set()
+        self.in_epoch = False
+        self._atomic = threading.Lock()
+        self._lock_file: int | None = None
+        self.memories: dict[int, Bytes] = {}
+        """By rank, those that this process can reach."""
+        if not isinstance(memory, int):
+            self.memories[comm.rank] = memory
+        else:
+            self._allocate()
+
+    def _allocate(self) -> None:
+        comm = self.comm
+        with comm.group.split_by_host() as host:
+            neighbours = [comm.members.index(member) for member in host.ranks]
+            unit = 1 if self.flavor == constants.WIN_FLAVOR_SHARED else _ALIGNMENT  # those must lie end to end
+            starts = [0, *accumulate(self.sizes[rank] + -self.sizes[rank] % unit for rank in neighbours)]
+            whole = host.shared_array(max(1, starts[-1]), "uint8")
+        reachable = {rank: whole[at : at + self.sizes[rank]] for rank, at in zip(neighbours, starts, strict=False)}
+        self.memories = reachable if len(reachable) == comm.size else {comm.rank: reachable[comm.rank]}
+        if self.is_shared and comm.size > 1:
+            self._open_lock_file()
+
+    def _open_lock_file(self) -> None:
+        """Its byte `rank` stands for that rank's lock, and its byte `size + rank` makes accesses there atomic."""
+        descriptor, path = tempfile.mkstemp() if self.comm.rank == 0 else (None, "")
+        try:
+            name = share(self.comm, "Win", path)[0]
+            self._lock_file = os.open(name, os.O_RDWR) if descriptor is None else descriptor
+            self.comm.synchronize("Win")
+        finally:
+            if path:
+                os.unlink(path)
+
+    @property
+    def is_shared(self) -> bool:
+        return len(self.memories) == self.comm.size
+
+    def make_handle(self) -> Handle:
+        from .win import Win
+
+        return Win._of(self)
+
+    def lock(self, byte: int, how: int) -> None:
+        if self._lock_file is not None:
+            fcntl.lockf(self._lock_file, how, 1, byte)
+
+    @contextmanager
+    def atomically(self, rank: int) -> Iterator[None]:
+        with self._atomic:
+            self.lock(self.comm.size + rank, fcntl.LOCK_EX)
+            try:
+                yield
+            finally:
+                self.lock(self.comm.size + rank, fcntl.LOCK_UN)
+
+    def access(self, rank: int, access: Access, result: Region | None, atomic: bool) -> None:
+        typemap = access.datatype._state.typemap
+        reach = (access.items - 1) * typemap.extent
+        low = access.origin + typemap.true_lb + min(reach, 0)
+        high = low + typemap.true_extent + abs(reach)
+        if access.items * typemap.size and (low < 0 or high > self.sizes[rank]):
+            raise self.error(ERR_RMA_RANGE, f"the bytes {low} to {high} are not among rank {rank}'s {self.sizes[rank]}")
+        if rank not in self.memories:
+            self.queued[rank].append((access, result))
+            return
+        if atomic:
+            with self.atomically(rank):
+                before = access.carry_out(self.memories[rank])
+        else:
+            before = access.carry_out(self.memories[rank])
+        if result:
+            result.unpack(before)
+
+    def fence(self) -> None:
+        if self.is_shared:
+            self.comm.synchronize("Win.Fence")
+            return
+        queued, self.queued = self.queued, [[] for _ in self.queued]
+        asked = self._all_to_all([[access for access, _ in accesses] for accesses in queued])
+        memory = self.memories[self.comm.rank]
+        answers = self._all_to_all([[access.carry_out(memory) for access in accesses] for accesses in asked])
+        for accesses, fetched in zip(queued, answers, strict=True):
+            for (_, result), before in zip(accesses, fetched, strict=True):
+                if result:
+                    result.unpack(before)
+
+    def _all_to_all(self, values: list[Any]) -> list[Any]:
+        xs = [pickle.dumps(value, pickle.HIGHEST_PROTOCOL) for value in values]
+        return list(map(pickle.loads, self.comm.context.run_byte_blocks("Win.Fence", "all_to_all", xs, None, 0, False)))
+
+    def close(self) -> None:
+        self.comm.synchronize("Win.Free")
+        if self._lock_file is not None:
+            os.close(self._lock_file)
+        self.comm.free()

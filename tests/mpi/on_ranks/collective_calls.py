@@ -1,0 +1,128 @@
+import collections
+import functools
+
+import numpy as np
+import pytest
+from mpi4py import MPI
+
+
+@pytest.fixture(params=["blocking", "nonblocking", "persistent"])
+def call(request, comm):
+    def make(name, *args):
+        if request.param == "blocking":
+            getattr(comm, name)(*args)
+        elif request.param == "nonblocking":
+            getattr(comm, f"I{name.lower()}")(*args).Wait()
+        else:
+            persistent = getattr(comm, f"{name}_init")(*args, info=MPI.INFO_NULL)
+            persistent.Start(), persistent.Wait(), persistent.Free()
+
+    return make
+
+
+def test_moves(comm, call, spec):
+    table = np.arange(18.0).reshape(3, 3, 2)
+    mine, whole, block = table[comm.rank], np.zeros((3, 2)), np.zeros(2)
+    call("Alltoall", spec(mine, 3), spec(whole, 3))
+    assert (whole == table[:, comm.rank]).all()
+    call("Allgather", spec(mine[0]), spec(whole, 3))
+    assert (whole == table[:, 0]).all()
+    call("Gather", spec(mine[1]), spec(whole, 3) if comm.rank == 1 else None, 1)
+    assert (whole == table[:, int(comm.rank == 1)]).all()
+    call("Scatter", spec(mine, 3) if comm.rank == 1 else None, spec(block), 1)
+    assert (block == table[1, comm.rank]).all()
+    call("Bcast", spec(block), 2)
+    assert (block == table[1, 2]).all()
+
+
+def test_moves_in_place(comm, call):
+    x = np.full(3, comm.rank)
+    call("Alltoall", MPI.IN_PLACE, x)
+    assert x.tolist() == [0, 1, 2]
+    x[:] = 10 * comm.rank
+    call("Allgather", MPI.IN_PLACE, x)
+    assert x.tolist() == [0, 10, 20]
+    x += comm.rank
+    call("Gather", *((MPI.IN_PLACE, x) if comm.rank == 0 else (x[:1], None)))
+    call("Scatter", *((x, MPI.IN_PLACE) if comm.rank == 0 else (None, x[2:])))
+    assert x.tolist() == [[0, 1, 2], [1, 11, 1], [2, 12, 2]][comm.rank]
+
+
+def test_blocks_that_are_shorter_than_their_slots_start_at_them(comm):
+    into = np.full(6, -1)
+    comm.Allgather(np.array([comm.rank]), into)
+    assert into.tolist() == [0, -1, 1, -1, 2, -1]
+
+
+def test_v_calls(comm, call):
+    counts, starts, mine = [1, 0, 2], [3, 0, 0], np.full([1, 0, 2][comm.rank], comm.rank + 1.0)
+    whole = np.zeros(4)
+    call("Allgatherv", mine, [whole, counts, starts, MPI.DOUBLE])
+    assert whole.tolist() == [3, 3, 0, 1]
+    call("Scatterv", [whole * 2, (counts, starts)], mine, 1)
+    call("Gatherv", mine, [whole, np.array(counts)], 2)
+    assert whole.tolist() == ([2, 6, 6, 1] if comm.rank == 2 else [3, 3, 0, 1])
+    into = np.zeros(3 * len(mine))
+    call("Alltoallv", [np.full(3, comm.rank + 0.5), counts], [into, [len(mine)] * 3])
+    assert into.tolist() == np.repeat([0.5, 1.5, 2.5], len(mine)).tolist()
+
+
+def test_alltoallw_transposes(comm, call):
+    column = MPI.DOUBLE.Create_vector(2, 1, 3).Commit()
+    x, into = np.arange(6.0).reshape(2, 3) + 10 * comm.rank, np.zeros((3, 2))
+    call("Alltoallw", [x, [1] * 3, [0, 8, 16], [column] * 3], [into, [2] * 3, [0, 16, 32], [MPI.DOUBLE] * 3])
+    assert into.tolist() == [[10 * rank + comm.rank, 10 * rank + comm.rank + 3] for rank in range(3)]
+
+
+def subtract(earlier, later, datatype):
+    later = np.frombuffer(later)
+    later[:] = np.frombuffer(earlier) - later
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_reductions_have_the_bits_of_the_left_fold(comm, call, spec, own):
+    op, fold = (MPI.Op.Create(subtract), np.subtract) if own else (MPI.SUM, np.add)
+    xs = np.random.default_rng(0).normal(size=(3, 60)) * [[1], [1e8], [1e-3]]
+    mine, into, total = xs[comm.rank], np.zeros(60), functools.reduce(fold, xs)
+    call("Reduce", spec(mine), spec(into), op, 1)
+    assert (into == (total if comm.rank == 1 else 0)).all()
+    call("Allreduce", spec(mine), spec(into), op)
+    assert (into == total).all()
+    call("Exscan", mine, into, op)
+    assert comm.rank == 0 or (into == functools.reduce(fold, xs[: comm.rank])).all()
+    call("Scan", mine, into, op)
+    assert (into == functools.reduce(fold, xs[: comm.rank + 1])).all()
+    call("Reduce_scatter_block", spec(mine, 3), spec(into[:20]), op)
+    assert (into[:20] == np.split(total, 3)[comm.rank]).all()
+    part, into[:] = np.split(total, [10, 10])[comm.rank], mine
+    call("Reduce_scatter", MPI.IN_PLACE, into, [10, 0, 50], op)
+    assert (into[: len(part)] == part).all()
+    op.free()
+
+
+def test_ops_that_the_engine_lacks(comm):
+    pairs = np.array([(comm.rank % 2, comm.rank)] * 2, np.dtype([("value", "f8"), ("index", "i4")], align=True))
+    best = np.zeros_like(pairs)
+    for op, expected in (MPI.MINLOC, (0, 0)), (MPI.MAXLOC, (1, 1)):
+        comm.Allreduce([pairs, MPI.DOUBLE_INT], [best, MPI.DOUBLE_INT], op)
+        assert best.tolist() == [expected] * 2
+    flags = np.array([comm.rank, 5], "i")
+    comm.Allreduce(MPI.IN_PLACE, flags, MPI.LXOR)
+    assert flags.tolist() == [0, 1]
+
+
+def test_objects(comm):
+    rank, settings = comm.rank, [1]
+    assert comm.bcast(settings) == settings and comm.bcast(settings) is not settings
+    assert comm.gather(rank, 1) == ([0, 1, 2] if rank == 1 else None) and comm.allgather(rank) == [0, 1, 2]
+    assert comm.scatter("abc" if rank == 2 else None, 2) == "abc"[rank]
+    assert comm.alltoall((rank, dest) for dest in range(3)) == [(source, rank) for source in range(3)]
+    assert comm.allreduce(True) == 3 and comm.allreduce(collections.Counter(a=1)) == {"a": 3}
+    assert comm.allreduce((5 - rank, rank), MPI.MINLOC) == (3, 2) and comm.allreduce({rank}, set.union) == {0, 1, 2}
+    assert comm.reduce([rank], root=2) == ([0, 1, 2] if rank == 2 else None)
+    assert comm.scan(str(rank)) == "012"[: rank + 1] and comm.exscan(1) == (rank or None)
+
+
+def test_allreduce_of_objects_of_which_only_one_is_large(comm):
+    texts = ["a", "b" * 100_000, "c"]
+    assert comm.allreduce(texts[comm.rank]) == "".join(texts)

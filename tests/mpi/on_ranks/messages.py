@@ -1,0 +1,143 @@
+import array
+import json
+import pickle
+import threading
+
+import numpy as np
+import pytest
+from mpi4py import MPI
+
+
+@pytest.mark.parametrize("mode", ["Isend", "Issend", "Ibsend", "Irsend"])
+def test_a_larger_buffer_keeps_its_tail(comm, ring, spec, mode):
+    MPI.Attach_buffer(bytearray(1000))
+    into, status = np.full(5, -1.0), MPI.Status()
+    receiving = comm.Irecv(spec(into))
+    comm.Barrier()
+    sending = getattr(comm, mode)(spec(np.full(3, float(comm.rank))), ring[1], 7)
+    receiving.Wait(status), sending.Wait()
+    assert len(MPI.Detach_buffer()) == 1000
+    assert into.tolist() == [ring[0]] * 3 + [-1, -1] and not receiving and not sending
+    assert (status.source, status.tag, status.count, status.Get_count(MPI.DOUBLE)) == (ring[0], 7, 24, 3)
+
+
+@pytest.mark.parametrize("how", ["Recv", "Wait", "Waitall", "Mprobe"])
+def test_truncation_is_an_error_that_consumes_the_message(comm, ring, spec, error_class, how):
+    sending, into = comm.Isend(np.ones(3), ring[1]), spec(np.empty(2))
+    receive = {
+        "Recv": lambda: comm.Recv(into),
+        "Wait": lambda: comm.Irecv(into).Wait(),
+        "Waitall": lambda: MPI.Request.Waitall([comm.Irecv(into)]),
+        "Mprobe": lambda: comm.Mprobe().Recv(into),
+    }[how]
+    assert error_class(receive) == (MPI.ERR_IN_STATUS if how == "Waitall" else MPI.ERR_TRUNCATE)
+    assert sending.Wait() and not comm.Iprobe()
+
+
+def test_any_buffer_travels_in_memory_order(comm, ring):
+    into = np.empty(6)
+    comm.Sendrecv(np.arange(6.0).reshape(2, 3, order="F"), ring[1], recvbuf=into)
+    assert into.tolist() == list(range(6))
+    for buffer in bytearray([comm.rank]), array.array("i", [comm.rank]), memoryview(bytearray([comm.rank])):
+        comm.Sendrecv_replace(buffer, ring[1])
+        assert buffer[0] == ring[0]
+
+
+class OnlyDLPack:
+    def __init__(self, x):
+        self.__dlpack__, self.__dlpack_device__ = x.__dlpack__, x.__dlpack_device__
+
+
+def test_dlpack_tensors_are_buffers(comm):
+    x = np.ones(3, np.float32)
+    comm.Allreduce(MPI.IN_PLACE, OnlyDLPack(x))
+    assert x.tolist() == [3, 3, 3]
+
+
+def test_wrong_arguments_are_refused_before_anything_is_sent(comm, error_class):
+    x = np.ones(6)
+    assert error_class(comm.Send, x, 3) == error_class(comm.send, x, -7) == MPI.ERR_RANK
+    assert error_class(comm.Recv, x, 0, -5) == error_class(comm.Isend, x, 0, -1) == MPI.ERR_TAG
+    assert error_class(comm.Bcast, x, 3) == error_class(comm.bcast, x, -1) == MPI.ERR_ROOT
+    assert error_class(comm.Allreduce, MPI.IN_PLACE, x, MPI.BOR) == MPI.ERR_OP
+    assert error_class(MPI.COMM_NULL.Send, x, 0) == MPI.ERR_COMM
+    with pytest.raises((ValueError, BufferError), match="not contiguous"):
+        comm.Send(x[::2], 0)
+    with pytest.raises(BufferError):
+        comm.Recv(b"fixed")
+    with pytest.raises(ValueError):
+        comm.Allreduce(x, np.ones(6, int))
+    assert comm.allreduce(1) == 3 and not comm.Iprobe()
+
+
+def test_a_synchronous_send_ends_only_once_it_is_matched(comm, ring):
+    sending = comm.issend("x", ring[1])
+    comm.Probe(ring[0])
+    comm.Barrier()
+    assert not sending.Test()
+    comm.Barrier()
+    assert comm.recv() == "x" and sending.wait() is None
+
+
+def test_proc_null_moves_nothing(comm):
+    x, status = np.ones(1), MPI.Status()
+    comm.Send(x, MPI.PROC_NULL), comm.send(x, MPI.PROC_NULL)
+    comm.Sendrecv(x, MPI.PROC_NULL, 0, x, MPI.PROC_NULL, status=status)
+    assert (status.source, status.count) == (MPI.PROC_NULL, 0) and comm.irecv(source=MPI.PROC_NULL).wait() is None
+
+
+def test_a_matched_probe_takes_the_message_out_of_the_queue(comm, ring):
+    assert comm.improbe() is None
+    comm.Barrier()
+    comm.send("first", ring[1]), comm.send("second", ring[1])
+    message = comm.mprobe()
+    assert comm.recv() == "second" and message.recv() == "first" and not message
+
+
+def test_waits_and_tests_on_several_requests(comm):
+    requests = [comm.irecv(tag=0), MPI.REQUEST_NULL, comm.irecv(tag=1), comm.Irecv(np.empty(1), tag=2)]
+    assert MPI.Request.Testany(requests) == (MPI.UNDEFINED, False) and MPI.Request.Testsome(requests) == []
+    comm.send("one", comm.rank, 1)
+    assert MPI.Request.waitany(requests) == (2, "one") and not MPI.Request.Testall(requests)
+    requests[3].Cancel()
+    statuses = []
+    assert MPI.Request.Waitsome(requests, statuses) == [3] and statuses[0].Is_cancelled()
+    comm.send("zero", comm.rank, 0)
+    assert MPI.Request.waitall(requests) == ["zero", None, None, None]
+    assert MPI.Request.Waitany(requests) == MPI.UNDEFINED and MPI.Request.Waitsome(requests) is None
+
+
+def test_persistent_requests_read_their_buffers_at_each_start(comm, ring):
+    x, into, total = np.zeros(1), np.zeros(1), np.zeros(1)
+    requests = [comm.Send_init(x, ring[1]), comm.Recv_init(into, ring[0]), comm.Allreduce_init(x, total)]
+    for step in range(3):
+        x[0] = step + comm.rank
+        MPI.Prequest.Startall(requests)
+        MPI.Request.Waitall(requests)
+        assert (into[0], total[0]) == (step + ring[0], 3 * step + 3) and all(requests)
+    for request in requests:
+        request.Free()
+
+
+def test_a_generalized_request_ends_when_a_thread_completes_it():
+    request = MPI.Grequest.Start()
+    threading.Timer(0.01, MPI.Grequest(request).Complete).start()
+    assert MPI.Request.Waitany([request]) == 0
+
+
+def test_requests_outlive_their_communicator(comm, ring):
+    other, into = comm.Dup(), np.zeros(1)
+    requests = [other.Irecv(into), other.Isend(np.ones(1), ring[1])]
+    other.Free()
+    MPI.Request.Waitall(requests)
+    assert into[0] == 1
+
+
+def test_pickles_are_plain_messages_and_the_pickler_can_be_replaced(comm, ring):
+    comm.Send(pickle.dumps(7), ring[1])
+    assert comm.recv() == 7
+    MPI.pickle.__init__(lambda obj: json.dumps(obj).encode(), lambda data: json.loads(bytes(data)))
+    try:
+        assert comm.sendrecv((1, 2), ring[1]) == comm.bcast((1, 2)) == [1, 2]
+    finally:
+        MPI.pickle.__init__()

@@ -1,0 +1,81 @@
+from pathlib import Path
+
+import pytest
+
+from tests.jobs import launch, succeed
+from tests.suites import on_slow_transports_in_cluster
+
+ON_RANKS = sorted(path for path in (Path(__file__).parent / "on_ranks").glob("*.py") if path.stem != "fixtures")
+PYTEST = ("-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", "--noconftest", "-p", "tests.mpi.on_ranks.fixtures")
+AS = ("--as", "mpi4py")
+
+
+@on_slow_transports_in_cluster
+def test_the_interface(transport):
+    options = ("-n", 3, "--transport", transport, *AS)
+    job = succeed(*options, *PYTEST, "-p", "pytest_timeout", *ON_RANKS, env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1})
+    assert job.stdout.count(" passed") == 3
+
+
+def test_a_ranks_children_leave_it_its_place(program):
+    source = """
+        import subprocess, sys
+        def child(code):
+            return subprocess.check_output([sys.executable, "-c", "from mpi4py import MPI;" + code], text=True)
+        child("")
+        import mpi4py
+        mpi4py.rc(threads=False)
+        from mpi4py import MPI
+        print(child("print(MPI.COMM_WORLD.size)").strip(), MPI.COMM_WORLD.allreduce(1))
+    """
+    assert succeed("-n", 2, *AS, program(source)).stdout == "1 2\n" * 2
+
+
+@pytest.mark.cluster
+def test_the_program_may_be_the_child_of_a_wrapper(program):
+    inner = program("from mpi4py import MPI; print(MPI.COMM_WORLD.allreduce(1))", "inner.py")
+    wrapper = program(f"import subprocess, sys; subprocess.run([sys.executable, {str(inner)!r}], check=True)")
+    assert succeed("-n", 2, *AS, wrapper).stdout == "2\n" * 2
+
+
+@pytest.mark.cluster
+def test_the_one_line_port_and_calls_at_exit(program):
+    source = """
+        import atexit
+        from collectives import MPI
+        key = MPI.Comm.Create_keyval(delete_fn=lambda *_: print("last", MPI.COMM_WORLD.allreduce(1)))
+        MPI.COMM_SELF.Set_attr(key, 0)
+        atexit.register(lambda: print("first", MPI.COMM_WORLD.allreduce(1)))
+    """
+    assert sorted(succeed("-n", 2, program(source)).stdout.splitlines()) == ["first 2"] * 2 + ["last 2"] * 2
+
+
+@pytest.mark.cluster
+def test_init_by_hand(program):
+    source = """
+        import mpi4py
+        mpi4py.rc.initialize = False
+        from mpi4py import MPI
+        before = MPI.Is_initialized()
+        MPI.Init()
+        print(before, MPI.Is_initialized(), MPI.COMM_WORLD.size, MPI.Finalize() or MPI.Is_finalized())
+    """
+    assert succeed("-n", 2, *AS, program(source)).stdout == "False True 2 True\n" * 2
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize(
+    ("line", "status", "said"),
+    [
+        ("comm.recv(source=0)", 1, "DeadlockError"),
+        ("1 / 0", 1, "ZeroDivisionError"),
+        ("pass", 1, "PeerLostError"),
+        ("comm.Abort(7)", 7, "program.py:4"),
+        ("comm.Set_errhandler(MPI.ERRORS_ARE_FATAL); comm.send(0, 9)", 1, "MPI_ERR_RANK: dest is 9"),
+        ("from mpi4py import futures", 1, "collectives-zmq[mpi4py]"),
+    ],
+)
+def test_one_ranks_trouble_ends_the_job(program, line, status, said):
+    source = f"from mpi4py import MPI\ncomm = MPI.COMM_WORLD\nif comm.rank == 0: comm.recv(source=1)\nelse: {line}"
+    job = launch("-n", 2, *AS, program(source))
+    assert job.returncode == status and said in job.stderr, job.stderr
