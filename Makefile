@@ -18,7 +18,7 @@ test: .venv/installed
 # take the whole machine, so it goes in three parts.
 CLUSTER := 'cluster and not soak'
 PROMPT := tests/cluster tests/control tests/everyday
-GREEDY := tests/library/test_whole_jobs.py
+GREEDY := tests/library/test_whole_jobs.py tests/library/test_large_jobs.py
 test-cluster: .venv/heavy .venv/mpi4py-libraries
 	$(BIN)/pytest -q -m $(CLUSTER) -n 2 --dist worksteal $(PROMPT)
 	$(BIN)/pytest -q -m $(CLUSTER) $(GREEDY)
@@ -38,7 +38,9 @@ soak: .venv/heavy
 
 # Needs root for gloo and the shaped link, which run on test hosts. Leave the machine idle meanwhile.
 bench: .venv/heavy
+	$(BIN)/python -m tests.benchmarks.patterns
 	$(BIN)/python -m tests.benchmarks.mpi
+	$(BIN)/python -m tests.benchmarks.full_host
 	$(BIN)/python -m tests.benchmarks.costs
 	$(BIN)/collectives run -n 2 --transport tcp tests/benchmarks/many.py
 	$(BIN)/python -m tests.benchmarks.graphs

@@ -1,5 +1,6 @@
 """What `Group` answers to a name from mpi4py or torch.distributed."""
 
+from collections.abc import Iterable
 from typing import NoReturn
 
 _OURS = {
@@ -52,11 +53,20 @@ class _Hint:
         raise AttributeError(self._text)
 
 
-class Hints:
-    """Has a descriptor for each of those names. A `__getattr__` would slow down every call."""
+def _without_hints(names: Iterable[str]) -> list[str]:
+    return [name for name in names if not isinstance(vars(Hints).get(name), _Hint)]
+
+
+class _HidingHints(type):
+    def __dir__(cls) -> list[str]:
+        return _without_hints(super().__dir__())
+
+
+class Hints(metaclass=_HidingHints):
+    """Has a descriptor for each of those names, which `dir` leaves out. A `__getattr__` would slow down every call."""
 
     def __dir__(self) -> list[str]:
-        return [name for name in super().__dir__() if not isinstance(vars(Hints).get(name), _Hint)]
+        return _without_hints(super().__dir__())
 
 
 for _ours, _names in _OURS.items():

@@ -1,18 +1,16 @@
-"""Connects every pair of ranks, so that later a busy rank never has to accept, and a closed socket tells of a death.
+"""Connects every pair of ranks that share no memory, so that later a busy rank never has to accept, and a closed
+socket tells of a death.
 
 The higher rank of a pair calls. Each side sends one greeting of fixed length, which proves that it knows the job's
-secret. On one host the answer also carries the descriptor of the memory that the two will share, and both greetings on
-the first stream carry that of their sender's board.
+secret.
 """
 
 import hmac
-import os
 import selectors
 import socket
 import struct
 from collections.abc import Callable, Collection
 from functools import partial
-from importlib import import_module
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -20,7 +18,7 @@ from .._control.addresses import join_address
 from .._control.errors import JobError
 from .._control.job import Job
 from .._control.records import Cause, Failure
-from .links import STREAMS, Links, Listeners, has_boards
+from .links import STREAMS, Links
 
 if TYPE_CHECKING:
     from .._control.client import Client
@@ -46,25 +44,18 @@ class Greeting(NamedTuple):
 
 
 class Handshakes:
-    def __init__(
-        self, job: Job, client: "Client", cards: list[dict[str, Any]], local: Collection[int], ring_bytes: int
-    ) -> None:
-        """The `local` peers are reached by Unix sockets and, unless `ring_bytes` is 0, through shared memory."""
-        self._job, self._client, self._cards, self._local, self._ring_bytes = job, client, cards, local, ring_bytes
+    def __init__(self, job: Job, client: "Client", cards: list[dict[str, Any]], peers: Collection[int]) -> None:
+        self._job, self._client, self._cards = job, client, cards
         self._links = Links(job.host_timeout)
-        self._missing = {(peer, stream) for peer in range(job.size) if peer != job.rank for stream in range(STREAMS)}
+        self._missing = {(peer, stream) for peer in peers for stream in range(STREAMS)}
         self._dialling: dict[socket.socket, int] = {}
         self._heard: dict[socket.socket, bytes] = {}  # from the callers that have yet to prove themselves
-        self._enclosed: dict[socket.socket, list[int]] = {}  # the descriptors that came with a greeting
         self._selector = selectors.DefaultSelector()
 
-    def run(self, listeners: Listeners) -> Links:
+    def run(self, listener: socket.socket) -> Links:
         try:
-            if self._ring_bytes and has_boards(len(self._local)):
-                self._create(self._links.boards, self._job.rank, self._ring_bytes)
-            for listener in listeners.sockets:
-                listener.setblocking(False)
-                self._on(listener, selectors.EVENT_READ, partial(self._accept, listener))
+            listener.setblocking(False)
+            self._on(listener, selectors.EVENT_READ, partial(self._accept, listener))
             for peer, stream in sorted(self._missing):
                 if peer < self._job.rank:
                     self._dial(Greeting(self._job.rank, peer, stream))
@@ -83,31 +74,27 @@ class Handshakes:
             for key in list(self._selector.get_map().values()):
                 key.fileobj.close()  # type: ignore[union-attr]
             self._selector.close()
-            for connection in list(self._enclosed):
-                self._discard_enclosed(connection)
 
     def _on(self, connection: socket.socket, event: int, handler: Callable[[], None]) -> None:
         known = connection in self._selector.get_map()
         (self._selector.modify if known else self._selector.register)(connection, event, handler)
 
     def _dial(self, greeting: Greeting) -> None:
-        card, local = self._cards[greeting.receiver], greeting.receiver in self._local
-        family = socket.AF_UNIX if local else socket.AF_INET6 if ":" in card["address"] else socket.AF_INET
-        connection = socket.socket(family)
+        card = self._cards[greeting.receiver]
+        connection = socket.socket(socket.AF_INET6 if ":" in card["address"] else socket.AF_INET)
         self._on(connection, selectors.EVENT_WRITE, partial(self._greet, connection, greeting))
         self._dialling[connection] = greeting.receiver
-        connection.settimeout(None if local else 0)
+        connection.setblocking(False)
         try:
-            connection.connect("\0" + card["name"] if local else (card["address"], card["port"]))
+            connection.connect((card["address"], card["port"]))
         except BlockingIOError:
             pass
         except OSError as error:
             raise self._unreachable(greeting.receiver, error.strerror) from None
-        connection.setblocking(False)
 
     def _greet(self, connection: socket.socket, greeting: Greeting) -> None:
         try:
-            self._send(connection, greeting, [])
+            connection.send(greeting.seal(self._job.secret))
         except OSError as error:
             raise self._unreachable(greeting.receiver, error.strerror) from None
         del self._dialling[connection]
@@ -116,7 +103,7 @@ class Handshakes:
     def _hear_answer(self, connection: socket.socket, ours: Greeting, heard: bytearray) -> None:
         _, peer, stream = ours
         try:
-            data = self._receive(connection, GREETING_BYTES - len(heard))
+            data = connection.recv(GREETING_BYTES - len(heard))
         except OSError as error:
             raise self._unreachable(peer, error.strerror) from None
         heard += data
@@ -124,8 +111,6 @@ class Handshakes:
             return
         if Greeting.unseal(bytes(heard), self._job.secret) != (peer, self._job.rank, stream):
             raise self._unreachable(peer, "it did not prove that it belongs to the job" if data else "it hung up")
-        if self._shares_memory(peer):
-            self._links.memory[peer, stream] = self._take_enclosed(connection, peer)
         self._adopt(connection, peer, stream)
 
     def _accept(self, listener: socket.socket) -> None:
@@ -143,7 +128,7 @@ class Handshakes:
         if connection not in self._heard:
             return
         try:
-            data = self._receive(connection, GREETING_BYTES - len(self._heard[connection]))
+            data = connection.recv(GREETING_BYTES - len(self._heard[connection]))
         except OSError:
             data = b""
         self._heard[connection] += data
@@ -157,59 +142,19 @@ class Handshakes:
             self._hang_up(connection)
 
     def _answer(self, connection: socket.socket, peer: int, stream: int) -> None:
-        shares = self._shares_memory(peer)
-        rings = [self._create(self._links.memory, (peer, stream), 2 * self._ring_bytes)] if shares else []
         try:
-            self._send(connection, Greeting(self._job.rank, peer, stream), rings)
+            connection.send(Greeting(self._job.rank, peer, stream).seal(self._job.secret))
         except ConnectionError:
             raise self._lost(peer) from None
         self._adopt(connection, peer, stream)
 
-    def _shares_memory(self, peer: int) -> bool:
-        return self._ring_bytes > 0 and peer in self._local
-
-    def _carries_boards(self, peer: int, stream: int) -> bool:
-        return bool(self._links.boards) and peer in self._local and stream == 0
-
-    @staticmethod
-    def _create(owner: dict[Any, int], key: object, nbytes: int) -> int:
-        memory: int = import_module("._native", __package__).create_memory()
-        owner[key] = memory
-        os.ftruncate(memory, nbytes)
-        return memory
-
-    def _send(self, connection: socket.socket, greeting: Greeting, descriptors: list[int]) -> None:
-        if self._carries_boards(greeting.receiver, greeting.stream):
-            descriptors = [*descriptors, self._links.boards[self._job.rank]]
-        sealed = greeting.seal(self._job.secret)
-        socket.send_fds(connection, [sealed], descriptors) if descriptors else connection.send(sealed)
-
-    def _receive(self, connection: socket.socket, nbytes: int) -> bytes:
-        data, descriptors, _, _ = socket.recv_fds(connection, nbytes, 2)
-        if descriptors:
-            self._discard_enclosed(connection)  # only a stranger sends them twice
-            self._enclosed[connection] = descriptors
-        return data
-
-    def _take_enclosed(self, connection: socket.socket, peer: int) -> int:
-        if not self._enclosed.get(connection):
-            raise OSError(f"no descriptor is free for the memory shared with rank {peer}; raise `ulimit -n`")
-        return self._enclosed[connection].pop(0)
-
-    def _discard_enclosed(self, connection: socket.socket) -> None:
-        for descriptor in self._enclosed.pop(connection, []):
-            os.close(descriptor)
-
     def _adopt(self, connection: socket.socket, peer: int, stream: int) -> None:
-        if self._carries_boards(peer, stream):
-            self._links.boards[peer] = self._take_enclosed(connection, peer)
         self._selector.unregister(connection)
         self._missing.remove((peer, stream))
         self._links.add(peer, stream, connection)
 
     def _hang_up(self, connection: socket.socket) -> None:
         del self._heard[connection]
-        self._discard_enclosed(connection)
         self._selector.unregister(connection)
         connection.close()
 
@@ -223,8 +168,6 @@ class Handshakes:
             raise self._lost(min(awaited), f"Rank {min(awaited)} never completed its connection.")
 
     def _unreachable(self, peer: int, reason: str | None) -> JobError:
-        if peer in self._local:
-            return self._lost(peer)
         address = join_address(self._cards[peer]["address"], self._cards[peer]["port"])
         return self._lost(peer, f"Rank {self._job.rank} cannot reach rank {peer} at {address}: {reason}.")
 

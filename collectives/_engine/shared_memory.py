@@ -40,6 +40,11 @@ def open_mailbox() -> socket.socket:
     return mailbox
 
 
+def is_open(mailbox: bytes) -> bool:
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as prober:
+        return prober.connect_ex(mailbox) != errno.ECONNREFUSED
+
+
 def hand_over(memory: int, mailbox: bytes, proof: bytes) -> bool:
     """False if that cannot be done just now. A mailbox whose owner has died takes it without a word."""
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as sender:

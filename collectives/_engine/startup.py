@@ -1,21 +1,27 @@
 """Picks the engine that every rank can run, and connects it to its peers."""
 
+import math
 import os
+import resource
 import socket
 import time
-from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from enum import IntEnum
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._control.addresses import host_identity, join_address
+from .._control.cores import cpu_quotas
 from .._control.discovery import chosen_transport
 from .._control.errors import MismatchError
 from .._control.job import Job
-from .._schedules.steps import Layout
+from .._control.listening import listen
+from . import shared_memory
+from .framing import SOCKET_FRAME_BYTES, Framing
 from .handshake import Handshakes, lost_while_starting
 from .interface import Engine
-from .links import Links, Listeners, has_boards
+from .links import STREAMS, Links
+from .segment import join_neighbours
 
 if TYPE_CHECKING:
     from .._control.client import Client
@@ -25,22 +31,15 @@ with suppress(ImportError):
     native = import_module("._native", __package__)
 
 _NO_EXTENSION = "collectives was installed without its C extension, which needs Linux and a C compiler"
-_SOCKET_FRAME_BYTES = 512 * 1024
-_RING_FRAME_BYTES = 128 * 1024
-_SMALLEST_FRAME_BYTES = 4 * 1024
-_FRAMES_OF_ALL_PEERS = 8 * 1024 * 1024  # bounds the buffers that a rank keeps for its sockets
-_SHARED_BYTES = 15 * 1024 * 1024  # all that a rank maps, however many neighbours it has
+_SPARE_FILES = 32
 
 
-class Framing(NamedTuple):
-    """How the job's data travels."""
+class Cores(IntEnum):
+    """As `enum cores` in native/core/engine.h."""
 
-    native: bool
-    shared_memory: bool
-    frame_bytes: int
-
-    def chunk_bytes(self, layout: Layout, dense: bool) -> int:
-        return self.frame_bytes
+    ENOUGH = 0
+    OVERSUBSCRIBED = 1
+    RATIONED = 2
 
 
 class Started(NamedTuple):
@@ -57,24 +56,24 @@ def start_alone() -> Started:
     if transport == "zmq":
         from .portable import engine
 
-        return Started(
-            engine.Engine(0, 1, None), transport, Framing(False, False, engine.FRAME_BYTES), [0], [0], Links()
-        )
-    alone = native.Engine(0, Links().descriptors(1), {}, _RING_FRAME_BYTES, False)
-    return Started(alone, transport, Framing(True, True, _RING_FRAME_BYTES), [0], [0], Links())
+        return Started(engine.Engine(0, 1, None), transport, Framing(False, False), [0], [0], Links())
+    return Started(native.Engine(0, 1, Cores.ENOUGH), transport, Framing(True, False), [0], [0], Links())
 
 
 def start_with_peers(job: Job, client: "Client") -> Started:
-    with Listeners(job, unix=native is not None and job.transport == "auto") as listeners:
+    with listen(job.address, job.ports) as listener, ExitStack() as unless_used:
+        shares = native is not None and job.transport == "auto"
+        doorbell = unless_used.enter_context(shared_memory.open_mailbox()) if shares else None
         card = {
             "host": host_identity(),
             "node": os.environ.get("GROUP_RANK", ""),
             "transport": job.transport,
             "native": native is not None,
             "address": job.address,
-            "port": listeners.port,
-            "name": listeners.name,
-            "cores": sorted(os.sched_getaffinity(0)) if native else [],
+            "port": listener.getsockname()[1],
+            "doorbell": doorbell.getsockname()[1:].decode() if doorbell else "",
+            "pid": os.getpid(),
+            "cores": f"{sum(1 << core for core in os.sched_getaffinity(0)):x}" if native else "",
         }
         cards = client.meet(card)
         hosts = _numbered([card["host"] for card in cards])
@@ -84,19 +83,43 @@ def start_with_peers(job: Job, client: "Client") -> Started:
             lacking = next(rank for rank, card in enumerate(cards) if not card["native"])
             client.notice(f"using the slower zmq transport, because on rank {lacking} {_NO_EXTENSION}")
         if transport == "zmq":
-            engine, frame_bytes = _start_portable(job, client, cards, listeners.network)
-            return Started(engine, transport, Framing(False, False, frame_bytes), hosts, nodes, Links())
+            engine = _start_portable(job, client, cards, listener)
+            return Started(engine, transport, Framing(False, False), hosts, nodes, Links())
 
-        frame_bytes, ring_bytes = frame_and_ring_bytes(hosts, transport)
-        neighbours = {rank for rank in range(job.size) if hosts[rank] == hosts[job.rank]}
-        links = Handshakes(job, client, cards, neighbours if transport == "auto" else (), ring_bytes).run(listeners)
-    cores = {core for rank in neighbours for core in cards[rank]["cores"]}
-    try:
-        crowded = len(neighbours) > len(cores)
-        engine = native.Engine(job.rank, links.descriptors(job.size), links.boards, frame_bytes, crowded)
-    finally:
-        links.close_memory()
-    return Started(engine, transport, Framing(True, transport == "auto", frame_bytes), hosts, nodes, links)
+        on_host = {rank: card for rank, card in enumerate(cards) if hosts[rank] == hosts[job.rank]}
+        remote = [rank for rank in range(job.size) if rank != job.rank and not (doorbell and rank in on_host)]
+        _require_open_files(job, STREAMS * len(remote))
+        engine = native.Engine(job.rank, job.size, _cores_of(on_host))
+        if doorbell and len(on_host) > 1:
+            join_neighbours(native, engine, job, client, on_host, doorbell)
+        links = Handshakes(job, client, cards, remote).run(listener)
+        links.doorbell = doorbell
+        unless_used.pop_all()
+    for (peer, stream), connection in links.sockets.items():
+        engine.connect(peer, stream, connection.fileno(), SOCKET_FRAME_BYTES)
+    return Started(engine, transport, Framing(True, shares), hosts, nodes, links)
+
+
+def _cores_of(cards: dict[int, dict[str, Any]]) -> Cores:
+    allowed = 0
+    for card in cards.values():
+        allowed |= int(card["cores"], 16)
+    if min(cpu_quotas(), default=math.inf) < min(len(cards), allowed.bit_count()):
+        return Cores.RATIONED
+    return Cores.OVERSUBSCRIBED if len(cards) > allowed.bit_count() else Cores.ENOUGH
+
+
+def _require_open_files(job: Job, sockets: int) -> None:
+    """Our own launcher has seen to this. Another has not."""
+    needed = len(os.listdir("/proc/self/fd")) + sockets + _SPARE_FILES
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if sockets and needed > hard >= 0:
+        raise OSError(
+            f"in a job of {job.size} ranks, rank {job.rank} needs {needed} open files, but the hard limit is {hard}. "
+            "Raise it with `ulimit -Hn`, or in /etc/security/limits.conf."
+        )
+    if sockets and needed > soft >= 0:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft + needed if hard < 0 else min(soft + needed, hard), hard))
 
 
 def _agree(cards: list[dict[str, Any]]) -> str:
@@ -117,28 +140,8 @@ def _numbered(values: list[Any]) -> list[int]:
     return [numbers.setdefault(value, len(numbers)) for value in values]
 
 
-def frame_and_ring_bytes(hosts: list[int], transport: str) -> tuple[int, int]:
-    """The most data in a frame, and the bytes of a ring: 0 where ranks are too many for rings to be of use."""
-    frame_bytes = _SOCKET_FRAME_BYTES
-    while frame_bytes > _SMALLEST_FRAME_BYTES and frame_bytes * (len(hosts) - 1) > _FRAMES_OF_ALL_PEERS:
-        frame_bytes //= 2
-    # A board is as large as a ring.
-    rings = max(Links.RINGS_OF_A_PAIR * (ranks - 1) + ranks * has_boards(ranks) for ranks in Counter(hosts).values())
-    if transport != "auto" or not rings:
-        return frame_bytes, 0
-    ring_frame_bytes = min(frame_bytes, _RING_FRAME_BYTES)
-    while ring_frame_bytes >= _SMALLEST_FRAME_BYTES:
-        ring_bytes = native.ring_bytes(ring_frame_bytes)
-        if rings * ring_bytes <= _SHARED_BYTES:
-            return ring_frame_bytes, ring_bytes
-        ring_frame_bytes //= 2
-    return frame_bytes, 0
-
-
-def _start_portable(
-    job: Job, client: "Client", cards: list[dict[str, Any]], listener: socket.socket
-) -> tuple[Engine, int]:
-    from .portable.engine import FRAME_BYTES, Engine
+def _start_portable(job: Job, client: "Client", cards: list[dict[str, Any]], listener: socket.socket) -> Any:
+    from .portable.engine import Engine
     from .portable.wire import Wire
 
     addresses = [join_address(card["address"], card["port"]) for card in cards]
@@ -154,4 +157,4 @@ def _start_portable(
     except BaseException:
         engine.stop()
         raise
-    return engine, FRAME_BYTES
+    return engine

@@ -2,23 +2,18 @@
 
 import math
 import timeit
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from functools import partial
 
 from collectives._bench.calls import show_bytes
-from collectives._engine.startup import frame_and_ring_bytes
-from collectives._schedules import choice, moves
-from collectives._schedules.plans import Element, compile_plan
-from collectives._schedules.steps import INPUT, OUTPUT, WHOLE, Layout, Send, Span
+from collectives._engine.framing import Framing
+from collectives._schedules import choice
+from collectives._schedules.plans import compile_plan
+from collectives._schedules.steps import WHOLE, Arrival, Fold, Layout, Recv, Send
 from tests.benchmarks import harness
 
-FLOAT32_SUM = Element("float32", "sum", 4, 4)
-SCHEDULES = {
-    "barrier": lambda layout, nbytes: moves.barrier(layout),
-    "broadcast": lambda layout, nbytes: moves.broadcast(layout, 0, Span(INPUT, 0, WHOLE), Span(OUTPUT, 0, WHOLE)),
-    "all_reduce": lambda layout, nbytes: choice.all_reduce(layout, nbytes // 4, 4),
-}
-SMALL = [("barrier", 0), ("broadcast", 16), ("all_reduce", 16)]
+FRAMING = Framing(native=True, shared_memory=True)
+SMALL = [("barrier", 0), ("broadcast", 16), ("all_reduce", 16), ("all_gather", 16), ("all_to_all", 16 << 10)]
 LARGE = [("broadcast", 16 << 20), ("all_reduce", 64 << 10), ("all_reduce", 16 << 20)]
 
 
@@ -33,28 +28,24 @@ def add_options(parser):
 
 def layouts(options):
     hosts = tuple(rank // options.per_host for rank in range(options.simulated))
-    return [Layout(rank, hosts) for rank in range(options.simulated)]
+    return [Layout(rank, hosts, shared_memory=True) for rank in range(options.simulated)]
 
 
-def frame_bytes(layout):
-    return frame_and_ring_bytes(layout.hosts, "auto")[0]
+def chosen(call, layout, nbytes):
+    return next(row for row in choice.for_arrays(layout, call, 0) if nbytes <= row.up_to)
 
 
 def plans(options):
-    def build(call, layout, nbytes):
-        compile_plan(SCHEDULES[call](layout, nbytes), range(layout.size), frame, FLOAT32_SUM)
+    def build(call, layout):
+        for row in choice.for_arrays(layout, call, 0):
+            compile_plan(row.schedule, FRAMING.chunk_bytes(layout, row.dense))
 
     every = layouts(options)
-    frame = frame_bytes(every[0])
-    for call, nbytes in SMALL + LARGE:
-        builds = (partial(build, call, layout, nbytes) for layout in (every[0], every[len(every) // 2], every[-1]))
+    for call, _ in SMALL:
+        builds = (partial(build, call, layout) for layout in (every[0], every[len(every) // 2], every[-1]))
         slowest = max(min(timeit.repeat(each, number=1, repeat=options.rounds)) for each in builds)
-        what = f"{harness.name_of((call, nbytes))}, {len(every):,} ranks: time to build a plan"
+        what = f"{call}, {len(every):,} ranks: time to build the plans for all sizes"
         harness.print_against_target(what, slowest * 1e3, "ms", most=20)
-    for call, nbytes in SMALL:
-        rounds = max(len(SCHEDULES[call](layout, nbytes)) for layout in every) - 1
-        what = f"{harness.name_of((call, nbytes))}, {len(every):,} ranks: rounds, against 2 log2 N"
-        harness.print_against_target(what, rounds, "", most=2 * math.log2(len(every)))
 
 
 def estimate(options):
@@ -76,19 +67,33 @@ def estimate(options):
 
 
 def traffic(call, nbytes, layouts):
-    """Counts as messages the frames into which the engine cuts each send."""
-    crossing, links, messages = set(), Counter(), Counter()
-    frame = frame_bytes(layouts[0])
+    """Counts as messages the frames into which the engine cuts each send to another host."""
+    links, messages, queues = Counter(), Counter(), defaultdict(deque)
+    steps = {}
     for layout in layouts:
-        home = layout.hosts[layout.rank]
-        for number, steps in enumerate(SCHEDULES[call](layout, nbytes)):
-            for peer, span, _ in (step for step in steps if isinstance(step, Send)):
-                size = nbytes if span.length == WHOLE else 4 * span.length
+        _, schedule, dense = chosen(call, layout, nbytes)
+        home, frame = layout.hosts[layout.rank], FRAMING.chunk_bytes(layout, dense)
+        steps[layout.rank] = deque(step for its in schedule for step in its)
+        for peer, span, _ in (step for step in steps[layout.rank] if isinstance(step, Send)):
+            size = nbytes if span.parts == WHOLE else len(range(*span.bounds(nbytes)))
+            if layout.hosts[peer] != home:
                 frames = max(math.ceil(size / frame), 1)
-                messages[layout.rank] += frames
-                messages[peer] += frames
-                if layout.hosts[peer] != home:
-                    crossing.add(number)
-                    links["from", home] += size
-                    links["to", layout.hosts[peer]] += size
-    return len(crossing), max(links.values(), default=0), max(messages.values(), default=0)
+                messages.update({layout.rank: frames, peer: frames})
+                links.update({("from", home): size, ("to", layout.hosts[peer]): size})
+
+    # The longest chain of messages between hosts, each of which had to wait for the one before.
+    hosts, depth = layouts[0].hosts, Counter()
+    while any(steps.values()):
+        for rank, left in steps.items():
+            while left and all(queues[peer, rank] for peer in senders_of(left[0])):
+                step = left.popleft()
+                depth[rank] = max([depth[rank], *(queues[peer, rank].popleft() for peer in senders_of(step))])
+                if isinstance(step, Send):
+                    queues[rank, step.peer].append(depth[rank] + (hosts[rank] != hosts[step.peer]))
+    return max(depth.values(), default=0), max(links.values(), default=0), max(messages.values(), default=0)
+
+
+def senders_of(step):
+    if isinstance(step, Fold):
+        return [source.peer for source in step.sources if isinstance(source, Arrival)]
+    return [step.peer] if isinstance(step, Recv) else []

@@ -68,10 +68,10 @@ def pester(address, stack):
     for junk in JUNK:
         for hang_up in (False, True):
             stranger = stack.enter_context(
-                socket.socket(socket.AF_UNIX if isinstance(address, str) else socket.AF_INET)
+                socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) if isinstance(address, str) else socket.socket()
             )
-            stranger.settimeout(5)
-            with contextlib.suppress(ConnectionError):
+            stranger.settimeout(0 if isinstance(address, str) else 5)  # a doorbell takes only a few datagrams
+            with contextlib.suppress(ConnectionError, BlockingIOError):
                 stranger.connect(address)
                 stranger.sendall(junk)
             if hang_up:

@@ -70,6 +70,10 @@ def _serve(address):
     with Client(address) as orders:
         import collectives
 
+        if sizes := os.environ.get("RING_BYTES_AND_POOL_BLOCKS"):
+            from collectives._engine import framing
+
+            framing.geometry_for = lambda ranks: framing.Geometry(framing.MEMORY_FRAME_BYTES, *map(int, sizes.split()))
         world = collectives.init()
         while order := orders.recv():
             module, name, arguments, options = order

@@ -20,6 +20,10 @@ def is_large(x, seed, nbytes=LARGE):
     return np.array_equal(x, large(seed, nbytes))
 
 
+def frame_bytes(group):
+    return group._membership.runtime.framing.chunk_bytes(group._context.planner.layout)
+
+
 def neighbours(group):
     return (group.rank - 1) % group.size, (group.rank + 1) % group.size
 

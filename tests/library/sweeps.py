@@ -11,6 +11,7 @@ import numpy as np
 from collectives._schedules import choice
 from tests.library import data, model
 from tests.library.cases import Case, fitted
+from tests.library.helpers import frame_bytes
 
 CALLS = (*model.MOVES, *model.REDUCTIONS)
 FLOAT16, FLOAT32 = np.dtype(np.float16), np.dtype(np.float32)
@@ -56,12 +57,12 @@ def layouts_and_outs(group, random):
 
 def small_sizes(group, random):
     """Around every power of two, which is where an engine changes its ways."""
-    for power, step in itertools.product(range(2, _frame_bytes(group).bit_length() - 1), (-1, 0, 1)):
+    for power, step in itertools.product(range(2, frame_bytes(group).bit_length() - 1), (-1, 0, 1)):
         yield _case(group, random, random.choice(CALLS), np.dtype(np.uint8), (2**power + step,))
 
 
 def chunk_edges(group, random):
-    frame, size = _frame_bytes(group), group.size
+    frame, size = frame_bytes(group), group.size
     for name in CALLS:
         dtype = random.choice([FLOAT32, FLOAT16, np.dtype(np.float64)])
         chunk = frame // max(dtype.itemsize, 4 if name in model.REDUCTIONS else 1)
@@ -81,6 +82,10 @@ def algorithm_edges(group, random):
         for edge in _edges(name, group._context.planner.layout, dtype.itemsize):
             for count, out in zip((edge - 1, edge), random.sample([None, "in place"], 2), strict=True):
                 yield _case(group, random, name, dtype, (count,), op=random.choice(["sum", "mean"]), out=out)
+    for name in ("all_gather", "all_to_all"):
+        for edge in _edges(name, group._context.planner.layout, FLOAT32.itemsize):
+            for count, out in (edge - 1, "in place"), (edge + group.size, None):
+                yield _case(group, random, name, FLOAT32, (count,), out=out)
 
 
 SWEEPS = {
@@ -147,10 +152,6 @@ def _case(group, random, name, dtype, shape, **fixed):
     }
     case = Case(name, dtype, fitted(name, shape, group.size), **drawn | fixed)
     return case if name in model.REDUCTIONS else case._replace(op=None)
-
-
-def _frame_bytes(group):
-    return group._membership.runtime.framing.frame_bytes
 
 
 def _edges(name, layout, itemsize):

@@ -59,6 +59,14 @@ def test_ten_ranks_use_trees(transport):
     crew.dismiss()
 
 
+@pytest.mark.cluster
+def test_twenty_ranks_relay_small_blocks():
+    crew = Crew(20, "auto")
+    for sweep in ("roots_and_shapes", "algorithm_edges"):
+        crew.run(sweeps.run, sweep, seed=0)
+    crew.dismiss()
+
+
 @pytest.mark.parametrize("hosts", [(0, 0, 1), (0, 1, 1), (0, 1, 0)], ids=str)
 def test_schedules_for_several_hosts(crews, transport, hosts):
     crews[transport].run(sweeps.run_as_if_on, hosts)

@@ -7,7 +7,7 @@ import pytest
 
 from collectives import ANY, wait_all
 from tests.library import data, model
-from tests.library.helpers import is_large, large, neighbours, until
+from tests.library.helpers import frame_bytes, is_large, large, neighbours, until
 from tests.library.model import assert_same
 
 
@@ -25,7 +25,7 @@ def test_shape_and_dtype_travel_with_the_data(group):
 
 def test_sizes_around_every_edge_whether_awaited_or_early(group):
     left, right = neighbours(group)
-    frame, byte = group._membership.runtime.framing.frame_bytes, np.dtype(np.uint8)
+    frame, byte = frame_bytes(group), np.dtype(np.uint8)
     for edge, step in itertools.product([*(2**power for power in range(4, 17, 2)), frame, 4 * frame], (-1, 0, 1)):
         mine, theirs = (data.values(byte, (edge + step,), rank) for rank in (group.rank, left))
         awaited = group.irecv(left, 1, out=np.empty_like(mine) if step else None)

@@ -16,7 +16,7 @@ from tests.library.crew import Crew
 from tests.library.helpers import LARGE, freeze, is_large, large, neighbours, until, while_frozen
 
 LIBC, ZERO = ctypes.CDLL(None), ctypes.c_ulong(0)
-PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS, PR_SET_PTRACER = 22, 38, 0x59616D61
+PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS = 22, 38
 PROCESS_VM_READV = {"x86_64": 310, "aarch64": 270}
 
 
@@ -26,7 +26,7 @@ def crowded_crew():
     crew, cores = Crew(3, "auto"), os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})
     try:
-        crew.run(let_peers_read)
+        crew.run(start)
     finally:
         os.sched_setaffinity(0, cores)
     yield crew
@@ -39,9 +39,8 @@ def group():
         yield crew
 
 
-def let_peers_read(group):
-    """For systems on which only a parent may, by default."""
-    LIBC.prctl(PR_SET_PTRACER, ctypes.c_ulong(os.getppid()), ZERO, ZERO, ZERO)
+def start(group):
+    """The ranks take their affinity from us as they start."""
 
 
 def forbid_reading_peers():

@@ -14,6 +14,7 @@
 #include "core/engine.h"
 
 enum { FRAME_BYTES = 4096, MOST_CALLS = 16, ARRAY_BYTES = 300, CHUNK = 16, GROUP = 1, CHECK = 1 };
+static const struct geometry GEOMETRY = {FRAME_BYTES, .ring_bytes = 4096, .pool_blocks = 2};
 
 struct script {
     const uint8_t *bytes;
@@ -22,14 +23,15 @@ struct script {
 
 struct call {
     struct op op;
-    struct buffer buffers[3];
+    struct buffer buffers[2];
 };
 
 struct job {
     struct engine *engine;
     struct group *group;
     struct channel peer[STREAMS];
-    int descriptors[2 * STREAMS][2];
+    struct segment *its_segment; /* the peer's view, or NULL */
+    int sockets[STREAMS][2];
     struct call calls[MOST_CALLS];
     char *arrays[2 * MOST_CALLS];
     size_t call_count, array_count;
@@ -49,19 +51,22 @@ static uint64_t draw_size(struct script *script)
 
 static void start_job(struct job *job, bool shared)
 {
-    *job = (struct job){0};
-    for (int stream = 0; stream < STREAMS; stream++) {
-        int sockets[2], memory = shared ? memfd_create("rings", 0) : -1;
-        assert(!socketpair(AF_UNIX, SOCK_STREAM, 0, sockets));
-        assert(!shared || !ftruncate(memory, 2 * ring_bytes(FRAME_BYTES)));
-        job->descriptors[STREAMS + stream][0] = sockets[0];
-        job->descriptors[STREAMS + stream][1] = memory;
-        assert(channel_open(&job->peer[stream], sockets[1], memory, false, FRAME_BYTES));
+    *job = (struct job){.engine = engine_new(0, 2, ENOUGH_CORES)};
+    for (int stream = 0; stream < STREAMS; stream++)
+        assert(!socketpair(AF_UNIX, SOCK_STREAM, 0, job->sockets[stream]));
+    if (shared) {
+        int memory = memfd_create("segment", 0);
+        assert(!ftruncate(memory, segment_bytes(GEOMETRY, 2)));
+        assert(engine_share(job->engine, segment_open(memory, job->sockets[0][0], GEOMETRY, 2, 0), (int[]){0, 1}));
+        assert((job->its_segment = segment_open(memory, job->sockets[0][1], GEOMETRY, 2, 1)) && !close(memory));
     }
-    job->engine = engine_new(0, 2, job->descriptors[0], FRAME_BYTES, false);
-    for (int rank = 0; shared && rank < 2; rank++) {
-        int board = memfd_create("board", 0);
-        assert(!ftruncate(board, area_bytes(FRAME_BYTES)) && board_open(job->engine, rank, board) && !close(board));
+    for (int stream = 0; stream < STREAMS; stream++) {
+        if (shared) {
+            assert(channel_open_rings(&job->peer[stream], job->its_segment, 0, stream, index_of(1, stream)));
+        } else {
+            assert(engine_connect(job->engine, 1, stream, job->sockets[stream][0], FRAME_BYTES));
+            channel_open_socket(&job->peer[stream], job->sockets[stream][1], FRAME_BYTES);
+        }
     }
     job->group = group_get(job->engine, GROUP);
     int *ranks = calloc(2, sizeof *ranks);
@@ -74,43 +79,52 @@ static void end_job(struct job *job)
     engine_free(job->engine);
     for (size_t i = 0; i < job->call_count; i++) {
         assert(job->calls[i].op.done);
-        for (int buffer = 0; buffer < 3; buffer++)
+        for (int buffer = 0; buffer < 2; buffer++)
             buffer_free(&job->calls[i].buffers[buffer]);
     }
     for (size_t i = 0; i < job->array_count; i++)
         free(job->arrays[i]);
     for (int stream = 0; stream < STREAMS; stream++) {
         channel_close(&job->peer[stream]);
-        close(job->peer[stream].socket);
-        close(job->descriptors[STREAMS + stream][0]);
-        close(job->descriptors[STREAMS + stream][1]);
+        close(job->sockets[stream][0]);
+        close(job->sockets[stream][1]);
     }
+    if (job->its_segment)
+        segment_close(job->its_segment);
 }
 
 static void write_frame(struct job *job, struct script *script, enum stream stream)
 {
     static const char filler[FRAME_BYTES + LONGEST_DESCRIPTION];
     struct frame frame = {.kind = draw(script) % 6};
-    frame.flags = draw(script) % 4;
+    frame.flags = draw(script) % 16;
     frame.group = draw(script) % 3;
     frame.number = draw(script) % 4;
     frame.check = draw(script) % 3;
     frame.total = draw_size(script);
     frame.length = draw_size(script) % (FRAME_BYTES + 2);
     frame.described = draw_size(script) % (LONGEST_DESCRIPTION + 2);
-    if (job->peer[stream].shared && draw(script) % 4 == 0)
-        channel_refer(&job->peer[stream], &frame, draw_size(script) * 150);
+    struct channel *peer = &job->peer[stream];
+    unsigned way = peer->shared ? draw(script) % 4 : 0;
+    if (way == 1 && ring_has_room(&peer->outbound, &frame)) /* past the writer's own rules */
+        ring_refer(&peer->outbound, &frame, draw_size(script) * 150, (struct offer){0});
+    else if (way == 2) /* in pieces */
+        channel_add_to_backlog(peer, &frame, filler, filler, 0, NULL);
     else
-        channel_send(&job->peer[stream], &frame, filler, filler, NULL);
+        channel_send(peer, &frame, filler, filler, NULL, &(struct multicast){.in_plan = way == 3});
+    channel_flush(peer);
+    if (peer->shared)
+        segment_tell(peer->shared, peer->neighbour, peer->index_there);
 }
 
 static void write_junk(struct job *job, struct script *script, enum stream stream)
 {
     struct channel *peer = &job->peer[stream];
-    size_t ring = draw(script) % 2, offset = 8 * draw(script), count = draw(script);
+    size_t place = draw(script) % 3, offset = 8 * draw(script), count = draw(script);
     count = smaller(count, script->left);
-    if (peer->shared) /* over the counters and the first slots */
-        memcpy(peer->shared + ring * ring_bytes(FRAME_BYTES) + offset, script->bytes, count);
+    if (peer->shared) /* over a ring's counters and first slots, or over the news at the station of rank 0 */
+        memcpy((place < 2 ? segment_ring(peer->shared, place, !place, stream) : peer->shared->memory) + offset,
+               script->bytes, count);
     else
         send(peer->socket, script->bytes, count, MSG_DONTWAIT | MSG_NOSIGNAL);
     script->bytes += count;
@@ -125,17 +139,18 @@ static struct buffer new_array(struct job *job)
 static const struct plan *plan_for(unsigned choice)
 {
     static bool hears[] = {false, true};
-    static struct operand whole[] = {{1, 2, 0, CHUNK, 1}};
-    static struct operand outgoing[] = {{1, 1, 0, CHUNK, 1}};
-    static struct operand folded[] = {{LOCAL, 2, 0, CHUNK, 1}, {LOCAL, 1, 0, CHUNK, 1}, {1, 0, 0, 0, 1}};
-    static struct instruction broadcast[] = {{RECV, 1, WHOLE, .operand_count = 1, .operands = whole}};
-    static struct instruction all_reduce[] = {{SEND, 0, 40, .operand_count = 1, .operands = outgoing},
-                                              {FOLD, 1, 40, .contributors = 2, .operand_count = 3, .operands = folded}};
+    static struct operand whole[] = {{1, {OUTPUT, 0, 1, WHOLE}}};
+    static struct operand outgoing[] = {{1, {INPUT, 0, 1, 1}}};
+    static struct operand folded[] = {{LOCAL, {OUTPUT, 0, 1, 1}}, {LOCAL, {INPUT, 0, 1, 1}}, {1, {INPUT, 0, 1, 1}}};
+    static struct instruction broadcast[] = {
+        {RECV, .ends_phase = true, .extent = {OUTPUT, 0, 1, WHOLE}, .operand_count = 1, .operands = whole}};
+    static struct instruction all_reduce[] = {
+        {SEND, .extent = {INPUT, 0, 1, 1}, .operand_count = 1, .operands = outgoing},
+        {FOLD, 1, 2, .ends_phase = true, .extent = {OUTPUT, 0, 1, 1}, .operand_count = 3, .operands = folded}};
     static struct plan plans[] = {
-        {CHECK, CHUNK, .instruction_count = 1, .instructions = broadcast, .hears = hears, .hears_any = true},
-        {CHECK, CHUNK, .instruction_count = 2, .instructions = all_reduce, .hears = hears, .hears_any = true},
+        {CHUNK, .instruction_count = 1, .instructions = broadcast, .hears = hears, .hears_any = true},
+        {CHUNK, .instruction_count = 2, .instructions = all_reduce, .hears = hears, .hears_any = true, .folds = true},
     };
-    assert(kernel_find(&plans[1].kernel, "uint8", "sum"));
     return &plans[choice % 2];
 }
 
@@ -146,18 +161,20 @@ static void make_call(struct job *job, struct script *script)
     struct call *call = &job->calls[job->call_count++];
     struct op *op = &call->op;
     unsigned choice = draw(script);
-    *op = (struct op){.kind = choice % 4, .group = job->group, .buffers = call->buffers, .peer = 1, .tag = CHECK};
-    bool with_out = choice & 4;
+    *op = (struct op){.kind = choice % 4, .group = job->group, .buffers = call->buffers, .buffer_count = 2};
+    bool with_out = choice & 4, any = op->kind >= OP_RECV && choice & 8;
     if (op->kind == OP_COLLECTIVE) {
-        op->plan = plan_for(choice / 8);
-        call->buffers[1] = new_array(job);
-        if (with_out || op->plan->kernel.combine)
-            call->buffers[2] = new_array(job);
-    } else if (op->kind == OP_SEND || (op->kind == OP_RECV && with_out)) {
-        call->buffers[0] = new_array(job);
+        op->collective = (struct collective){plan_for(choice / 8), CHECK, .count = 40, .width = 1, .partial_width = 1};
+        assert(kernel_find(&op->collective.kernel, "uint8", "sum"));
+        call->buffers[INPUT] = new_array(job);
+        if (with_out || op->collective.plan->folds)
+            call->buffers[OUTPUT] = new_array(job);
+    } else {
+        op->transfer = (struct transfer){.peer = any ? WILDCARD : 1, .tag = any ? WILDCARD : CHECK};
+        if (op->kind == OP_SEND || (op->kind == OP_RECV && with_out))
+            call->buffers[0] = new_array(job);
+        call->buffers[0].at_most = op->kind == OP_RECV && choice & 16;
     }
-    if (op->kind >= OP_RECV && choice & 8)
-        op->peer = op->tag = WILDCARD;
     engine_post(job->engine, op);
 }
 

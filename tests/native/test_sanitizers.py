@@ -7,7 +7,7 @@ from tests.native.builds import copy_project, pytest_in, rebuild, run
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(900)]
 
 # Sanitizers change what these measure: CPU time, and the memory that a process holds.
-MEASURING = ["two_seconds_of_waiting", "held_back"]
+MEASURING = ["two_seconds_of_waiting", "held_back", "not_copied", "a_limit_forbids"]
 
 
 def run_sanitized(folder, sanitizers, runtime, files):
@@ -28,7 +28,7 @@ def run_sanitized(folder, sanitizers, runtime, files):
 
 def test_no_bad_address_and_no_undefined_behaviour(tmp_path):
     files = ["test_bits", "test_arrays", "test_messages", "test_requests", "test_waiting", "test_groups"]
-    files += ["test_boards", "test_forwarding"]
+    files += ["test_segment", "test_forwarding", "test_objects", "test_porting"]
     run_sanitized(tmp_path, "address,undefined", "libasan.so", files)
 
 

@@ -5,7 +5,8 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import Any
 
-from ..._engine.startup import Framing, native
+from ..._engine.framing import Framing
+from ..._engine.startup import native
 from ..._schedules import choice
 from ..._schedules.plans import compile_plan
 from ..._schedules.steps import Layout

@@ -20,7 +20,6 @@ from .wire import Frame, Kind, Wire
 
 _Answer = TypeVar("_Answer")
 
-FRAME_BYTES = 256 * 1024
 _HASTY_EXIT_MILLISECONDS = 500
 _LONGEST_NAP = 1.0
 

@@ -48,8 +48,7 @@ static void *run_in_background(void *argument)
 
 bool engine_keep_going(struct engine *engine)
 {
-    if (engine->backlogs)
-        engine_flush_backlogs(engine);
+    engine_flush_backlogs(engine);
     if (!has_work(engine) || engine->stopped)
         return true;
     if (engine->has_thread) {
@@ -74,10 +73,13 @@ void engine_stop(struct engine *engine)
     engine_leave(engine);
     engine->stopped = true;
     engine->moves++;
+    if (engine->segment)
+        segment_leave(engine->segment);
     for (int i = 0; i < engine->size * STREAMS; i++)
         channel_close(channel_at(engine, i));
-    for (int rank = 0; rank < engine->size; rank++)
-        board_close(engine, rank);
+    if (engine->segment)
+        segment_close(engine->segment);
+    engine->segment = NULL;
     if (engine->has_thread) {
         pthread_cond_signal(&engine->work);
         engine_unlock(engine);

@@ -71,8 +71,8 @@ static char *locate(struct step *step, const struct operand *operand)
 }
 
 /* Makes a buffer ready for `size` bytes of described data from `peer`. */
-static bool accept(struct step *step, const struct operand *operand, int peer, const char *description,
-                   size_t described, uint64_t size)
+static bool prepare(struct step *step, const struct operand *operand, int peer, const char *description,
+                    size_t described, uint64_t size)
 {
     struct buffer *buffer = buffer_of(step->op, operand);
     enum fit fit = buffer_accept(buffer, description, described, size);
@@ -147,7 +147,7 @@ static bool run_send(struct step *step)
         return fail(step, fault, peer);
     bool offered = step->instruction->offered && !buffer->pieces && !overwrites_input(op);
     enum frame_place place = step->chunk ? LATER : offered ? FIRST_OF_OFFERED : FIRST;
-    if (op_send(step->engine, op, channel, &frame, buffer->description, data, place))
+    if (op_send(step->engine, op, index_of(peer, COLLECTIVES), &frame, buffer->description, data, place))
         return true;
     if (channel->unwritable)
         return fail(step, FAULT_LOST, peer);
@@ -166,7 +166,7 @@ static bool run_recv(struct step *step)
         return false;
     if (operand->span.parts == WHOLE && step->chunk == 0 && (member->first || !channel->taking)) {
         const char *description = member->first ? member->first->body + frame->length : channel->description;
-        if (!accept(step, operand, peer, description, frame->described, frame->total))
+        if (!prepare(step, operand, peer, description, frame->described, frame->total))
             return false;
     }
     char *target = has_expected_size(step, operand, frame) ? locate(step, operand) : NULL;
@@ -191,7 +191,7 @@ static bool run_copy(struct step *step)
     const struct operand *to = &step->instruction->operands[0], *from = &step->instruction->operands[1];
     const struct buffer *original = buffer_of(step->op, from);
     if (to->span.parts == WHOLE && step->chunk == 0 &&
-        !accept(step, to, step->engine->rank, original->description, original->described, step->length))
+        !prepare(step, to, step->engine->rank, original->description, original->described, step->length))
         return false;
     char *target = locate(step, to), *source = locate(step, from);
     if (target && source)
@@ -222,14 +222,17 @@ static bool run_fold(struct step *step)
     const struct instruction *instruction = step->instruction;
     const struct operand *operands = instruction->operands;
     struct source *sources = step->engine->sources;
+    size_t *awaited = &op->collective.awaited;
+    if (*awaited && !step->engine->thorough && !data_to_fold(step, &operands[*awaited]))
+        return false;
     char *target = locate(step, &operands[0]);
-    bool ready = target != NULL;
     /* Look at all of them, so that a slow peer does not hide a lost one. */
+    *awaited = 0;
     for (size_t i = 1; i < instruction->operand_count; i++) {
         sources[i - 1] = (struct source){data_to_fold(step, &operands[i]), width_of(op, &operands[i])};
-        ready &= sources[i - 1].data != NULL;
+        *awaited = sources[i - 1].data ? *awaited : i;
     }
-    if (!ready)
+    if (!target || *awaited)
         return false;
     kernel_fold(&op->collective.kernel, target, width_of(op, &operands[0]), sources, instruction->operand_count - 1,
                 step->elements, instruction->contributors);

@@ -2,9 +2,9 @@
 #include "engine.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -23,41 +23,54 @@ static void init_locks(struct engine *engine)
     pthread_mutex_init(&engine->lock, NULL);
 }
 
-struct engine *engine_new(int rank, int size, const int *descriptors, size_t frame_bytes, bool crowded)
+struct engine *engine_new(int rank, int size, enum cores cores)
 {
     struct engine *engine = calloc(1, sizeof *engine);
     if (!engine)
         return NULL;
     engine->rank = rank;
-    engine->frame_bytes = frame_bytes;
-    engine->crowded = crowded;
+    engine->cores = cores;
     engine->core = NO_CORE;
+    engine->no_yield_until = cores == RATIONED ? INT64_MAX : 0;
     TAILQ_INIT(&engine->busy);
     init_locks(engine);
     engine->kick = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    engine->events = epoll_create1(EPOLL_CLOEXEC);
     engine->peers = calloc(size, sizeof *engine->peers);
     engine->sources = calloc(size + 1, sizeof *engine->sources);
-    engine->polled = calloc(size * STREAMS + 1, sizeof *engine->polled);
-    bool ready = engine->kick >= 0 && engine->peers && engine->sources && engine->polled;
-    engine->size = ready ? size : 0;
-
-    for (int peer = 0; ready && peer < size; peer++) {
+    if (engine->kick < 0 || engine->events < 0 || !engine->peers || !engine->sources ||
+        !engine_watch(engine, engine->kick, KICK)) {
+        int reason = errno;
+        engine_free(engine);
+        errno = reason;
+        return NULL;
+    }
+    engine->size = size;
+    for (int peer = 0; peer < size; peer++) {
         TAILQ_INIT(&engine->peers[peer].sends);
         engine->peers[peer].mourned = peer == rank;
-        for (int stream = 0; ready && stream < STREAMS; stream++, descriptors += 2) {
-            struct channel *channel = channel_to(engine, peer, stream);
-            if (peer == rank)
-                channel_break(channel);
-            else
-                ready = channel_open(channel, descriptors[0], descriptors[1], rank < peer, frame_bytes);
-        }
+        for (int stream = 0; stream < STREAMS; stream++)
+            channel_break(channel_to(engine, peer, stream));
     }
-    if (ready)
-        return engine;
-    int reason = errno;
-    engine_free(engine);
-    errno = reason;
-    return NULL;
+    return engine;
+}
+
+bool engine_connect(struct engine *engine, int peer, enum stream stream, int socket, size_t frame_bytes)
+{
+    channel_open_socket(channel_to(engine, peer, stream), socket, frame_bytes);
+    engine->has_sockets = true;
+    return engine_watch(engine, socket, index_of(peer, stream));
+}
+
+bool engine_share(struct engine *engine, struct segment *segment, const int *ranks)
+{
+    engine->segment = segment;
+    for (int place = 0; place < segment->count; place++)
+        for (int stream = 0; stream < STREAMS && place != segment->place; stream++)
+            if (!channel_open_rings(channel_to(engine, ranks[place], stream), segment, place, stream,
+                                    index_of(engine->rank, stream)))
+                return false;
+    return engine_watch(engine, segment->doorbell, DOORBELL);
 }
 
 void engine_free(struct engine *engine)
@@ -70,9 +83,10 @@ void engine_free(struct engine *engine)
             group_free(engine, LIST_FIRST(&engine->groups[bucket]));
     if (engine->kick >= 0)
         close(engine->kick);
+    if (engine->events >= 0)
+        close(engine->events);
     free(engine->peers);
     free(engine->sources);
-    free(engine->polled);
     free(engine);
 }
 
@@ -105,8 +119,10 @@ void engine_abandon(struct engine *engine, struct op *op)
 
 void engine_lose(struct engine *engine, int peer)
 {
-    for (int stream = 0; stream < STREAMS; stream++)
+    for (int stream = 0; stream < STREAMS; stream++) {
         channel_hang_up(channel_to(engine, peer, stream));
+        bitset_add(&engine->pending, index_of(peer, stream));
+    }
     engine->moves++;
 }
 
@@ -126,28 +142,36 @@ static bool pull_could_pay(const struct engine *engine, const struct op *op, con
                            uint64_t total)
 {
     bool also_receives = engine->unfinished > 1 || (op->kind == OP_COLLECTIVE && op->collective.plan->hears_any);
-    return (total >= SMALLEST_OFFER_IN_CROWD && engine->crowded) ||
-           (total >= SMALLEST_OFFER_IN_EXCHANGE && also_receives && is_far(&channel->outbound.distance));
+    return (total >= SMALLEST_OFFER_IN_CROWD && engine->cores != ENOUGH_CORES) ||
+           (total >= SMALLEST_OFFER_IN_EXCHANGE && also_receives && is_far(&channel->shared->distance));
 }
 
-bool op_send(struct engine *engine, struct op *op, struct channel *channel, const struct frame *frame,
-             const char *description, const char *data, enum frame_place place)
+static struct multicast multicast_of(const struct op *op)
 {
-    if (place == FIRST_OF_OFFERED && pull_could_pay(engine, op, channel, frame->total))
+    const struct collective *call = &op->collective;
+    unsigned in_plan = op->kind == OP_COLLECTIVE ? call->plan->instructions[call->next].multicast : 0;
+    return in_plan ? (struct multicast){op->group->id, op->number, call->tick, in_plan} : (struct multicast){0};
+}
+
+bool op_send(struct engine *engine, struct op *op, int index, const struct frame *frame, const char *description,
+             const char *data, enum frame_place place)
+{
+    struct channel *channel = channel_at(engine, index);
+    struct multicast multicast = multicast_of(op);
+    if (place == FIRST_OF_OFFERED && channel->shared && pull_could_pay(engine, op, channel, frame->total))
         pulls_begin_offer(&channel->pulls, op, data, frame->total);
     else if (place != LATER && channel->pulls.owner == op)
         channel->pulls.owner = NULL; /* an earlier operation had this address */
-    if (op->kind == OP_COLLECTIVE && channel->inbound.board && channel->pulls.owner != op &&
-        board_holds(engine, op, frame, description, data))
-        return channel_refer(channel, frame, engine->board.latest);
     if (channel->waits != engine->waits)
         channel->in_a_row = 0;
     channel->waits = engine->waits;
-    if (!channel_send(channel, frame, description, data, op))
+    if (!channel_send(channel, frame, description, data, op, &multicast))
         return false;
-    engine->batching |= channel->batching;
-    if (channel->backlog_owner == op)
-        op->backlogged = engine->backlogs = true;
+    if (channel->batching)
+        bitset_add(&engine->bursting, index);
+    if (channel->backlog)
+        bitset_add(&engine->backlogged, index);
+    op->backlogged |= channel->backlog_owner == op;
     return true;
 }
 

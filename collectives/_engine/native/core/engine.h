@@ -1,15 +1,14 @@
 /* The state of the native engine, which knows nothing of Python. All of it is guarded by the engine's one lock.
  *
- *   groups.c        groups and their failure
- *   collective.c    runs a plan
- *   unexpected.c  a collective's frames that come before their turn
- *   board.c         writes once what a collective sends to several neighbours
- *   sends.c         messages on their way out,
- *   receives.c      and their matching as they come in
- *   progress.c      moves all of those along, and sleeps until they can move
- *   waiting.c       a caller that waits: when it spins, yields and sleeps
- *   spreading.c      spreads ranks that share cores evenly over them
- *   background.c    the thread that works while callers compute
+ *   groups.c       groups and their failure
+ *   collective.c   runs a plan
+ *   unexpected.c   a collective's frames that come before their turn
+ *   sends.c        messages on their way out,
+ *   receives.c     and their matching as they come in
+ *   progress.c     moves all of those along, and sleeps until they can move
+ *   waiting.c      a caller that waits: when it spins, yields and sleeps
+ *   spreading.c    spreads ranks that share cores evenly over them
+ *   background.c   the thread that works while callers compute
  */
 #pragma once
 
@@ -54,6 +53,7 @@ struct collective {
     struct kernel kernel;
     struct buffer scratch; /* the carries, then the staging */
     uint64_t carry_bytes;
+    size_t awaited;     /* the operand that the present fold last found missing, or 0 */
     size_t phase, next; /* the instructions at which the phase began, and that it has come to */
     int64_t tick;
     bool more; /* a later tick has work */
@@ -126,6 +126,7 @@ struct member {
 struct group {
     LIST_ENTRY(group) in_bucket;
     TAILQ_ENTRY(group) in_busy;
+    LIST_ENTRY(group) in_listening;
     uint64_t id;
     int size, *ranks;
     bool busy, closed;
@@ -141,37 +142,30 @@ struct group {
 
 struct peer {
     struct channel channels[STREAMS];
-    char *board; /* its own, if this host has boards */
     struct op_queue sends;
     struct message *incoming;
-    unsigned receivers; /* posted receives that it could satisfy */
+    unsigned receivers; /* posted receives that name it */
     bool mourned;       /* those that named it have failed */
 };
 
-/* This rank's use of its board. Positions count all bytes since the start. */
-struct board {
-    uint64_t latest, end; /* where the last body was written */
-    uint64_t freed;       /* nothing before this is still needed */
-    struct posting {
-        uint64_t group, number, tick, in_plan;
-    } posting; /* which chunk that body is */
-    struct distance distance;
-};
+/* How the ranks of a host compare with its cores. */
+enum cores { ENOUGH_CORES, OVERSUBSCRIBED, RATIONED /* by a cgroup's quota, which spinning would use up */ };
 
 struct engine {
     int rank, size;
-    size_t frame_bytes;
-    bool crowded; /* this host has more ranks than cores */
+    enum cores cores;
     struct peer *peers;
-    struct board board;
+    struct segment *segment; /* NULL if this rank has no neighbours */
     LIST_HEAD(, group) groups[GROUP_BUCKETS];
-    TAILQ_HEAD(, group) busy; /* the groups that may have collectives to run */
-    struct source *sources;   /* room for those of one fold */
+    TAILQ_HEAD(, group) busy;     /* the groups that may have collectives to run */
+    LIST_HEAD(, group) listening; /* those with receives from any source */
+    struct source *sources;       /* room for those of one fold */
 
     unsigned unfinished, transfers; /* all operations, and those that are no collectives */
     unsigned orphans;
-    bool backlogs; /* some channel may have one */
-    bool batching; /* some channel may be in a burst */
+    /* The channels that may have frames, that a receive may name, that have sends, a backlog, or are in a burst. */
+    struct bitset pending, named, sending, backlogged, bursting;
+    bool thorough; /* an operation that is stuck looks at all that it needs, and not only at the next thing */
     uint64_t waits;
     bool leaving, stopped;
     uint64_t moves; /* grows with every change that could end a wait */
@@ -180,8 +174,11 @@ struct engine {
     pthread_mutex_t lock;
     atomic_uint contenders;
     pthread_cond_t turn, work;
-    struct pollfd *polled;
-    int kick;                               /* an eventfd that wakes the thread in poll() */
+    int events; /* an epoll of the sockets, the doorbell and the kick */
+    bool has_sockets;
+    int64_t next_probe;
+    int probed;                             /* the last neighbour that was asked whether it lives */
+    int kick;                               /* an eventfd that wakes the thread in epoll */
     bool polling;                           /* one thread at a time does; other sleepers wait for their `turn` */
     uint64_t polled_at;                     /* `moves`, when it began */
     unsigned drivers;                       /* callers within engine_wait */
@@ -201,6 +198,11 @@ static inline struct channel *channel_to(struct engine *engine, int peer, enum s
     return &engine->peers[peer].channels[stream];
 }
 
+static inline int index_of(int peer, enum stream stream)
+{
+    return peer * STREAMS + stream;
+}
+
 /* All channels, counted through from 0 to `size * STREAMS`. */
 static inline struct channel *channel_at(struct engine *engine, int index)
 {
@@ -216,7 +218,7 @@ static inline bool hears(const struct op *op, int peer)
 
 static inline bool has_work(const struct engine *engine)
 {
-    return engine->unfinished || engine->backlogs;
+    return engine->unfinished || engine->backlogged.used;
 }
 
 static inline void renew_quota(struct engine *engine)
@@ -233,8 +235,11 @@ static inline void count_move(struct engine *engine, size_t bytes)
 
 /* engine.c */
 
-/* `descriptors` has a socket and shared memory for each rank and stream. NULL, with errno, on failure. */
-struct engine *engine_new(int rank, int size, const int *descriptors, size_t frame_bytes, bool crowded);
+/* NULL, with errno, on failure. Until they are connected, all peers count as lost. */
+struct engine *engine_new(int rank, int size, enum cores cores);
+/* Both are false, with errno, on failure. The engine borrows a socket, and takes over the segment in any case. */
+bool engine_connect(struct engine *engine, int peer, enum stream stream, int socket, size_t frame_bytes);
+bool engine_share(struct engine *engine, struct segment *segment, const int *ranks);
 void engine_free(struct engine *engine);
 void engine_post(struct engine *engine, struct op *op);
 void engine_abandon(struct engine *engine, struct op *op);
@@ -243,8 +248,8 @@ void engine_lose(struct engine *engine, int peer);
 void engine_leave(struct engine *engine);
 /* As channel_send. A span may be offered (see pulls.h) if none of it will change until it is sent. */
 enum frame_place { FIRST, FIRST_OF_OFFERED, LATER };
-bool op_send(struct engine *engine, struct op *op, struct channel *channel, const struct frame *frame,
-             const char *description, const char *data, enum frame_place place);
+bool op_send(struct engine *engine, struct op *op, int index, const struct frame *frame, const char *description,
+             const char *data, enum frame_place place);
 void op_finish(struct engine *engine, struct op *op, struct failure failure);
 /* Sets `needed[rank]` for each rank that could let the operation move. */
 void op_needs(struct engine *engine, struct op *op, bool *needed);
@@ -293,6 +298,8 @@ void sends_fail_group(struct engine *engine, struct group *group);
 void receive_post(struct engine *engine, struct op *op);
 void receive_abandon(struct engine *engine, struct op *op);
 void receive_from_self(struct engine *engine, struct group *group, const struct frame *frame, struct buffer *buffer);
+/* Whether a posted receive could take a message from the peer. */
+bool receives_await(const struct engine *engine, int peer);
 void receives_advance(struct engine *engine);
 void receives_fail_group(struct engine *engine, struct group *group);
 /* Takes in the peer's messages, wanted or not. */
@@ -309,6 +316,10 @@ void engine_unlock(struct engine *engine);
 void engine_yield(struct engine *engine);
 /* Lets go of the lock until the condition is signalled, or the deadline passes. */
 void engine_await(struct engine *engine, pthread_cond_t *condition, int64_t deadline);
+enum { KICK = -1, DOORBELL = -2 }; /* as the index of a descriptor that is no channel's */
+bool engine_watch(struct engine *engine, int descriptor, int index);
+/* Adds the channels with news to `pending`. */
+void engine_collect_news(struct engine *engine);
 void engine_flush_backlogs(struct engine *engine);
 /* Moves what can be moved at once. */
 void engine_advance(struct engine *engine);
@@ -324,15 +335,6 @@ bool engine_doze(struct engine *engine, int64_t deadline);
 /* Drives the engine until one of the operations is done, or `seconds` pass, or a signal comes. Says whether one is. */
 bool engine_wait(struct engine *engine, struct op *const *ops, size_t count, double seconds, bool fresh);
 bool engine_drain(struct engine *engine, double seconds);
-
-/* board.c */
-
-/* Maps a rank's board. False, with errno, on failure. */
-bool board_open(struct engine *engine, int rank, int memory);
-void board_close(struct engine *engine, int rank);
-/* Whether the body of a collective's next send is the latest on our board. Writes it there if that pays and fits. */
-bool board_holds(struct engine *engine, const struct op *op, const struct frame *frame, const char *description,
-                 const char *data);
 
 /* spreading.c */
 

@@ -28,10 +28,12 @@ struct group *group_get(struct engine *engine, uint64_t id)
 static void tell_members(struct engine *engine, struct group *group)
 {
     struct frame abort = {.kind = FRAME_ABORT, .group = group->id};
-    for (int i = 0; i < group->size; i++)
-        for (int stream = 0; stream < STREAMS; stream++)
-            channel_send_notice(channel_to(engine, group->ranks[i], stream), &abort);
-    engine->backlogs = true;
+    for (int i = 0; i < group->size * STREAMS; i++) {
+        int index = index_of(group->ranks[i / STREAMS], i % STREAMS);
+        channel_send_notice(channel_at(engine, index), &abort);
+        if (channel_at(engine, index)->backlog)
+            bitset_add(&engine->backlogged, index);
+    }
 }
 
 void group_open(struct engine *engine, struct group *group, int *ranks, int size)

@@ -1,13 +1,16 @@
 /* Moves the operations along, and sleeps until they can move. Any thread may do that, under the engine's lock. */
 #include "engine.h"
 
-#include <poll.h>
 #include <sched.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 
 #include "../clock.h"
 
 #define LOOK_INTERVAL (20 * MILLISECOND)
+#define PROBE_INTERVAL (40 * MILLISECOND)
+enum { EVENTS_AT_ONCE = 64, PROBES_AT_ONCE = 8 };
 
 /* The lock */
 
@@ -25,7 +28,7 @@ void engine_lock(struct engine *engine)
     engine->contenders--;
 }
 
-/* The thread in poll() chose its events, and found its operations unfinished, before our changes. */
+/* The thread that sleeps found its operations unfinished before our changes. */
 static void kick_poller(struct engine *engine)
 {
     if (engine->polling && engine->polled_at != engine->moves) {
@@ -53,25 +56,84 @@ void engine_await(struct engine *engine, pthread_cond_t *condition, int64_t dead
     pthread_cond_timedwait(condition, &engine->lock, &(struct timespec){deadline / SECOND, deadline % SECOND});
 }
 
+/* News */
+
+/* A socket is reported only when something changes, so its channel stays pending until a read has found it empty. */
+bool engine_watch(struct engine *engine, int descriptor, int index)
+{
+    struct epoll_event event = {index < 0 ? EPOLLIN : EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, {.fd = index}};
+    return !epoll_ctl(engine->events, EPOLL_CTL_ADD, descriptor, &event);
+}
+
+static void note_event(struct engine *engine, struct epoll_event event, bool slept)
+{
+    int index = event.data.fd;
+    if (index >= 0 && event.events & ~EPOLLOUT) {
+        channel_at(engine, index)->readable = true;
+        bitset_add(&engine->pending, index);
+    }
+    if (index >= 0 && engine->polling)
+        eventfd_write(engine->kick, 1); /* we have taken the sleeper's event */
+    else if (index == KICK && slept)
+        eventfd_read(engine->kick, &(eventfd_t){0});
+    else if (index == DOORBELL && slept)
+        segment_silence_doorbell(engine->segment);
+}
+
+/* Finds which sockets have news, and sleeps for up to `timeout` if none has. False if a signal came. */
+static bool poll_events(struct engine *engine, int64_t timeout)
+{
+    struct epoll_event events[EVENTS_AT_ONCE];
+    if (timeout) {
+        engine->polling = true;
+        engine->polled_at = engine->moves;
+        pthread_mutex_unlock(&engine->lock);
+    }
+    int count = epoll_wait(engine->events, events, EVENTS_AT_ONCE,
+                           smaller((timeout + MILLISECOND - 1) / MILLISECOND, INT32_MAX));
+    if (timeout) {
+        engine_lock(engine);
+        engine->polling = false;
+        pthread_cond_broadcast(&engine->turn);
+    }
+    for (int i = 0; i < count && !engine->stopped; i++)
+        note_event(engine, events[i], timeout > 0);
+    return count >= 0 && (count < EVENTS_AT_ONCE || engine->stopped || poll_events(engine, 0));
+}
+
+static void collect_from_neighbours(struct engine *engine)
+{
+    if (engine->segment)
+        segment_collect_news(engine->segment, &engine->pending, (engine->size * STREAMS + 63) / 64);
+    /* A neighbour may have written anything there. */
+    for (int index; (index = bitset_next(&engine->pending, engine->size * STREAMS)) >= 0;)
+        bitset_remove(&engine->pending, index);
+}
+
+void engine_collect_news(struct engine *engine)
+{
+    if (engine->has_sockets && !engine->stopped)
+        poll_events(engine, 0);
+    collect_from_neighbours(engine);
+}
+
 /* Moving */
 
 void engine_flush_backlogs(struct engine *engine)
 {
-    engine->backlogs = false;
-    for (int i = 0; i < engine->size * STREAMS; i++) {
-        if (!channel_at(engine, i)->backlog)
-            continue;
-        if (channel_flush(channel_at(engine, i)))
-            engine->moves++;
-        else
-            engine->backlogs = true;
+    FOR_EACH_IN (index, &engine->backlogged) {
+        struct channel *channel = channel_at(engine, index);
+        uint64_t flushed = channel->flushed;
+        bool empty = channel_flush(channel);
+        if (empty)
+            bitset_remove(&engine->backlogged, index);
+        engine->moves += empty || flushed != channel->flushed;
     }
 }
 
 void engine_advance(struct engine *engine)
 {
-    if (engine->backlogs)
-        engine_flush_backlogs(engine);
+    engine_flush_backlogs(engine);
     if (engine->transfers) {
         sends_advance(engine);
         receives_advance(engine);
@@ -79,61 +141,35 @@ void engine_advance(struct engine *engine)
     collectives_advance(engine);
 }
 
-static bool may_have_frames(const struct channel *channel)
+static void advance_thoroughly(struct engine *engine)
 {
-    return channel->shared || channel->readable || channel->has_head || channel->start < channel->end;
+    engine->thorough = true;
+    engine_advance(engine);
+    engine->thorough = false;
 }
 
 static void sweep(struct engine *engine, bool dig)
 {
-    for (int peer = 0; peer < engine->size; peer++) {
-        if (may_have_frames(channel_to(engine, peer, MESSAGES)))
-            messages_sweep(engine, peer);
-        if (may_have_frames(channel_to(engine, peer, COLLECTIVES)))
-            collectives_sweep(engine, peer, dig);
+    FOR_EACH_IN (index, &engine->pending) {
+        struct channel *channel = channel_at(engine, index);
+        if (channel->shared && !channel->hung_up && neighbour_has_left(channel->neighbour))
+            channel_hang_up(channel);
+        if (index % STREAMS == MESSAGES)
+            messages_sweep(engine, index / STREAMS);
+        else
+            collectives_sweep(engine, index / STREAMS, dig);
+        /* The end of a channel has to be swept too. */
+        bool ended = channel->ended;
+        if (!channel_may_have_frames(channel) && ended == channel->ended)
+            bitset_remove(&engine->pending, index);
     }
-}
-
-/* Finds which sockets have news, and sleeps for up to `timeout` if none has. False if a signal came. */
-static bool poll_channels(struct engine *engine, int64_t timeout)
-{
-    int count = engine->size * STREAMS;
-    struct pollfd *polled = engine->polled;
-    for (int i = 0; i < count; i++) {
-        short events = channel_events(channel_at(engine, i));
-        polled[i] = (struct pollfd){.fd = events ? channel_at(engine, i)->socket : -1, .events = events};
-    }
-    polled[count] = (struct pollfd){.fd = engine->kick, .events = POLLIN};
-
-    if (timeout) {
-        engine->polling = true;
-        engine->polled_at = engine->moves;
-        pthread_mutex_unlock(&engine->lock);
-    }
-    int ready = ppoll(polled, count + 1, &(struct timespec){timeout / SECOND, timeout % SECOND}, NULL);
-    if (timeout) {
-        engine_lock(engine);
-        engine->polling = false;
-        pthread_cond_broadcast(&engine->turn);
-    }
-
-    for (int i = 0; ready > 0 && i < count && !engine->stopped; i++)
-        if (polled[i].revents)
-            channel_notice(channel_at(engine, i), polled[i].revents);
-    if (ready > 0 && polled[count].revents)
-        eventfd_read(engine->kick, &(eventfd_t){0});
-    return ready >= 0;
 }
 
 void engine_look_around(struct engine *engine, bool dig)
 {
-    if (!engine->polling)
-        poll_channels(engine, 0);
-    else /* the doorbells are for the sleeper to answer */
-        for (int i = 0; i < engine->size * STREAMS; i++)
-            channel_at(engine, i)->readable = true;
+    engine_collect_news(engine);
     sweep(engine, dig);
-    engine_advance(engine);
+    advance_thoroughly(engine);
 }
 
 void engine_visit(struct engine *engine)
@@ -150,10 +186,35 @@ void engine_visit(struct engine *engine)
 
 /* Sleeping */
 
+/* Nothing in shared memory tells of a neighbour that was killed. The coordinator does, but it may be gone itself. */
+static void probe_neighbours(struct engine *engine)
+{
+    bool *needed = calloc(engine->size, sizeof *needed);
+    if (!needed)
+        return;
+    struct group *group;
+    TAILQ_FOREACH (group, &engine->busy, in_busy)
+        if (!TAILQ_EMPTY(&group->collectives))
+            op_needs(engine, TAILQ_FIRST(&group->collectives), needed);
+    for (int turn = 0, probes = 0; turn < engine->size && probes < PROBES_AT_ONCE; turn++) {
+        int peer = engine->probed = (engine->probed + 1) % engine->size;
+        const struct channel *channel = channel_to(engine, peer, MESSAGES);
+        bool awaited = needed[peer] || receives_await(engine, peer) || engine->peers[peer].incoming ||
+                       !TAILQ_EMPTY(&engine->peers[peer].sends) || channel->backlog ||
+                       channel_to(engine, peer, COLLECTIVES)->backlog;
+        if (!awaited || !channel->shared || channel->hung_up)
+            continue;
+        probes++;
+        if (neighbour_is_gone(engine->segment, channel->neighbour))
+            engine_lose(engine, peer);
+    }
+    free(needed);
+}
+
 static void set_asleep(struct engine *engine, bool asleep)
 {
-    for (int i = 0; i < engine->size * STREAMS; i++)
-        channel_set_asleep(channel_at(engine, i), asleep);
+    if (engine->segment)
+        segment_set_asleep(engine->segment, asleep);
     crowd_announce(engine, asleep ? NO_CORE : sched_getcpu());
 }
 
@@ -161,18 +222,22 @@ bool engine_doze(struct engine *engine, int64_t deadline)
 {
     uint64_t moves = engine->moves;
     if (engine->polling) {
+        collect_from_neighbours(engine);
         sweep(engine, true);
         if (moves == engine->moves)
             engine_await(engine, &engine->turn, deadline);
         return true;
     }
-    /* Peers ring only for what they write after they see our flags, so look once more after setting them. */
-    sweep(engine, true);
+    int64_t time = now();
+    if (engine->segment && time >= engine->next_probe) {
+        engine->next_probe = time + PROBE_INTERVAL;
+        probe_neighbours(engine);
+    }
+    /* Neighbours wake us only for what they write after they see that we sleep, so look once more after saying so. */
     set_asleep(engine, true);
-    sweep(engine, true);
-    engine_advance(engine);
+    engine_look_around(engine, true);
     int64_t timeout = deadline - now();
-    bool undisturbed = moves != engine->moves || timeout <= 0 || poll_channels(engine, timeout);
+    bool undisturbed = moves != engine->moves || timeout <= 0 || poll_events(engine, timeout);
     set_asleep(engine, false);
     return undisturbed;
 }

@@ -9,6 +9,8 @@
 
 #include "../kernels/copy.h"
 
+enum { FEW_SOURCES = 8 };
+
 /* Matching */
 
 static bool takes_tag(const struct op *op, int64_t tag)
@@ -21,19 +23,35 @@ static struct op_queue *queue_of(const struct op *op)
     return op->transfer.peer == WILDCARD ? &op->group->wildcards : &op->group->members[op->transfer.peer].receives;
 }
 
-static void count_receiver(struct engine *engine, const struct op *op, int change)
+static void post(struct engine *engine, struct op *op)
 {
-    if (op->transfer.peer != WILDCARD)
-        engine->peers[op->transfer.peer].receivers += change;
-    else
-        for (int i = 0; i < op->group->size; i++)
-            engine->peers[op->group->ranks[i]].receivers += change;
+    int peer = op->transfer.peer;
+    if (peer != WILDCARD) {
+        engine->peers[peer].receivers++;
+        bitset_add(&engine->named, index_of(peer, MESSAGES));
+    } else if (TAILQ_EMPTY(&op->group->wildcards)) {
+        LIST_INSERT_HEAD(&engine->listening, op->group, in_listening);
+    }
+    op->transfer.order = op->group->receives_posted++;
+    TAILQ_INSERT_TAIL(queue_of(op), op, link);
 }
 
 static void unpost(struct engine *engine, struct op *op)
 {
     TAILQ_REMOVE(queue_of(op), op, link);
-    count_receiver(engine, op, -1);
+    if (op->transfer.peer != WILDCARD)
+        engine->peers[op->transfer.peer].receivers--;
+    else if (TAILQ_EMPTY(&op->group->wildcards))
+        LIST_REMOVE(op->group, in_listening);
+}
+
+bool receives_await(const struct engine *engine, int peer)
+{
+    const struct group *group;
+    LIST_FOREACH (group, &engine->listening, in_listening)
+        if (group->members[peer].place)
+            return true;
+    return engine->peers[peer].receivers > 0;
 }
 
 /* The earliest of the posted receives that match. The two queues are walked side by side, in posting order. */
@@ -121,6 +139,7 @@ static bool offer(struct engine *engine, struct message *message, struct op *op)
                           message->source));
         return false;
     }
+    bitset_add(&engine->named, index_of(message->source, MESSAGES)); /* for the rest of it */
     message->receiver = op;
     op->transfer.message = message;
     return true;
@@ -181,9 +200,7 @@ void receive_post(struct engine *engine, struct op *op)
         op_finish(engine, op, because(fault, peer));
         return;
     }
-    op->transfer.order = op->group->receives_posted++;
-    TAILQ_INSERT_TAIL(queue_of(op), op, link);
-    count_receiver(engine, op, +1);
+    post(engine, op);
 }
 
 static void fail_receives(struct engine *engine, struct op_queue *queue, struct failure failure)
@@ -273,16 +290,17 @@ static bool take_frame(struct engine *engine, int source)
     return true;
 }
 
-static bool is_wanted(const struct peer *peer)
+static bool is_wanted(const struct engine *engine, int source)
 {
-    return peer->receivers || (peer->incoming && peer->incoming->receiver);
+    const struct message *incoming = engine->peers[source].incoming;
+    return (incoming && incoming->receiver) || receives_await(engine, source);
 }
 
 static void take_in(struct engine *engine, int source, bool everything)
 {
     struct peer *peer = &engine->peers[source];
     renew_quota(engine);
-    while (engine->quota > 0 && (everything || is_wanted(peer)) && take_frame(engine, source))
+    while (engine->quota > 0 && (everything || is_wanted(engine, source)) && take_frame(engine, source))
         continue;
     if (peer->channels[MESSAGES].ended && !peer->mourned)
         mourn(engine, source);
@@ -304,11 +322,43 @@ void receive_from_self(struct engine *engine, struct group *group, const struct 
     end_if_received(engine, message);
 }
 
+/* The sources that are wanted, or -1 if they are many. Looking at a few is quicker than asking which have news. */
+static int few_wanted_sources(struct engine *engine, int *sources)
+{
+    int count = 0;
+    const struct group *group;
+    LIST_FOREACH (group, &engine->listening, in_listening) {
+        if (count + group->size > FEW_SOURCES)
+            return -1;
+        for (int i = 0; i < group->size; i++)
+            sources[count++] = group->ranks[i];
+    }
+    FOR_EACH_IN (index, &engine->named) {
+        if (!is_wanted(engine, index / STREAMS))
+            bitset_remove(&engine->named, index);
+        else if (count < FEW_SOURCES)
+            sources[count++] = index / STREAMS;
+        else
+            return -1;
+    }
+    return count;
+}
+
 void receives_advance(struct engine *engine)
 {
-    for (int peer = 0; peer < engine->size; peer++)
-        if (is_wanted(&engine->peers[peer]))
-            take_in(engine, peer, false);
+    int sources[FEW_SOURCES], count = few_wanted_sources(engine, sources);
+    for (int i = 0; i < count; i++)
+        take_in(engine, sources[i], false);
+    if (count >= 0)
+        return;
+    engine_collect_news(engine);
+    FOR_EACH_IN (index, &engine->pending) {
+        if (index % STREAMS != MESSAGES || !is_wanted(engine, index / STREAMS))
+            continue;
+        take_in(engine, index / STREAMS, false);
+        if (!channel_may_have_frames(channel_at(engine, index)) && !channel_at(engine, index)->hung_up)
+            bitset_remove(&engine->pending, index);
+    }
 }
 
 void receives_fail_group(struct engine *engine, struct group *group)

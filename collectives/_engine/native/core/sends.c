@@ -28,6 +28,7 @@ void send_post(struct engine *engine, struct op *op)
 {
     if (op->transfer.peer != engine->rank) {
         TAILQ_INSERT_TAIL(&engine->peers[op->transfer.peer].sends, op, link);
+        bitset_add(&engine->sending, index_of(op->transfer.peer, MESSAGES));
         return;
     }
     struct frame frame = next_frame(op, 0);
@@ -61,7 +62,7 @@ static bool advance_send(struct engine *engine, struct op *op)
             return true;
         }
         enum frame_place place = send->begun ? LATER : op->buffers->pieces ? FIRST : FIRST_OF_OFFERED;
-        if (!op_send(engine, op, channel, &frame, op->buffers->description, data, place))
+        if (!op_send(engine, op, index_of(send->peer, MESSAGES), &frame, op->buffers->description, data, place))
             break;
         send->begun = true;
         send->sent += frame.length;
@@ -80,6 +81,8 @@ static void advance_sends_to(struct engine *engine, int peer)
     renew_quota(engine);
     while (!TAILQ_EMPTY(sends) && advance_send(engine, TAILQ_FIRST(sends)))
         continue;
+    if (TAILQ_EMPTY(sends))
+        bitset_remove(&engine->sending, index_of(peer, MESSAGES));
 }
 
 /* If there is no memory for it, the group fails. */
@@ -123,8 +126,8 @@ void send_receipt(struct engine *engine, struct group *group, int peer, uint64_t
 
 void sends_advance(struct engine *engine)
 {
-    for (int peer = 0; peer < engine->size; peer++)
-        advance_sends_to(engine, peer);
+    FOR_EACH_IN (index, &engine->sending)
+        advance_sends_to(engine, index / STREAMS);
 }
 
 void sends_fail_group(struct engine *engine, struct group *group)

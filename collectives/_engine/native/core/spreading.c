@@ -9,20 +9,13 @@
 
 #define MOVE_INTERVAL (2 * MILLISECOND)
 
-static void tell_neighbours(struct engine *engine, int core)
-{
-    for (int peer = 0; peer < engine->size; peer++)
-        if (channel_to(engine, peer, COLLECTIVES)->shared)
-            ring_set_writers_core(&channel_to(engine, peer, COLLECTIVES)->outbound, core);
-}
-
 /* Counts the neighbours that are awake on each core. False if a higher rank shares ours: only one may leave it. */
-static bool count_neighbours(struct engine *engine, int core, uint16_t *counts)
+static bool count_neighbours(const struct segment *segment, int core, uint16_t *counts)
 {
-    for (int peer = 0; peer < engine->size; peer++) {
-        struct channel *channel = channel_to(engine, peer, COLLECTIVES);
-        int its_core = channel->shared && !channel->hung_up ? ring_writers_core(&channel->inbound) : NO_CORE;
-        if (its_core == core && peer > engine->rank)
+    for (int place = 0; place < segment->count; place++) {
+        const struct neighbour *neighbour = &segment->neighbours[place];
+        int its_core = place == segment->place || neighbour_has_left(neighbour) ? NO_CORE : neighbour_core(neighbour);
+        if (its_core == core && place > segment->place)
             return false;
         if (its_core >= 0 && its_core < CPU_SETSIZE)
             counts[its_core]++;
@@ -50,8 +43,8 @@ static void move_to(int core, const cpu_set_t *allowed)
 
 void crowd_announce(struct engine *engine, int core)
 {
-    if (engine->crowded && core != engine->core)
-        tell_neighbours(engine, core);
+    if (engine->segment && core != engine->core)
+        segment_set_core(engine->segment, core);
     engine->core = core;
 }
 
@@ -59,12 +52,12 @@ void crowd_spread(struct engine *engine, int64_t time, bool core_is_shared)
 {
     int core = sched_getcpu();
     crowd_announce(engine, core);
-    if (!core_is_shared || time < engine->next_move || core < 0 || core >= CPU_SETSIZE)
+    if (!core_is_shared || !engine->segment || time < engine->next_move || core < 0 || core >= CPU_SETSIZE)
         return;
     engine->next_move = time + MOVE_INTERVAL;
     uint16_t counts[CPU_SETSIZE] = {0};
     cpu_set_t allowed;
-    if (!count_neighbours(engine, core, counts) || sched_getaffinity(0, sizeof allowed, &allowed))
+    if (!count_neighbours(engine->segment, core, counts) || sched_getaffinity(0, sizeof allowed, &allowed))
         return;
     int target = emptiest(&allowed, counts, core);
     if (target != core) {

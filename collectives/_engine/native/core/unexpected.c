@@ -60,11 +60,11 @@ bool set_frame_aside(struct engine *engine, int peer)
     return gone;
 }
 
-/* Sockets can be too small for what is in flight. While we cannot send to a peer, it may be stuck sending to us. */
+/* A channel can be too small for what is in flight. While we cannot send to a peer, it may be stuck sending to us. */
 void make_room_for(struct engine *engine, const struct op *op, int peer)
 {
     struct channel *channel = channel_to(engine, peer, COLLECTIVES);
-    if (!channel->shared && hears(op, peer) && op->group->members[peer].set_aside < FRAMES_IN_FLIGHT &&
+    if (channel->cramped && hears(op, peer) && op->group->members[peer].set_aside < FRAMES_IN_FLIGHT &&
         channel_peek(channel))
         set_frame_aside(engine, peer);
 }
@@ -86,7 +86,7 @@ static bool could_want_more(struct engine *engine, int peer)
         if (op && hears(op, peer) && group->members[peer].set_aside < FRAMES_IN_FLIGHT)
             return true;
     }
-    return engine->peers[peer].receivers > 0;
+    return receives_await(engine, peer);
 }
 
 void collectives_sweep(struct engine *engine, int peer, bool dig)

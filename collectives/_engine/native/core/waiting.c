@@ -1,5 +1,5 @@
 /* A caller that waits drives the engine itself. While nothing moves it spins, then yields its core, then looks at the
- * channels that it was not waiting on, and at last sleeps in poll(). */
+ * channels that it was not waiting on, and at last sleeps in epoll. */
 #include "engine.h"
 
 #include <sys/eventfd.h>
@@ -32,7 +32,7 @@ static void yield_warily(struct engine *engine, int64_t start)
     engine_yield(engine);
     int64_t end = engine->yielded_at = now();
     if (end - start < COSTLY_YIELD) {
-        if (engine->crowded)
+        if (engine->cores == OVERSUBSCRIBED)
             crowd_spread(engine, end, end - start >= QUICKEST_SWITCH);
         return;
     }
@@ -50,7 +50,7 @@ static void yield_warily(struct engine *engine, int64_t start)
  * are running, so a receive spins first if that has nearly always paid. Says until when, or 0. */
 static int64_t bet_on_spinning(struct engine *engine, const struct op *op, int64_t time)
 {
-    if (!engine->crowded || op->kind != OP_RECV || time - engine->yielded_at > LONGEST_TURN)
+    if (engine->cores != OVERSUBSCRIBED || op->kind != OP_RECV || time - engine->yielded_at > LONGEST_TURN)
         return 0;
     engine->spin_credit += engine->spin_credit < MOST_CREDIT;
     return engine->spin_credit > 0 ? time + SPIN_TIME_IN_CROWD : 0;
@@ -67,9 +67,10 @@ static bool any_done(struct op *const *ops, size_t count)
 static void end_bursts(struct engine *engine)
 {
     engine->waits++;
-    for (int i = 0; engine->batching && i < engine->size * STREAMS; i++)
-        channel_end_burst(channel_at(engine, i));
-    engine->batching = false;
+    FOR_EACH_IN (index, &engine->bursting) {
+        channel_end_burst(channel_at(engine, index));
+        bitset_remove(&engine->bursting, index);
+    }
 }
 
 static void drive(struct engine *engine, struct op *const *ops, size_t count, int64_t limit, bool fresh)
@@ -96,7 +97,8 @@ static void drive(struct engine *engine, struct op *const *ops, size_t count, in
         } else if (time >= next_sweep) {
             engine_look_around(engine, false);
             next_sweep = moves != engine->moves ? time : time + SWEEP_INTERVAL;
-        } else if (may_yield && (engine->crowded ? time >= bet_until : time - idle_since >= SPIN_TIME)) {
+        } else if (may_yield &&
+                   (engine->cores == OVERSUBSCRIBED ? time >= bet_until : time - idle_since >= SPIN_TIME)) {
             engine->spin_credit -= bet_until ? COST_OF_LOST_BET : 0;
             bet_until = 0;
             yield_warily(engine, time);

@@ -46,45 +46,74 @@ PyObject *failure_tuple(struct failure failure)
     return Py_BuildValue("iiK", failure.fault, failure.peer, (unsigned long long)failure.number);
 }
 
-static bool open_boards(struct engine *engine, PyObject *boards)
+/* Engine(rank, size, cores) */
+static PyObject *new_engine(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
-    PyObject *key, *value;
-    for (Py_ssize_t at = 0; PyDict_Next(boards, &at, &key, &value);) {
-        long rank = PyLong_AsLong(key), memory = PyLong_AsLong(value);
-        if (rank < 0 || rank >= engine->size)
-            return PyErr_Format(PyExc_ValueError, "no such rank") != NULL;
-        if (!board_open(engine, rank, memory))
-            return PyErr_SetFromErrno(PyExc_OSError) != NULL;
+    int rank, size, cores;
+    if (!PyArg_ParseTuple(args, "iii", &rank, &size, &cores))
+        return NULL;
+    if (rank < 0 || rank >= size || size > MOST_RANKS)
+        return PyErr_Format(PyExc_ValueError, "a job has at most %d ranks", MOST_RANKS);
+    EngineObject *self = PyObject_New(EngineObject, type);
+    if (self) {
+        self->generation = generation;
+        if (!(self->engine = engine_new(rank, size, cores))) {
+            PyErr_SetFromErrno(PyExc_OSError);
+            Py_CLEAR(self);
+        }
     }
+    return (PyObject *)self;
+}
+
+/* connect(peer, stream, socket, frame bytes) */
+static PyObject *connect_socket(PyObject *self, PyObject *args)
+{
+    struct engine *engine = ((EngineObject *)self)->engine;
+    int peer, stream, socket;
+    Py_ssize_t frame_bytes;
+    if (!PyArg_ParseTuple(args, "iiin", &peer, &stream, &socket, &frame_bytes))
+        return NULL;
+    if (peer < 0 || peer >= engine->size || stream < 0 || stream >= STREAMS)
+        return PyErr_Format(PyExc_ValueError, "no such channel");
+    return engine_connect(engine, peer, stream, socket, frame_bytes) ? Py_NewRef(Py_None)
+                                                                     : PyErr_SetFromErrno(PyExc_OSError);
+}
+
+static bool read_neighbour(const struct engine *engine, PyObject *tuple, struct neighbour *neighbour, int *rank)
+{
+    const char *doorbell;
+    Py_ssize_t length;
+    if (!PyArg_ParseTuple(tuple, "iiy#", rank, &neighbour->pid, &doorbell, &length))
+        return false;
+    if (*rank < 0 || *rank >= engine->size || (size_t)length > sizeof neighbour->doorbell.sun_path)
+        return refused(PyErr_Format(PyExc_ValueError, "no such neighbour"));
+    neighbour->doorbell.sun_family = AF_UNIX;
+    memcpy(neighbour->doorbell.sun_path, doorbell, length);
+    neighbour->doorbell_length = offsetof(struct sockaddr_un, sun_path) + length;
     return true;
 }
 
-static PyObject *new_engine(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
+/* share(memory, doorbell, geometry, our place, [(rank, pid, doorbell's name) of each on this host]) */
+static PyObject *share(PyObject *self, PyObject *args)
 {
-    int rank, crowded;
-    Py_ssize_t frame_bytes;
-    PyObject *links, *boards;
-    if (!PyArg_ParseTuple(args, "iO!O!np", &rank, &PyList_Type, &links, &PyDict_Type, &boards, &frame_bytes, &crowded))
+    struct engine *engine = ((EngineObject *)self)->engine;
+    int memory, doorbell, place, ranks[MOST_RANKS];
+    struct geometry sizes;
+    PyObject *neighbours;
+    if (!PyArg_ParseTuple(args, "ii(nnn)iO!", &memory, &doorbell, &sizes.frame_bytes, &sizes.ring_bytes,
+                          &sizes.pool_blocks, &place, &PyList_Type, &neighbours))
         return NULL;
-    Py_ssize_t count = PyList_GET_SIZE(links);
-    int *descriptors = calloc(2 * count, sizeof *descriptors);
-    if (!descriptors)
-        return PyErr_NoMemory();
-    bool parsed = true;
-    for (Py_ssize_t i = 0; parsed && i < count; i++)
-        parsed = PyArg_ParseTuple(PyList_GET_ITEM(links, i), "ii", &descriptors[2 * i], &descriptors[2 * i + 1]);
-
-    EngineObject *self = parsed ? PyObject_New(EngineObject, type) : NULL;
-    if (self) {
-        self->generation = generation;
-        self->engine = engine_new(rank, count / STREAMS, descriptors, frame_bytes, crowded);
-        if (!self->engine)
-            PyErr_SetFromErrno(PyExc_OSError);
-        if (!self->engine || !open_boards(self->engine, boards))
-            Py_CLEAR(self);
+    Py_ssize_t count = PyList_GET_SIZE(neighbours);
+    if (count > engine->size || place < 0 || place >= count || !sizes.pool_blocks || sizes.pool_blocks > MOST_BLOCKS)
+        return PyErr_Format(PyExc_ValueError, "no such segment");
+    struct segment *segment = segment_open(memory, doorbell, sizes, count, place);
+    for (Py_ssize_t i = 0; segment && i < count; i++) {
+        if (!read_neighbour(engine, PyList_GET_ITEM(neighbours, i), &segment->neighbours[i], &ranks[i])) {
+            segment_close(segment);
+            return NULL;
+        }
     }
-    free(descriptors);
-    return (PyObject *)self;
+    return segment && engine_share(engine, segment, ranks) ? Py_NewRef(Py_None) : PyErr_SetFromErrno(PyExc_OSError);
 }
 
 static void dealloc(PyObject *object)
@@ -197,9 +226,14 @@ static PyObject *stop(PyObject *self, PyObject *Py_UNUSED(nothing))
 }
 
 static PyMethodDef engine_methods[] = {
-    {"wait", wait_for_any, METH_VARARGS, NULL}, {"snapshot", snapshot, METH_NOARGS, NULL},
-    {"lose", lose, METH_VARARGS, NULL},         {"drain", drain, METH_VARARGS, NULL},
-    {"stop", stop, METH_NOARGS, NULL},          {0},
+    {"connect", connect_socket, METH_VARARGS, NULL},
+    {"share", share, METH_VARARGS, NULL},
+    {"wait", wait_for_any, METH_VARARGS, NULL},
+    {"snapshot", snapshot, METH_NOARGS, NULL},
+    {"lose", lose, METH_VARARGS, NULL},
+    {"drain", drain, METH_VARARGS, NULL},
+    {"stop", stop, METH_NOARGS, NULL},
+    {0},
 };
 
 PyTypeObject EngineType = {

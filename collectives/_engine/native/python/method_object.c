@@ -26,8 +26,8 @@ static Py_ssize_t place_of(const MethodObject *self, PyObject *keyword)
 }
 
 /* False for a call that is wrong, or for which the body does more than pass it on. */
-static bool bind(const MethodObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords,
-                 PyObject **values)
+static bool bind_arguments(const MethodObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords,
+                           PyObject **values)
 {
     if (count > self->positional)
         return false;
@@ -60,7 +60,7 @@ static PyObject *call(PyObject *object, PyObject *const *args, size_t flagged_co
     MethodObject *self = (MethodObject *)object;
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
     PyObject *values[MOST_PARAMETERS], *result = NULL;
-    if (count && bind(self, args + 1, count - 1, keywords, values)) {
+    if (count && bind_arguments(self, args + 1, count - 1, keywords, values)) {
         PyObject *context = PyObject_GetAttr(args[0], self->attribute);
         if (context && Py_IS_TYPE(context, &ContextType))
             result = forward(self, (ContextObject *)context, values);

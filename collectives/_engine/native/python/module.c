@@ -3,6 +3,7 @@
 #include "binding.h"
 
 #include <linux/memfd.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "../kernels/copy.h"
@@ -26,10 +27,23 @@ static PyObject *install(PyObject *Py_UNUSED(module), PyObject *source)
     return NULL;
 }
 
-static PyObject *size_of_ring(PyObject *Py_UNUSED(module), PyObject *frame_bytes)
+/* segment_bytes(geometry, ranks) */
+static PyObject *size_of_segment(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    size_t bytes = PyLong_AsSize_t(frame_bytes);
-    return PyErr_Occurred() ? NULL : PyLong_FromSize_t(ring_bytes(bytes));
+    struct geometry sizes;
+    int count;
+    if (!PyArg_ParseTuple(args, "(nnn)i", &sizes.frame_bytes, &sizes.ring_bytes, &sizes.pool_blocks, &count))
+        return NULL;
+    return PyLong_FromSize_t(segment_bytes(sizes, count));
+}
+
+/* Under Yama, lets that process and its descendants read our memory. Without Yama this fails, and they may anyway. */
+static PyObject *set_ptracer(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    int pid;
+    if (!PyArg_ParseTuple(args, "i", &pid))
+        return NULL;
+    return PyBool_FromLong(pid > 0 && !prctl(PR_SET_PTRACER, (unsigned long)pid, 0UL, 0UL, 0UL));
 }
 
 /* Pythons that were built against an old C library, such as conda's, lack os.memfd_create. */
@@ -43,7 +57,8 @@ static PyMethodDef functions[] = {
     {"install", install, METH_O, NULL},
     {"wait_briefly_for_all", wait_briefly_for_all, METH_O, NULL},
     {"wait_briefly_for_any", wait_briefly_for_any, METH_O, NULL},
-    {"ring_bytes", size_of_ring, METH_O, NULL},
+    {"segment_bytes", size_of_segment, METH_VARARGS, NULL},
+    {"set_ptracer", set_ptracer, METH_VARARGS, NULL},
     {"create_memory", create_memory, METH_NOARGS, NULL},
     {0},
 };

@@ -1,40 +1,38 @@
 #include "channel.h"
 
-#include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/socket.h>
 
 #include "../kernels/copy.h"
+#include "rings.h"
 #include "sockets.h"
 
-struct backlog {
-    struct backlog *next;
-    size_t size, written;
-    char bytes[];
-};
-
-bool channel_open(struct channel *channel, int socket, int memory, bool lower, size_t frame_bytes)
+void channel_open_socket(struct channel *channel, int socket, size_t frame_bytes)
 {
     *channel = (struct channel){.socket = socket, .frame_bytes = frame_bytes};
-    if (memory < 0)
-        return (channel->input = malloc(socket_input_capacity(frame_bytes))) != NULL;
+}
 
-    size_t size = ring_bytes(frame_bytes);
-    char *shared = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
-    if (shared == MAP_FAILED)
-        return false;
-    madvise(shared, 2 * size, MADV_DONTFORK);
-    channel->shared = shared;
-    ring_attach(&channel->outbound, shared + (lower ? 0 : size), frame_bytes);
-    ring_attach(&channel->inbound, shared + (lower ? size : 0), frame_bytes);
-
-    struct ucred peer = {0};
-    getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
-    channel->pulls.writer = peer.pid;
-    return true;
+bool channel_open_rings(struct channel *channel, struct segment *segment, int place, int stream, int index_there)
+{
+    const struct neighbour *neighbour = &segment->neighbours[place];
+    struct geometry sizes = segment->geometry;
+    *channel = (struct channel){
+        .socket = -1,
+        .frame_bytes = sizes.frame_bytes,
+        .shared = segment,
+        .neighbour = neighbour,
+        .index_there = index_there,
+        .loans = {.ring = &channel->outbound, .reader = neighbour},
+        .pulls = {.writer = neighbour->pid},
+    };
+    ring_attach(&channel->outbound, segment_ring(segment, place, segment->place, stream), sizes.ring_bytes,
+                sizes.frame_bytes);
+    ring_attach(&channel->inbound, segment_ring(segment, segment->place, place, stream), sizes.ring_bytes,
+                sizes.frame_bytes);
+    channel->outbound.distance = &segment->distance;
+    channel->inbound.pool = neighbour->pool;
+    channel->inbound.pool_bytes = sizes.pool_blocks * pool_block_bytes(sizes.frame_bytes);
+    return (channel->loans.items = malloc(channel->outbound.slot_count * sizeof *channel->loans.items)) != NULL;
 }
 
 static void drop_first_of_backlog(struct channel *channel)
@@ -46,7 +44,7 @@ static void drop_first_of_backlog(struct channel *channel)
 
 void channel_stop_writing(struct channel *channel)
 {
-    channel->unwritable = true;
+    channel->unwritable = channel->loans.written_off = true;
     while (channel->backlog)
         drop_first_of_backlog(channel);
 }
@@ -68,82 +66,67 @@ void channel_close(struct channel *channel)
 {
     channel_break(channel);
     if (channel->shared)
-        munmap(channel->shared, 2 * ring_bytes(channel->frame_bytes));
+        segment_tell(channel->shared, channel->neighbour, channel->index_there); /* that we have left */
     free(channel->input);
-    channel->shared = channel->input = NULL;
+    free(channel->loans.items);
+    channel->input = NULL;
+    channel->loans.items = NULL;
+    channel->shared = NULL;
 }
 
-static void wake_if_asleep(struct channel *channel, struct ring *ring, enum ring_side side)
+/* A frame can be neither completed nor left out, so the peer has to lose us. */
+static void give_up_for_lack_of_memory(struct channel *channel)
 {
-    if (ring_must_wake(ring, side))
-        send(channel->socket, "!", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (channel->shared) {
+        segment_leave(channel->shared);
+        segment_tell(channel->shared, channel->neighbour, channel->index_there);
+    } else {
+        shutdown(channel->socket, SHUT_RDWR);
+    }
+    channel_break(channel);
 }
 
 /* Sending */
 
-static bool tell_reader(struct channel *channel, bool written)
+size_t join_pieces(char *target, const struct iovec *pieces, size_t count, size_t skipped)
 {
-    channel->wants_room = !written;
-    if (written)
-        wake_if_asleep(channel, &channel->outbound, RING_READER);
-    return written;
+    size_t size = 0;
+    for (const struct iovec *piece = pieces; piece < pieces + count; piece++) {
+        size_t gone = smaller(skipped, piece->iov_len);
+        if (gone < piece->iov_len)
+            copy_bytes(target + size, (char *)piece->iov_base + gone, piece->iov_len - gone);
+        size += piece->iov_len - gone;
+        skipped -= gone;
+    }
+    return size;
 }
 
-static bool send_by_ring(struct channel *channel, const struct frame *frame, const char *description, const char *data,
-                         const void *owner)
+void channel_add_to_backlog(struct channel *channel, const struct frame *frame, const char *description,
+                            const char *data, size_t skipped, const void *owner)
 {
-    return tell_reader(channel, pulls_write(&channel->pulls, &channel->outbound, frame, description, data, owner));
-}
-
-/* Keep a copy of the pieces, without their first `skipped` bytes. */
-static void add_to_backlog(struct channel *channel, const struct iovec *pieces, size_t count, size_t skipped,
-                           size_t size)
-{
-    struct backlog *entry = malloc(sizeof *entry + size - skipped);
+    if (owner)
+        channel->backlog_owner = owner;
+    struct backlog *entry = malloc(sizeof *entry + sizeof *frame + frame->described + frame->length - skipped);
     if (!entry) {
-        shutdown(channel->socket, SHUT_RDWR); /* a frame can be neither completed nor left out */
-        channel_break(channel);
+        give_up_for_lack_of_memory(channel);
         return;
     }
+    struct iovec pieces[] = {
+        {(void *)frame, sizeof *frame}, {(void *)description, frame->described}, {(void *)data, frame->length}};
     *entry = (struct backlog){0};
-    entry->size = join_pieces(entry->bytes, pieces, count, skipped);
+    entry->size = join_pieces(entry->bytes, pieces, 3, skipped);
     *(channel->backlog ? &channel->backlog_end->next : &channel->backlog) = entry;
     channel->backlog_end = entry;
-}
-
-static bool send_by_socket(struct channel *channel, struct frame frame, const char *description, const char *data,
-                           const void *owner)
-{
-    bool in_burst = socket_count_frame(channel, &frame);
-    frame.flags = in_burst ? FRAME_IN_BURST : 0;
-    struct iovec pieces[] = {
-        {&frame, sizeof frame}, {(void *)description, frame.described}, {(void *)data, frame.length}};
-    size_t size = sizeof frame + frame.described + frame.length, written = socket_write(channel, pieces, 3, size);
-    if (channel->unwritable)
-        return false;
-    if (written < size) {
-        add_to_backlog(channel, pieces, 3, written, size);
-        channel->backlog_owner = owner;
-    }
-    if (in_burst)
-        socket_start_batching(channel);
-    return true;
 }
 
 bool channel_flush(struct channel *channel)
 {
     for (struct backlog *entry; (entry = channel->backlog); drop_first_of_backlog(channel)) {
-        if (channel->shared) {
-            struct frame notice;
-            memcpy(&notice, entry->bytes, sizeof notice);
-            if (!send_by_ring(channel, &notice, NULL, NULL, NULL))
-                return false;
-            continue;
-        }
-        struct iovec rest = {entry->bytes + entry->written, entry->size - entry->written};
-        size_t written = socket_write(channel, &rest, 1, rest.iov_len);
+        size_t written = (channel->shared ? rings_write : socket_write)(channel, entry->bytes + entry->written,
+                                                                        entry->size - entry->written);
         if (channel->unwritable)
             return true;
+        channel->flushed += written;
         if ((entry->written += written) < entry->size)
             return false;
         channel->backlog_owner = NULL; /* a frame of data is accepted only when the backlog is empty, so it was first */
@@ -152,21 +135,14 @@ bool channel_flush(struct channel *channel)
 }
 
 bool channel_send(struct channel *channel, const struct frame *frame, const char *description, const char *data,
-                  const void *owner)
+                  const void *owner, const struct multicast *multicast)
 {
-    if (!channel_flush(channel) || channel->unwritable)
+    if (!channel_flush(channel) || channel->unwritable) {
+        channel->cramped = true;
         return false;
-    bool accepted = channel->shared ? send_by_ring(channel, frame, description, data, owner)
-                                    : send_by_socket(channel, *frame, description, data, owner);
-    channel->sent += accepted;
-    return accepted;
-}
-
-bool channel_refer(struct channel *channel, const struct frame *frame, uint64_t position)
-{
-    if (!channel_flush(channel) || channel->unwritable)
-        return false;
-    bool accepted = tell_reader(channel, ring_refer(&channel->outbound, frame, position));
+    }
+    bool accepted = channel->shared ? rings_send(channel, *frame, description, data, owner, multicast)
+                                    : socket_send(channel, *frame, description, data, owner);
     channel->sent += accepted;
     return accepted;
 }
@@ -176,33 +152,38 @@ void channel_send_notice(struct channel *channel, const struct frame *frame)
     if (channel->unwritable)
         return;
     channel_end_burst(channel);
-    add_to_backlog(channel, &(struct iovec){(void *)frame, sizeof *frame}, 1, 0, sizeof *frame);
-    channel->sent++;
-    channel_flush(channel);
+    if (!channel_send(channel, frame, NULL, NULL, NULL, &(struct multicast){0}) && !channel->unwritable) {
+        channel_add_to_backlog(channel, frame, NULL, NULL, 0, NULL);
+        channel->sent++;
+    }
 }
 
 bool channel_is_drained(struct channel *channel)
 {
     /* Closing a TCP socket that has unread input resets it, which throws away what the peer has not acknowledged. */
-    return channel_flush(channel) && (channel->unwritable || socket_is_acknowledged(channel));
+    return channel_flush(channel) && (channel->unwritable || channel->shared || socket_is_acknowledged(channel));
 }
 
 /* Receiving */
 
-static bool peek_at_ring(struct channel *channel)
+bool channel_reserve_input(struct channel *channel, size_t bytes)
 {
-    enum ring_state state = ring_peek(&channel->inbound, &channel->head, &channel->body);
-    if (state == RING_READY)
-        channel->description = channel->body + channel->head.length;
-    else if (state == RING_CORRUPT || channel->hung_up)
-        channel_break(channel);
-    return state == RING_READY;
+    if (bytes <= channel->capacity)
+        return true;
+    char *larger = realloc(channel->input, bytes);
+    if (!larger) {
+        give_up_for_lack_of_memory(channel);
+        return false;
+    }
+    channel->input = larger;
+    channel->capacity = bytes;
+    return true;
 }
 
 const struct frame *channel_peek(struct channel *channel)
 {
     if (!channel->has_head && !channel->ended)
-        channel->has_head = channel->shared ? peek_at_ring(channel) : socket_peek(channel);
+        channel->has_head = channel->shared ? rings_peek(channel) : socket_peek(channel);
     return channel->has_head ? &channel->head : NULL;
 }
 
@@ -213,12 +194,10 @@ const char *channel_data(struct channel *channel)
 
 void channel_release(struct channel *channel)
 {
-    if (channel->shared) {
-        ring_release(&channel->inbound, &channel->head);
-        wake_if_asleep(channel, &channel->inbound, RING_WRITER);
-    } else if (!channel->taking) {
+    if (channel->shared)
+        rings_release(channel);
+    else if (!channel->taking)
         channel->start += channel->head.described + channel->head.length;
-    }
     channel->has_head = channel->taking = channel->held = false;
     channel->delivered = 0;
     channel->taken++;
@@ -236,36 +215,14 @@ bool channel_take(struct channel *channel, char *target, bool past_cache)
 
 size_t channel_pull(struct channel *channel, char *target, size_t room)
 {
-    return channel->shared ? pulls_take(&channel->pulls, &channel->inbound, &channel->head, target, room) : 0;
+    bool in_ring = channel->shared && !channel->end;
+    return in_ring ? pulls_take(&channel->pulls, &channel->inbound, &channel->head, target, room) : 0;
 }
 
-/* Sleeping */
-
-short channel_events(const struct channel *channel)
+bool channel_may_have_frames(struct channel *channel)
 {
-    if (channel->hung_up)
-        return 0;
-    if (channel->shared)
-        return POLLIN;
-    return (channel->held ? 0 : POLLIN) | (channel->backlog ? POLLOUT : 0);
-}
-
-void channel_notice(struct channel *channel, short events)
-{
-    if (!channel->shared) {
-        channel->readable |= (events & ~POLLOUT) != 0;
-        return;
-    }
-    char rings[64];
-    ssize_t got = recv(channel->socket, rings, sizeof rings, MSG_DONTWAIT);
-    if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
-        channel_hang_up(channel);
-}
-
-void channel_set_asleep(struct channel *channel, bool asleep)
-{
-    if (!channel->shared)
-        return;
-    ring_set_asleep(&channel->inbound, RING_READER, asleep && !channel->held);
-    ring_set_asleep(&channel->outbound, RING_WRITER, asleep && channel->wants_room);
+    if (channel->ended)
+        return false;
+    return channel->shared ? channel_peek(channel) != NULL
+                           : channel->readable || channel->has_head || channel->start < channel->end;
 }

@@ -1,15 +1,20 @@
-/* Frames to and from one peer, in order: over a socket, or through two rings with the socket as their doorbell.
- * Nothing here blocks. */
+/* Frames to and from one peer, in order: over a socket (sockets.c), or through two rings in the host's shared memory
+ * (rings.c). Nothing here blocks. */
 #pragma once
 
-#include "frame.h"
+#include <sys/uio.h>
+
 #include "pulls.h"
+#include "segment.h"
 
 struct channel {
-    int socket;
+    int socket; /* -1 if frames go through shared memory */
     size_t frame_bytes;
-    char *shared; /* NULL if frames go over the socket */
+    struct segment *shared; /* NULL if they go over the socket */
+    const struct neighbour *neighbour;
+    int index_there; /* of this channel, among the peer's */
     struct ring inbound, outbound;
+    struct loans loans;
     struct pulls pulls;
 
     /* The next frame to come in, once channel_peek has given it. */
@@ -20,8 +25,8 @@ struct channel {
     bool taking; /* channel_take has begun on it */
     size_t delivered;
 
-    char *input; /* bytes `start` to `end` were read from the socket and not yet used */
-    size_t start, end;
+    char *input; /* bytes `start` to `end` were read from the socket, or came in pieces, and are not yet used */
+    size_t start, end, capacity;
 
     struct backlog *backlog, *backlog_end; /* accepted, and not yet written */
     const void *backlog_owner;             /* who sent the one frame of data in it; stays set if that frame is lost */
@@ -30,17 +35,26 @@ struct channel {
     uint64_t in_a_row, waits; /* the frames sent since this rank had waited that many times */
     bool batching, owes_acknowledgement;
 
-    bool readable;   /* the socket may have input */
-    bool held;       /* we see the next frame and leave it there, to hold its sender back */
-    bool wants_room; /* the last frame did not fit the ring */
-    bool hung_up;    /* nothing will come but what is here already */
-    bool ended;      /* and that is used up */
+    bool readable; /* the socket may have input */
+    bool held;     /* we see the next frame and leave it there, to hold its sender back */
+    bool cramped;  /* the last frame was refused although few are in flight */
+    bool hung_up;  /* nothing will come but what is here already */
+    bool ended;    /* and that is used up */
     bool unwritable;
     uint64_t sent, taken; /* frames */
+    uint64_t flushed;     /* bytes, from the backlog */
 };
 
-/* `memory` is the descriptor of two rings, or -1. The sides differ in `lower`. False, with errno, on failure. */
-bool channel_open(struct channel *channel, int socket, int memory, bool lower, size_t frame_bytes);
+/* A frame, or the rest of one, that is accepted and not yet written: its header, its description and its data. */
+struct backlog {
+    struct backlog *next;
+    size_t size, written;
+    char bytes[];
+};
+
+void channel_open_socket(struct channel *channel, int socket, size_t frame_bytes);
+/* To the neighbour at `place`. False if there is no memory. */
+bool channel_open_rings(struct channel *channel, struct segment *segment, int place, int stream, int index_there);
 void channel_close(struct channel *channel);
 /* Nothing more can be sent. */
 void channel_stop_writing(struct channel *channel);
@@ -49,11 +63,9 @@ void channel_hang_up(struct channel *channel);
 /* The peer broke the protocol: believe nothing more. */
 void channel_break(struct channel *channel);
 
-/* Accepts the whole frame, or nothing. What a socket does not take at once is copied to the backlog, for `owner`. */
+/* Accepts the whole frame, or nothing. What cannot be written at once may be copied to the backlog, for `owner`. */
 bool channel_send(struct channel *channel, const struct frame *frame, const char *description, const char *data,
-                  const void *owner);
-/* The same for a frame whose body is at `position` on our board. */
-bool channel_refer(struct channel *channel, const struct frame *frame, uint64_t position);
+                  const void *owner, const struct multicast *multicast);
 /* Accepts a frame with no body, however full the channel is. */
 void channel_send_notice(struct channel *channel, const struct frame *frame);
 /* Whether the backlog is empty. */
@@ -74,8 +86,15 @@ bool channel_take(struct channel *channel, char *target, bool past_cache);
 /* May come before channel_take: see pulls_take. */
 size_t channel_pull(struct channel *channel, char *target, size_t room);
 
-/* For poll(): the events to wait for, and what to do when there were some. */
-short channel_events(const struct channel *channel);
-void channel_notice(struct channel *channel, short events);
-/* Ask the peer to ring the doorbell when a ring changes, or stop asking. */
-void channel_set_asleep(struct channel *channel, bool asleep);
+/* Whether channel_peek could find anything, apart from what a neighbour has yet to tell us of. */
+bool channel_may_have_frames(struct channel *channel);
+
+/* For sockets.c and rings.c */
+
+/* Copies the pieces to `target`, without their first `skipped` bytes, and returns the number of bytes. */
+size_t join_pieces(char *target, const struct iovec *pieces, size_t count, size_t skipped);
+/* Keeps a copy of the frame, without its first `skipped` bytes. */
+void channel_add_to_backlog(struct channel *channel, const struct frame *frame, const char *description,
+                            const char *data, size_t skipped, const void *owner);
+/* Makes the input that large. If there is no memory, the channel breaks. */
+bool channel_reserve_input(struct channel *channel, size_t bytes);

@@ -18,7 +18,8 @@ enum frame_kind {
 enum frame_flag {
     FRAME_IN_BURST = 1, /* the frames after it may be waiting for its acknowledgement: see sockets.c */
     FRAME_PULLED = 2,   /* it comes without its data, which the receiver has already: see pulls.h */
-    FRAME_ON_BOARD = 4, /* its data and description are on the sender's board: see board.c */
+    FRAME_POOLED = 4,   /* its data and description are in the sender's pool: see pool.h */
+    FRAME_PIECE = 8,    /* its data is a piece of another frame, which found no room in the pool: see rings.c */
 };
 
 struct frame {

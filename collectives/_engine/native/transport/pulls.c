@@ -14,20 +14,16 @@ void pulls_begin_offer(struct pulls *pulls, const void *owner, const char *data,
     pulls->end += total;
 }
 
-bool pulls_write(struct pulls *pulls, struct ring *ring, const struct frame *frame, const char *description,
-                 const char *data, const void *owner)
+struct offer pulls_offer(const struct pulls *pulls, const struct ring *ring, struct frame *frame, const char *data,
+                         const void *owner)
 {
     if (!owner || owner != pulls->owner || data != pulls->next.rest)
-        return ring_write(ring, frame, description, data, (struct offer){0});
+        return (struct offer){0};
     struct offer offer = pulls->next;
     offer.rest += frame->length;
     offer.position += frame->length;
-    struct frame flagged = *frame;
-    flagged.flags = offer.position <= ring_claimed(ring) ? FRAME_PULLED : 0;
-    if (!ring_write(ring, &flagged, description, data, offer))
-        return false;
-    pulls->next = offer;
-    return true;
+    frame->flags = offer.position <= ring_claimed(ring) ? FRAME_PULLED : 0;
+    return offer;
 }
 
 /* The kernel copies with `rep movsb`, which AMD processors run four times slower at these distances within a page. */
@@ -54,7 +50,7 @@ size_t pulls_take(struct pulls *pulls, struct ring *ring, const struct frame *fr
     if (!pulls->writer || !first.rest || first.position <= pulls->tried)
         return 0;
     /* What is in the ring already need not be pulled. */
-    for (unsigned ahead = 1; ahead < FRAMES_IN_AREA; ahead++) {
+    for (unsigned ahead = 1; ahead < FRAMES_AHEAD; ahead++) {
         struct offer next = ring_offer(ring, ahead);
         if (!next.rest || next.position != last.position + frame->length)
             break;

@@ -24,9 +24,9 @@ struct pulls {
 
 /* Offers the span that `owner` is about to send, in place of any earlier one. */
 void pulls_begin_offer(struct pulls *pulls, const void *owner, const char *data, uint64_t total);
-/* As ring_write, for a frame that may be of that span. */
-bool pulls_write(struct pulls *pulls, struct ring *ring, const struct frame *frame, const char *description,
-                 const char *data, const void *owner);
+/* What a frame that is about to be written offers, if it is of that span. Flags it if the reader has its data. */
+struct offer pulls_offer(const struct pulls *pulls, const struct ring *ring, struct frame *frame, const char *data,
+                         const void *owner);
 /* Takes the offer of the ring's next frame, if that pays. The frame's data is due at `target`, where `room` bytes are
  * left of the span. Says up to where, from `target`, the span will be filled without more data from the ring, or 0. */
 size_t pulls_take(struct pulls *pulls, struct ring *ring, const struct frame *frame, char *target, size_t room);

@@ -2,15 +2,16 @@
  *
  * Each frame takes a slot, whose stamp tells the reader that it is complete. A small frame lies within its slot, so
  * that one cache line carries both the news and the data. A larger one lies in the data area, where both sides work
- * out the same place for it, or on the writer's board (see board.c). Every word has a single writer, apart from the
- * flags that ask for a wake-up.
+ * out the same place for it, or in the writer's pool. Every word has a single writer, apart from the flag that asks
+ * for a wake-up.
  */
 #pragma once
 
 #include "distance.h"
 #include "frame.h"
 
-enum { FRAMES_IN_AREA = 5 };
+/* A writer may run this many full frames ahead of its reader. */
+enum { FRAMES_AHEAD = 5 };
 
 /* Where the bytes that follow a frame's data are: in the writer's memory, and among all that the writer has offered.
  * See pulls.h. */
@@ -30,25 +31,24 @@ struct ring {
     uint64_t slots_passed, bytes_passed; /* written or read so far, counting the bytes skipped at the end of the area */
     uint64_t position;                   /* bytes_passed, within the area */
     uint64_t slots_freed, bytes_freed;   /* for the writer: the reader's counts when it last looked */
-    struct distance distance;
-    const char *board;               /* the writer's, or NULL */
-    uint64_t board_start, board_end; /* on it: what the writer has referred to, or the end of the reader's next frame */
+    struct distance *distance;
+    const char *pool; /* for the reader: the writer's */
+    uint64_t pool_bytes;
 };
 
 enum ring_state { RING_EMPTY, RING_READY, RING_CORRUPT };
 
-/* Of the data area, and of a board. */
-size_t area_bytes(size_t frame_bytes);
-size_t ring_bytes(size_t frame_bytes);
-void ring_attach(struct ring *ring, char *memory, size_t frame_bytes);
+void ring_attach(struct ring *ring, char *memory, size_t ring_bytes, size_t frame_bytes);
 
-/* False if there is no room. */
-bool ring_write(struct ring *ring, const struct frame *frame, const char *description, const char *data,
+/* The largest body that the data area takes without leaving the writer stuck behind it. */
+size_t ring_largest_body(const struct ring *ring);
+bool ring_has_room(struct ring *ring, const struct frame *frame);
+/* Both need room. The second is for a frame that is flagged as pooled, and whose body is at `position` in the pool. */
+void ring_write(struct ring *ring, const struct frame *frame, const char *description, const char *data,
                 struct offer offer);
-/* The same for a frame whose body is at `position` on the writer's board. */
-bool ring_refer(struct ring *ring, const struct frame *frame, uint64_t position);
-/* For the writer: the earliest position on its board that the reader may still read, or UINT64_MAX. */
-uint64_t ring_board_needed(const struct ring *ring);
+void ring_refer(struct ring *ring, const struct frame *frame, uint64_t position, struct offer offer);
+uint64_t ring_slots_read(const struct ring *ring);
+
 /* The description follows the data at `*body`. Both stay valid until ring_release. */
 enum ring_state ring_peek(struct ring *ring, struct frame *frame, const char **body);
 void ring_release(struct ring *ring, const struct frame *frame);
@@ -59,12 +59,6 @@ struct offer ring_offer(const struct ring *ring, unsigned ahead);
 void ring_claim(struct ring *ring, uint64_t position);
 uint64_t ring_claimed(const struct ring *ring);
 
-/* Only a hint, for spreading.c: where the writer runs, or NO_CORE. */
-enum { NO_CORE = -1 };
-void ring_set_writers_core(struct ring *ring, int core);
-int ring_writers_core(const struct ring *ring);
-
-/* A side sets its flag, looks at the ring once more, and sleeps. The other takes the flag down and wakes it. */
-enum ring_side { RING_READER, RING_WRITER };
-void ring_set_asleep(struct ring *ring, enum ring_side side, bool asleep);
-bool ring_must_wake(struct ring *ring, enum ring_side side);
+/* A writer asks for a wake-up, looks for room once more, and sleeps. The reader takes the request and wakes it. */
+void ring_ask_for_room(struct ring *ring);
+bool ring_take_request(struct ring *ring);

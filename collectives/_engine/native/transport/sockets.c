@@ -16,11 +16,6 @@ enum { READ_AHEAD = 16384 };
 enum { LARGEST_JOINED = 4608 };
 enum { FRAMES_BEFORE_BURST = 8, LARGEST_IN_BURST = 16384 };
 
-size_t socket_input_capacity(size_t frame_bytes)
-{
-    return frame_bytes + LONGEST_DESCRIPTION + 2 * READ_AHEAD;
-}
-
 /* Bursts. A packet costs many times more than a small frame. So once a rank has sent several such frames without
  * waiting for anything, we turn Nagle's algorithm on: while a packet is unacknowledged, the kernel collects the next.
  * The sender turns it off as soon as it waits, and the receiver, when it runs out of input, acknowledges at once
@@ -28,17 +23,17 @@ size_t socket_input_capacity(size_t frame_bytes)
 
 static void set_tcp_option(const struct channel *channel, int option, int value)
 {
-    setsockopt(channel->socket, IPPROTO_TCP, option, &value, sizeof value); /* a Unix socket has no need of any */
+    setsockopt(channel->socket, IPPROTO_TCP, option, &value, sizeof value);
 }
 
-bool socket_count_frame(struct channel *channel, const struct frame *frame)
+static bool count_frame(struct channel *channel, const struct frame *frame)
 {
     if (frame->length > LARGEST_IN_BURST)
         channel_end_burst(channel);
     return ++channel->in_a_row > FRAMES_BEFORE_BURST;
 }
 
-void socket_start_batching(struct channel *channel)
+static void start_batching(struct channel *channel)
 {
     if (!channel->batching)
         set_tcp_option(channel, TCP_NODELAY, false);
@@ -62,20 +57,7 @@ static void acknowledge_burst(struct channel *channel)
 
 /* Writing */
 
-size_t join_pieces(char *target, const struct iovec *pieces, size_t count, size_t skipped)
-{
-    size_t size = 0;
-    for (const struct iovec *piece = pieces; piece < pieces + count; piece++) {
-        size_t gone = smaller(skipped, piece->iov_len);
-        if (gone < piece->iov_len)
-            copy_bytes(target + size, (char *)piece->iov_base + gone, piece->iov_len - gone);
-        size += piece->iov_len - gone;
-        skipped -= gone;
-    }
-    return size;
-}
-
-size_t socket_write(struct channel *channel, struct iovec *pieces, size_t count, size_t size)
+static size_t write_pieces(struct channel *channel, struct iovec *pieces, size_t count, size_t size)
 {
     char joined[LARGEST_JOINED];
     struct msghdr message = {.msg_iov = pieces, .msg_iovlen = count};
@@ -88,11 +70,32 @@ size_t socket_write(struct channel *channel, struct iovec *pieces, size_t count,
     return written < 0 ? 0 : (size_t)written;
 }
 
+bool socket_send(struct channel *channel, struct frame frame, const char *description, const char *data,
+                 const void *owner)
+{
+    bool in_burst = count_frame(channel, &frame);
+    frame.flags = in_burst ? FRAME_IN_BURST : 0;
+    struct iovec pieces[] = {
+        {&frame, sizeof frame}, {(void *)description, frame.described}, {(void *)data, frame.length}};
+    size_t size = sizeof frame + frame.described + frame.length, written = write_pieces(channel, pieces, 3, size);
+    if (channel->unwritable)
+        return false;
+    if (written < size)
+        channel_add_to_backlog(channel, &frame, description, data, written, owner);
+    if (in_burst)
+        start_batching(channel);
+    return true;
+}
+
+size_t socket_write(struct channel *channel, const char *bytes, size_t size)
+{
+    return write_pieces(channel, &(struct iovec){(void *)bytes, size}, 1, size);
+}
+
 bool socket_is_acknowledged(const struct channel *channel)
 {
-    int unacknowledged = 0, family = AF_UNIX;
-    getsockopt(channel->socket, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof family});
-    return family == AF_UNIX || ioctl(channel->socket, SIOCOUTQ, &unacknowledged) || !unacknowledged;
+    int unacknowledged = 0;
+    return ioctl(channel->socket, SIOCOUTQ, &unacknowledged) || !unacknowledged;
 }
 
 /* Reading */
@@ -120,11 +123,13 @@ static bool fill_input(struct channel *channel, size_t wanted, size_t ahead)
     size_t here = channel->end - channel->start;
     if (here >= wanted)
         return true;
-    if (!here || channel->start + wanted + ahead > socket_input_capacity(channel->frame_bytes)) {
+    if (channel->start && (!here || channel->start + wanted + ahead > channel->capacity)) {
         memmove(channel->input, channel->input + channel->start, here);
         channel->start = 0;
         channel->end = here;
     }
+    if (!channel_reserve_input(channel, wanted + ahead))
+        return false;
     channel->end += read_pieces(channel, &(struct iovec){channel->input + channel->end, wanted - here + ahead}, 1);
     return channel->end - channel->start >= wanted;
 }
@@ -171,7 +176,7 @@ bool socket_take(struct channel *channel, char *target)
                 return false;
             channel->start = 0;
             channel->end = got > left ? got - left : 0;
-        } else if (!fill_input(channel, 1, left)) {
+        } else if (!fill_input(channel, 1, smaller(left, 4 * READ_AHEAD))) {
             return false;
         }
         channel->delivered += smaller(got, left);

@@ -1,0 +1,172 @@
+/* A body goes into the pair's own ring if that is large enough, and otherwise into the writer's pool. While other
+ * readers keep the pool full, it passes through the ring in pieces. So no rank ever holds what a third one needs. */
+#include "rings.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "../kernels/copy.h"
+
+enum { SMALLEST_MULTICAST = 256 };
+
+/* Writing */
+
+static bool has_room(struct channel *channel, const struct frame *frame)
+{
+    if (!ring_has_room(&channel->outbound, frame))
+        return false;
+    if (!(frame->flags & FRAME_POOLED))
+        return true;
+    const struct loans *loans = &channel->loans;
+    uint64_t most_bytes = FRAMES_AHEAD * channel->frame_bytes + LONGEST_DESCRIPTION - frame->length;
+    if (loans->bytes > most_bytes || loans->made - loans->repaid == channel->outbound.slot_count)
+        pool_collect(&channel->shared->pool, &channel->loans);
+    return loans->bytes <= most_bytes && loans->made - loans->repaid < channel->outbound.slot_count;
+}
+
+static bool find_room(struct channel *channel, const struct frame *frame)
+{
+    if (has_room(channel, frame))
+        return true;
+    if (neighbour_has_left(channel->neighbour))
+        channel_hang_up(channel);
+    if (!channel->shared->dozing)
+        return false;
+    ring_ask_for_room(&channel->outbound);
+    return !channel->unwritable && has_room(channel, frame);
+}
+
+static bool tell_reader(struct channel *channel, struct offer offer)
+{
+    if (offer.rest)
+        channel->pulls.next = offer;
+    segment_tell(channel->shared, channel->neighbour, channel->index_there);
+    return true;
+}
+
+/* The pool is full. If this very reader holds a part of it, we wait for that: it is cheaper than pieces. */
+static bool send_in_pieces(struct channel *channel, const struct frame *frame, const char *description,
+                           const char *data, const void *owner)
+{
+    if (channel->shared->dozing)
+        ring_ask_for_room(&channel->outbound);
+    pool_collect(&channel->shared->pool, &channel->loans);
+    if (neighbour_has_left(channel->neighbour))
+        channel_hang_up(channel);
+    if (channel->loans.bytes || channel->unwritable) {
+        channel->cramped = true;
+        return false;
+    }
+    channel->pulls.owner = NULL;
+    channel_add_to_backlog(channel, frame, description, data, 0, owner);
+    channel_flush(channel);
+    return true;
+}
+
+bool rings_send(struct channel *channel, struct frame frame, const char *description, const char *data,
+                const void *owner, const struct multicast *multicast)
+{
+    struct ring *ring = &channel->outbound;
+    struct offer offer = pulls_offer(&channel->pulls, ring, &frame, data, owner);
+    bool fits_ring = frame.flags & FRAME_PULLED || frame.length + frame.described <= ring_largest_body(ring);
+    channel->cramped = false;
+    if (!fits_ring || (multicast->in_plan && frame.length >= SMALLEST_MULTICAST && !offer.rest)) {
+        frame.flags = FRAME_POOLED;
+        if (!find_room(channel, &frame))
+            return false;
+        if (pool_put(channel->shared, &frame, description, data, multicast)) {
+            ring_refer(ring, &frame, channel->shared->pool.latest, offer);
+            pool_lend(&channel->shared->pool, &channel->loans, &frame);
+            return tell_reader(channel, offer);
+        }
+        frame.flags = 0;
+        if (!fits_ring)
+            return send_in_pieces(channel, &frame, description, data, owner);
+    }
+    if (!find_room(channel, &frame))
+        return false;
+    ring_write(ring, &frame, description, data, offer);
+    return tell_reader(channel, offer);
+}
+
+size_t rings_write(struct channel *channel, const char *bytes, size_t size)
+{
+    size_t written = 0, most = smaller(ring_largest_body(&channel->outbound), channel->frame_bytes);
+    while (written < size) {
+        size_t length = smaller(size - written, most);
+        struct frame piece = {.kind = FRAME_MORE, .flags = FRAME_PIECE, .total = length, .length = length};
+        if (!find_room(channel, &piece))
+            break;
+        ring_write(&channel->outbound, &piece, NULL, bytes + written, (struct offer){0});
+        tell_reader(channel, (struct offer){0});
+        written += length;
+    }
+    return written;
+}
+
+/* Reading */
+
+static void release_slot(struct channel *channel)
+{
+    ring_release(&channel->inbound, &channel->head);
+    if (ring_take_request(&channel->inbound))
+        segment_wake(channel->shared, channel->neighbour);
+}
+
+/* Adds the piece at the head to the input. Says whether that completes a frame, which is then the head. */
+static bool join_piece(struct channel *channel)
+{
+    struct frame *head = &channel->head;
+    if (!channel_reserve_input(channel, channel->end + head->length + 1))
+        return false;
+    copy_bytes(channel->input + channel->end, channel->body, head->length);
+    channel->end += head->length;
+    release_slot(channel);
+    if (channel->end < sizeof *head)
+        return false;
+    memcpy(head, channel->input, sizeof *head);
+    size_t size = sizeof *head + head->described + head->length;
+    if (!frame_is_sound(head, channel->frame_bytes) || head->flags || channel->end > size) {
+        channel_break(channel);
+        return false;
+    }
+    if (channel->end < size) {
+        channel_reserve_input(channel, size + 1);
+        return false;
+    }
+    channel->description = channel->input + sizeof *head;
+    channel->body = channel->description + head->described;
+    return true;
+}
+
+bool rings_peek(struct channel *channel)
+{
+    while (!channel->ended) {
+        enum ring_state state = ring_peek(&channel->inbound, &channel->head, &channel->body);
+        if (state == RING_EMPTY && !channel->hung_up) {
+            if (!neighbour_has_left(channel->neighbour))
+                return false;
+            channel_hang_up(channel); /* and look once more, for what it wrote just before */
+        } else if (state == RING_READY && channel->head.flags & FRAME_PIECE) {
+            if (join_piece(channel))
+                return true;
+        } else if (state == RING_READY && !channel->end) {
+            channel->description = channel->body + channel->head.length;
+            return true;
+        } else {
+            channel_break(channel);
+        }
+    }
+    return false;
+}
+
+void rings_release(struct channel *channel)
+{
+    if (!channel->end) {
+        release_slot(channel);
+        return;
+    }
+    free(channel->input);
+    channel->input = NULL;
+    channel->end = channel->capacity = 0;
+}

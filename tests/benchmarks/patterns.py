@@ -1,0 +1,44 @@
+"""Time what real programs do, beside MPICH and Open MPI through mpi4py, on one host.
+
+From the project's folder, on an idle machine: python -m tests.benchmarks.patterns
+Each pattern is written once for each library, in patterns_rank.py, and its result is checked. They take turns, and a
+time is the best of the rounds' medians. A speed-up is the faster MPI's time over ours, pattern by pattern.
+"""
+
+from pathlib import Path
+from statistics import geometric_mean
+
+from tests.benchmarks import harness
+from tests.benchmarks.patterns_rank import PATTERNS
+
+RANK = Path(__file__).with_name("patterns_rank.py")
+TARGETS = {"auto": (2.0, 0.8), "tcp": (1.3, 0.7)}  # for the geometric mean, and for the lowest pattern
+
+
+def compare(transport, ranks, names, options):
+    def timing(library):
+        return [RANK, library, ",".join(names), options.seconds]
+
+    commands = {title: [*harness.mpi(name, ranks, transport), *timing("mpi")] for name, title in harness.MPIS.items()}
+    commands["collectives"] = [*harness.ours(ranks, transport), *timing("collectives")]
+    times = harness.best_in_turns(commands, options.rounds)
+    speedups = [min(theirs) / ours for *theirs, ours in zip(*times.values(), strict=True)]
+    harness.print_times(f"{ranks} ranks, {transport}", [(name, 0) for name in names], times, speedups)
+    return speedups
+
+
+def main():
+    parser = harness.parser_for(__doc__, rounds=2)
+    parser.add_argument("--transport", choices=list(TARGETS), help="default: both")
+    parser.add_argument("--patterns", type=lambda text: text.split(","), default=list(PATTERNS))
+    options = parser.parse_args()
+    for transport in [options.transport] if options.transport else TARGETS:
+        speedups = [each for ranks in options.ranks for each in compare(transport, ranks, options.patterns, options)]
+        mean, lowest = TARGETS[transport]
+        print()
+        harness.print_against_target(f"{transport}: geometric mean", geometric_mean(speedups), "x", least=mean)
+        harness.print_against_target(f"{transport}: lowest pattern", min(speedups), "x", least=lowest)
+
+
+if __name__ == "__main__":
+    main()
