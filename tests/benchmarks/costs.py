@@ -38,6 +38,14 @@ def fresh_results(options):
         harness.print_against_target(what, (without - with_out) * 1e6, "us", most=1 + numpys * 1e6)
 
 
+def unusual_inputs(options):
+    command = [*harness.ours(1), RANK, "unusual_inputs", options.seconds]
+    plain, *others = harness.best_in_turns({"": command}, options.rounds)[""]
+    for name, seconds in zip(("a Python float", "a subclass", "a strided array"), others, strict=True):
+        what = f"a small all_reduce of {name}: extra time ({plain * 1e6:.2f} us)"
+        harness.print_against_target(what, (seconds - plain) * 1e6, "us", most=3)
+
+
 def whole_job(options):
     commands = {
         "ours": [*harness.ours(4), sys.executable, "-c", OUR_JOB],
@@ -59,7 +67,7 @@ def resident_memory(options):
 def many_ranks(options):
     for ranks in (*options.ranks, options.many):
         seconds, (shared,) = timed([*harness.ours(ranks), RANK, "every_collective"], harness.figures)
-        harness.print_against_target(f"shared memory that one of {ranks} ranks maps", shared / MIB, "MiB", most=16)
+        harness.print_against_target(f"shared memory for each of {ranks} ranks", shared / ranks / MIB, "MiB", most=8)
     harness.print_against_target(f"{options.many} ranks start, run every collective and end", seconds, "s", most=30)
 
 
@@ -74,6 +82,7 @@ PARTS = {
     for part in (
         half_floats,
         fresh_results,
+        unusual_inputs,
         whole_job,
         resident_memory,
         many_ranks,

@@ -30,6 +30,12 @@ def fresh_result(nbytes, seconds):
     return [with_out, without, max(new - old, 0)]
 
 
+def unusual_inputs(seconds):
+    """Seconds for a small call on a plain array, and on each of the others. One rank shows the difference best."""
+    inputs = [np.ones(8), 1.0, np.ones(8).view(np.recarray), np.ones((8, 2))[:, 0]]
+    return [median_of_batches(partial(time_batch, library, partial(world.all_reduce, x)), seconds) for x in inputs]
+
+
 def resident_memory(nbytes):
     """By how many bytes the call raises the peak, beyond its input and its result."""
     x, out = np.ones(nbytes // 4, np.float32), np.ones(nbytes // 4, np.float32)
