@@ -6,14 +6,16 @@ import socket
 import sys
 import threading
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from .. import __version__
 from .comm.communicators import COMM_SELF, COMM_WORLD
 from .comm.state import Communicator, Unjoined
 from .constants import SUBVERSION, THREAD_MULTIPLE, VERSION
-from .errors import ERR_OTHER, Error
-from .joining import joins_at_import
+from .errors import ERR_OTHER, Error, is_lacking
+from .joining import joins_at_import, world
 from .objects.errhandlers import ERRORS_ABORT, ERRORS_ARE_FATAL
 from .objects.info import Info
 
@@ -49,6 +51,14 @@ def Init() -> None:
     if joins_at_import():
         COMM_WORLD.Get_rank()
     atexit.register(_finalize)
+    threading.excepthook = partial(_end_job_if_lacking, threading.excepthook)
+
+
+def _end_job_if_lacking(show: Callable[[Any], Any], death: Any) -> None:
+    """A pool's thread that dies of what we lack, such as `Spawn`, would leave the main thread waiting for ever."""
+    show(death)
+    if is_lacking(death.exc_value):
+        world().abort(1)
 
 
 def Init_thread(required: int = THREAD_MULTIPLE) -> int:

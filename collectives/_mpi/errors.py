@@ -18,6 +18,7 @@ ERR_VALUE_TOO_LARGE, ERR_ERRHANDLER, ERR_ABI, ERR_REVOKED, ERR_PROC_FAILED, ERR_
 ERR_LASTCODE = 255
 
 _NAMES = {code: name for name, code in globals().items() if name == "SUCCESS" or name.startswith("ERR_")}
+_LACKING = "collectives.MPI does not have"
 _added_classes: dict[int, int] = {}  # by code; a class is a code of its own class
 _added_strings: dict[int, str] = {}
 _new_codes = itertools.count(ERR_LASTCODE + 1)
@@ -125,7 +126,11 @@ def call_back(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 
 def not_implemented(what: str, advice: str = "") -> NotImplementedError:
-    return NotImplementedError(f"collectives.MPI does not have {what}{advice and f'. {advice}'}")
+    return NotImplementedError(f"{_LACKING} {what}{advice and f'. {advice}'}")
+
+
+def is_lacking(error: BaseException | None) -> bool:
+    return isinstance(error, NotImplementedError) and str(error).startswith(_LACKING)
 
 
 def lacking(name: str, advice: str = "") -> Callable[..., NoReturn]:

@@ -17,6 +17,7 @@ def test_the_interface(transport):
     assert job.stdout.count(" passed") == 3
 
 
+@pytest.mark.cluster
 def test_a_ranks_children_leave_it_its_place(program):
     source = """
         import subprocess, sys
@@ -72,6 +73,7 @@ def test_init_by_hand(program):
         ("pass", 1, "PeerLostError"),
         ("comm.Abort(7)", 7, "program.py:4"),
         ("comm.Set_errhandler(MPI.ERRORS_ARE_FATAL); comm.send(0, 9)", 1, "MPI_ERR_RANK: dest is 9"),
+        ("import threading as t; t.Thread(target=comm.Spawn).start(); t.Event().wait()", 1, "not have Comm.Spawn"),
         ("from mpi4py import futures", 1, "collectives-zmq[mpi4py]"),
     ],
 )

@@ -55,12 +55,13 @@ def _sender(synchronous: bool = False, buffered: bool = False, of_objects: bool 
         if not comm.check_peer(dest, tag, receiving=False):
             return lambda async_op: Activity()
         region = region_of(buf, False)
-        if not buffered:
-            return lambda async_op: comm.context.send_bytes(name, region.pack(), dest, tag, synchronous, async_op)
 
-        def start(async_op: bool) -> Activity:
-            comm.context.send_bytes(name, region.pack().copy(), dest, tag, False, True)
-            return Activity()
+        def start(async_op: bool) -> Any:
+            if buffered:
+                comm.stay_open_for(comm.context.send_bytes(name, region.pack().copy(), dest, tag, False, True))
+                return Activity()
+            outcome = comm.context.send_bytes(name, region.pack(), dest, tag, synchronous, async_op)
+            return comm.stay_open_for(outcome) if synchronous and async_op else outcome
 
         return start
 
@@ -158,10 +159,13 @@ class MessageCalls(Handle):
         recvtag: int = ANY_TAG,
         status: Status | None = None,
     ) -> None:
-        if (
-            dest != PROC_NULL != source
-            and (type(sendbuf) is ndarray or type(sendbuf := bare(sendbuf)) is ndarray)
-            and (type(recvbuf) is ndarray or type(recvbuf := bare(recvbuf)) is ndarray)
+        if dest == PROC_NULL:
+            return MessageCalls.Recv(self, recvbuf, source, recvtag, status)
+        if source == PROC_NULL:
+            MessageCalls.Send(self, sendbuf, dest, sendtag)
+            return from_nobody(None, status)
+        if (type(sendbuf) is ndarray or type(sendbuf := bare(sendbuf)) is ndarray) and (
+            type(recvbuf) is ndarray or type(recvbuf := bare(recvbuf)) is ndarray
         ):
             try:
                 context = self._state.context

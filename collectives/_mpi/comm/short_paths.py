@@ -38,53 +38,48 @@ class ShortPaths(General):
         General.Bcast(self, buf, root)
 
     def Gather(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> None:
-        if type(sendbuf) is ndarray or type(sendbuf := bare(sendbuf)) is ndarray:
-            try:
-                comm = self._state
-                out = None if root != comm.rank else recvbuf if type(recvbuf) is ndarray else bare(recvbuf)
-                if root != comm.rank or out.nbytes == sendbuf.nbytes * comm.size:  # type: ignore[union-attr]
-                    comm.context.run_bytes("Gather", "gather", sendbuf, out, None, "", root, False)
-                    return
-            except REFUSALS:
-                pass
+        try:
+            comm, x = self._state, sendbuf if type(sendbuf) is ndarray else bare(sendbuf)
+            out: Any = None if root != comm.rank else recvbuf if type(recvbuf) is ndarray else bare(recvbuf, comm.size)
+            if type(x) is ndarray and (root != comm.rank or out.nbytes == x.nbytes * comm.size):
+                comm.context.run_bytes("Gather", "gather", x, out, None, "", root, False)
+                return
+        except REFUSALS:
+            pass
         General.Gather(self, sendbuf, recvbuf, root)
 
     def Scatter(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> None:
-        if type(recvbuf) is ndarray or type(recvbuf := bare(recvbuf)) is ndarray:
-            try:
-                comm = self._state
-                x = None if root != comm.rank else sendbuf if type(sendbuf) is ndarray else bare(sendbuf)
-                if root != comm.rank or x.nbytes == recvbuf.nbytes * comm.size:  # type: ignore[union-attr]
-                    comm.context.run_bytes("Scatter", "scatter", x, recvbuf, None, "", root, False)
-                    return
-            except REFUSALS:
-                pass
+        try:
+            comm, out = self._state, recvbuf if type(recvbuf) is ndarray else bare(recvbuf)
+            x: Any = None if root != comm.rank else sendbuf if type(sendbuf) is ndarray else bare(sendbuf, comm.size)
+            if type(out) is ndarray and (root != comm.rank or x.nbytes == out.nbytes * comm.size):
+                comm.context.run_bytes("Scatter", "scatter", x, out, None, "", root, False)
+                return
+        except REFUSALS:
+            pass
         General.Scatter(self, sendbuf, recvbuf, root)
 
     def Allgather(self, sendbuf: Any, recvbuf: Any) -> None:
-        if (type(sendbuf) is ndarray or type(sendbuf := bare(sendbuf)) is ndarray) and (
-            type(recvbuf) is ndarray or type(recvbuf := bare(recvbuf)) is ndarray
-        ):
-            try:
-                comm = self._state
-                if recvbuf.nbytes == sendbuf.nbytes * comm.size:
-                    comm.context.run_bytes("Allgather", "all_gather", sendbuf, recvbuf, None, "", 0, False)
-                    return
-            except REFUSALS:
-                pass
+        try:
+            comm, x = self._state, sendbuf if type(sendbuf) is ndarray else bare(sendbuf)
+            out = recvbuf if type(recvbuf) is ndarray else bare(recvbuf, comm.size)
+            if out.nbytes == x.nbytes * comm.size:
+                comm.context.run_bytes("Allgather", "all_gather", x, out, None, "", 0, False)
+                return
+        except REFUSALS:
+            pass
         General.Allgather(self, sendbuf, recvbuf)
 
     def Alltoall(self, sendbuf: Any, recvbuf: Any) -> None:
-        if (type(sendbuf) is ndarray or type(sendbuf := bare(sendbuf)) is ndarray) and (
-            type(recvbuf) is ndarray or type(recvbuf := bare(recvbuf)) is ndarray
-        ):
-            try:
-                comm = self._state
-                if recvbuf.nbytes == sendbuf.nbytes and not sendbuf.size % comm.size:
-                    comm.context.run_bytes("Alltoall", "all_to_all", sendbuf, recvbuf, None, "", 0, False)
-                    return
-            except REFUSALS:
-                pass
+        try:
+            comm = self._state
+            x = sendbuf if type(sendbuf) is ndarray else bare(sendbuf, comm.size)
+            out = recvbuf if type(recvbuf) is ndarray else bare(recvbuf, comm.size)
+            if out.nbytes == x.nbytes and not x.size % comm.size:
+                comm.context.run_bytes("Alltoall", "all_to_all", x, out, None, "", 0, False)
+                return
+        except REFUSALS:
+            pass
         General.Alltoall(self, sendbuf, recvbuf)
 
     def Gatherv(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> None:
@@ -133,52 +128,48 @@ class ShortPaths(General):
     # The engine refuses the op "", which stands for one that it lacks.
 
     def Reduce(self, sendbuf: Any, recvbuf: Any, op: Op = SUM, root: int = 0) -> None:
-        if type(sendbuf) is ndarray or type(sendbuf := bare(sendbuf)) is ndarray:
-            try:
-                comm = self._state
-                out: Any = None if root != comm.rank else recvbuf if type(recvbuf) is ndarray else bare(recvbuf)
-                if root != comm.rank or (out.dtype is sendbuf.dtype and out.size == sendbuf.size):
-                    comm.context.run_bytes("Reduce", "reduce", sendbuf, out, None, op._native, root, False)
-                    return
-            except REFUSALS:
-                pass
+        try:
+            comm = self._state
+            out: Any = None if root != comm.rank else recvbuf if type(recvbuf) is ndarray else bare(recvbuf)
+            x = sendbuf if type(sendbuf) is ndarray else out if sendbuf is IN_PLACE else bare(sendbuf)
+            if type(x) is ndarray and (root != comm.rank or (out.dtype is x.dtype and out.size == x.size)):
+                comm.context.run_bytes("Reduce", "reduce", x, out, None, op._native, root, False)
+                return
+        except REFUSALS:
+            pass
         General.Reduce(self, sendbuf, recvbuf, op, root)
 
     def Allreduce(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> None:
-        if type(recvbuf) is ndarray or type(recvbuf := bare(recvbuf)) is ndarray:
-            x = sendbuf if type(sendbuf) is ndarray else recvbuf if sendbuf is IN_PLACE else bare(sendbuf)
-            try:
-                if x.dtype is recvbuf.dtype and x.size == recvbuf.size:
-                    self._state.context.run_bytes("Allreduce", "all_reduce", x, recvbuf, None, op._native, 0, False)
-                    return
-            except REFUSALS:
-                pass
+        out = recvbuf if type(recvbuf) is ndarray else bare(recvbuf)
+        x = sendbuf if type(sendbuf) is ndarray else out if sendbuf is IN_PLACE else bare(sendbuf)
+        try:
+            if x.dtype is out.dtype and x.size == out.size:
+                self._state.context.run_bytes("Allreduce", "all_reduce", x, out, None, op._native, 0, False)
+                return
+        except REFUSALS:
+            pass
         General.Allreduce(self, sendbuf, recvbuf, op)
 
     def Iallreduce(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> Request:
-        if type(recvbuf) is ndarray or type(recvbuf := bare(recvbuf)) is ndarray:
-            x = sendbuf if type(sendbuf) is ndarray else recvbuf if sendbuf is IN_PLACE else bare(sendbuf)
-            try:
-                if x.dtype is recvbuf.dtype and x.size == recvbuf.size:
-                    request, comm = _new(Request), self._state
-                    request._state = comm.context.run_bytes(
-                        "Iallreduce", "all_reduce", x, recvbuf, None, op._native, 0, True
-                    )
-                    request._comm, request._room = comm, -1
-                    return request
-            except REFUSALS:
-                pass
+        out = recvbuf if type(recvbuf) is ndarray else bare(recvbuf)
+        x = sendbuf if type(sendbuf) is ndarray else out if sendbuf is IN_PLACE else bare(sendbuf)
+        try:
+            if x.dtype is out.dtype and x.size == out.size:
+                request, comm = _new(Request), self._state
+                request._state = comm.context.run_bytes("Iallreduce", "all_reduce", x, out, None, op._native, 0, True)
+                request._comm, request._room = comm, -1
+                return request
+        except REFUSALS:
+            pass
         return General.Iallreduce(self, sendbuf, recvbuf, op)
 
     def Reduce_scatter_block(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> None:
-        if (type(sendbuf) is ndarray or type(sendbuf := bare(sendbuf)) is ndarray) and (
-            type(recvbuf) is ndarray or type(recvbuf := bare(recvbuf)) is ndarray
-        ):
-            try:
-                comm, name = self._state, "Reduce_scatter_block"
-                if sendbuf.dtype is recvbuf.dtype and sendbuf.size == recvbuf.size * comm.size:
-                    comm.context.run_bytes(name, "reduce_scatter", sendbuf, recvbuf, None, op._native, 0, False)
-                    return
-            except REFUSALS:
-                pass
+        try:
+            comm, out = self._state, recvbuf if type(recvbuf) is ndarray else bare(recvbuf)
+            x = sendbuf if type(sendbuf) is ndarray else bare(sendbuf, comm.size)
+            if x.dtype is out.dtype and x.size == out.size * comm.size:
+                comm.context.run_bytes("Reduce_scatter_block", "reduce_scatter", x, out, None, op._native, 0, False)
+                return
+        except REFUSALS:
+            pass
         General.Reduce_scatter_block(self, sendbuf, recvbuf, op)

@@ -22,8 +22,8 @@ REFUSALS = (TypeError, ValueError, BufferError, AttributeError, OverflowError)
 The general path then either makes the call or says what is wrong.
 """
 
-_freed: list[tuple["weakref.ref[Communicator]", list[Group]]] = []
-_closing, _joining = threading.Lock(), threading.Lock()
+_freed: list[tuple["weakref.ref[Communicator]", list[Group], list[Any]]] = []
+_closing, _joining = threading.RLock(), threading.Lock()
 
 
 class Communicator(HandlesErrors):
@@ -47,6 +47,7 @@ class Communicator(HandlesErrors):
             self.rank, self.offset = group.rank - local.start, remote.start
             self.context = Bridge(self.whole, group.size, remote)
         self.local = local
+        self._unfinished: list[Any] = []
         self.size, self.peers = len(self.members), len(self.remote)
         self.name = ""
         self.hints: dict[str, str] = {}
@@ -79,10 +80,18 @@ class Communicator(HandlesErrors):
         """A barrier, which also checks that every rank is in the call `name`."""
         return self.context.run_bytes(name, "barrier", None, None, None, "", 0, async_op)
 
+    def stay_open_for(self, operation: Any) -> Any:
+        """For one that the program may let go of, and that closing the group would wait for or cancel."""
+        with _closing:
+            if len(self._unfinished).bit_count() == 1:  # at each doubling, so that the work stays linear
+                self._unfinished[:] = [earlier for earlier in self._unfinished if not earlier.done()]
+            self._unfinished.append(operation)
+        return operation
+
     def free(self) -> None:
         """Have it closed by a later `close_freed`, once no request or second handle refers to it."""
         with _closing:
-            _freed.append((weakref.ref(self), self.groups))
+            _freed.append((weakref.ref(self), self.groups, self._unfinished))
 
     # Arguments and results.
 
@@ -116,10 +125,10 @@ class Communicator(HandlesErrors):
 
 def close_freed() -> None:
     with _closing:
-        unused = [entry for entry in _freed if entry[0]() is None]
+        unused = [entry for entry in _freed if entry[0]() is None and all(each.done() for each in entry[2])]
         for entry in unused:
             _freed.remove(entry)
-    for _, groups in unused:
+    for _, groups, _ in unused:
         for group in groups:
             group.close()
 

@@ -4,7 +4,7 @@ import operator
 from itertools import accumulate
 from typing import Any
 
-from numpy import ndarray
+from numpy import frombuffer, ndarray
 
 from ..constants import BOTTOM
 from .buffers import Bytes, memory_of
@@ -13,29 +13,45 @@ from .predefined import definition_for
 from .regions import Region
 
 
-def bare(spec: Any) -> Any:
-    """The array alone if the specification says no more than it does, as `[x, MPI.DOUBLE]` may. Else `spec`."""
-    if (type(spec) is list or type(spec) is tuple) and 2 <= len(spec) <= 3:
-        array, datatype = spec[0], spec[-1]
-        if (
-            type(array) is ndarray
-            and type(datatype) is Datatype
-            and (definition := datatype._state) is not None
-            and definition.code
-            and definition.typemap.dtype is array.dtype
-            and (len(spec) == 2 or (type(spec[1]) is int and spec[1] == array.size))
-        ):
-            return array
-    return spec
+def bare(spec: Any, blocks: int = 1) -> Any:
+    """A plain array of the same memory and items, if the specification is as simple as `[x, 5, MPI.DOUBLE]`.
+
+    Else `spec`, and `region_of` must read it.
+    """
+    if type(spec) is bytearray or type(spec) is bytes:
+        return frombuffer(spec, "B")
+    if (type(spec) is not list and type(spec) is not tuple) or not 2 <= len(spec) <= 3:
+        return spec
+    buf, datatype = spec[0], spec[-1]
+    if type(datatype) is not Datatype or datatype._state is None or not datatype._state.code:
+        return spec
+    dtype = datatype._state.typemap.dtype
+    if type(buf) is ndarray:
+        if buf.dtype is dtype and len(spec) == 2:
+            return buf
+        if buf.dtype.hasobject:
+            return spec
+    if len(spec) == 3 and (type(spec[1]) is not int or spec[1] < 0):
+        return spec
+    try:
+        return frombuffer(buf, dtype, spec[1] * blocks if len(spec) == 3 else -1)
+    except (TypeError, ValueError, BufferError):
+        return spec
 
 
 def bare_blocks(spec: Any, blocks: int) -> list[Any] | None:
-    """For the usual forms of a v-call on a flat array, its slices. Else None, and `regions_of` must read it."""
+    """For the usual forms of a v-call, its slices. Else None, and `regions_of` must read it."""
     if (type(spec) is not list and type(spec) is not tuple) or not 2 <= len(spec) <= 4:
         return None
     array, counts = spec[0], spec[1]
-    if type(array) is not ndarray or array.ndim != 1 or (len(spec) > 2 and bare((array, spec[-1])) is not array):
+    if len(spec) > 2:
+        array = bare((array, spec[-1]))
+    if type(array) is not ndarray:
         return None
+    if array.ndim != 1:
+        if not array.flags.forc:
+            return None
+        array = array.ravel("K")
     if type(counts) is ndarray:
         counts = counts.tolist()
     if type(counts) is not list or len(counts) != blocks:

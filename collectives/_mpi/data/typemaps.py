@@ -33,7 +33,7 @@ class Typemap:
     external: np.dtype[Any] | None = None
     """Of a basic type's data in the representation external32."""
 
-    @property
+    @cached_property
     def kind(self) -> str:
         assert self.dtype is not None
         return (

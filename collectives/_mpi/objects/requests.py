@@ -96,6 +96,9 @@ class Request(Handle, null_error=ERR_REQUEST):
     def _release(self) -> None:
         if isinstance(self._state, Activity):
             self._state.free()
+        if self._comm is not None and not self._state.done():
+            self._comm.stay_open_for(self._state)
+        self._comm = None
 
     get_status, cancel = Get_status, Cancel
 

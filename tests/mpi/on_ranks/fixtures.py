@@ -17,17 +17,18 @@ def ring(comm):
     return (comm.rank - 1) % comm.size, (comm.rank + 1) % comm.size
 
 
-@pytest.fixture(params=["array", "typed", "counted"])
+@pytest.fixture(params=["array", "typed", "counted", "displaced"])
 def spec(request):
     """Ways to pass an array. The last takes the general path, and only on rank 1, so that the paths must agree."""
 
-    def counted(x, blocks=1):
+    def displaced(x, blocks=1):
         return [x, (x.size // blocks, 0), x.dtype.char] if MPI.COMM_WORLD.rank == 1 else x
 
     return {
         "array": lambda x, blocks=1: x,
         "typed": lambda x, blocks=1: [x, MPI.Datatype.fromcode(x.dtype.char)],
-        "counted": counted,
+        "counted": lambda x, blocks=1: [x.view("B"), x.size // blocks, MPI.Datatype.fromcode(x.dtype.char)],
+        "displaced": displaced,
     }[request.param]
 
 

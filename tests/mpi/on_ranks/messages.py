@@ -133,6 +133,21 @@ def test_requests_outlive_their_communicator(comm, ring):
     assert into[0] == 1
 
 
+def test_free_neither_waits_for_nor_cancels_requests_that_were_let_go(comm):
+    other, into = comm.Dup(), np.zeros(1)
+    if comm.rank == 0:
+        other.issend("dropped", 1)
+        other.Irecv(into, 1).Free()
+        other.Free()
+    comm.Barrier()
+    if comm.rank == 1:
+        assert other.recv() == "dropped"
+        other.Ssend(np.ones(1), 0)
+    other.free()
+    comm.Barrier()
+    assert into[0] == (comm.rank == 0)
+
+
 def test_pickles_are_plain_messages_and_the_pickler_can_be_replaced(comm, ring):
     comm.Send(pickle.dumps(7), ring[1])
     assert comm.recv() == 7
