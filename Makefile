@@ -5,7 +5,7 @@ SOURCES := pyproject.toml $(wildcard collectives/_engine/native/*.h collectives/
 # Without cached bytecode, every one of the thousands of processes that the tests start would compile its modules.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-cluster lint soak bench clean
+.PHONY: demo test test-cluster lint soak bench wheels clean
 
 demo: .venv/installed
 	$(BIN)/collectives run -n 4 docs/examples/gather.py
@@ -48,8 +48,14 @@ bench: .venv/heavy
 	$(BIN)/python -m tests.benchmarks.gloo
 	$(BIN)/python -m tests.benchmarks.shaped_link
 
+# Needs micromamba, which fetches the Pythons and an old glibc from conda-forge.
+PYTHONS ?= 3.11 3.12 3.13 3.14
+DIST ?= dist
+wheels: .venv/wheels .conda/sysroot $(addprefix .conda/,$(PYTHONS))
+	.ci/wheels $(DIST) $(PYTHONS)
+
 clean:
-	rm -rf .venv .peers build *.egg-info collectives/_engine/*.so
+	rm -rf .conda dist .venv .peers build *.egg-info collectives/_engine/*.so
 
 .venv/installed: $(SOURCES)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -66,3 +72,21 @@ clean:
 	rm -rf $@
 	$(BIN)/pip install -q --no-deps --target $@ mpi4py==4.1.2 schwimmbad==0.4.2 emcee==3.1.6 mpipool==2.2.1 \
 		executorlib==1.11.0 dill errr multiprocess tblib
+
+.venv/wheels: | .venv/installed
+	$(BIN)/pip install -q auditwheel patchelf
+	touch $@
+
+CONDA = micromamba create -q -y -p $(abspath $@) --override-channels -c conda-forge
+
+.conda/sysroot:
+	$(CONDA) sysroot_linux-$(subst x86_64,64,$(shell uname -m))=2.28
+
+.conda/3.%t:
+	$(CONDA) python=3.$* python-freethreading pip
+
+.conda/3.%:
+	$(CONDA) python=3.$* pip
+
+.conda/aarch64:
+	$(CONDA) --platform linux-aarch64 python=3.12

@@ -26,6 +26,8 @@ _OTHER_SIGNS = ("PMI_PORT", "PMIX_RANK")
 
 def find_job(timeout: float | None = None) -> Job | None:
     """Our place, or None if we are alone. `timeout` shortens the wait for the other ranks."""
+    if getattr(sys.flags, "gil", None) == 0:  # otherwise a free-threaded Python turns it on as it loads our extension
+        raise RuntimeError("collectives needs the GIL: run this Python without PYTHON_GIL=0 or -X gil=0.")
     ours = os.environ.get("COLLECTIVES_JOB", "")
     if joiner := place_taken_by():
         raise RuntimeError(

@@ -144,7 +144,7 @@ STOPS_EVERYWHERE = """
 def test_ranks_on_all_hosts_take_turns_at_the_prompt_and_step_over_a_collective(terminal, program, fake_ssh):
     session = terminal("--hosts", f"a:2,{os.uname().nodename}", "--ssh", fake_ssh, program(STOPS_EVERYWHERE))
     seen = []
-    for question, command in [("world.rank * 11", "next")] * 3 + [("int(total) * 11", "continue")] * 3:
+    for question, command in [("world.rank * 11", "until 6")] * 3 + [("int(total) * 11", "continue")] * 3:
         session.expect(r"\(Pdb\) ")
         holder = re.findall(r"rank (\d) has the prompt", session.before) or [seen[-1][0]]
         session.sendline(f"p {question}")
