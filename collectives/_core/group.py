@@ -375,6 +375,11 @@ def context_of(group: Group) -> Context:
     return group._context
 
 
+def allow_dropping(group: Group, sends: frozenset[str]) -> None:
+    """The sends of these names succeed, and lose their message, if the peer has exited or left the group."""
+    group._membership.droppable_sends = sends
+
+
 @cache
 def _conveniences() -> ModuleType:
     from . import conveniences

@@ -26,6 +26,8 @@ _CAUSES = {
 
 
 class Membership:
+    droppable_sends: frozenset[str] = frozenset()  # see `allow_dropping`
+
     def __init__(self, runtime: "Runtime", group: int, members: tuple[int, ...], timeout: float | None) -> None:
         self.runtime, self.id, self.members, self.timeout = runtime, group, members, timeout
         self.rank = members.index(runtime.rank)
@@ -61,6 +63,11 @@ class Membership:
         self.context.revoke()
         if not self.closed:
             self._give_up(kind.__name__, 0, text, call_site())
+
+    def may_drop(self, request: Request) -> bool:
+        assert request._failure
+        peer_left = request._failure[0] in (Fault.LOST, Fault.ABANDONED) and not self.context.failure
+        return peer_left and not request._number and request._signature[0] in self.droppable_sends
 
     def error_of(self, request: Request) -> Exception:
         assert request._failure

@@ -146,7 +146,8 @@ class Request:
                 return
             try:
                 if self._failure:
-                    self._error = self._membership.error_of(self)  # type: ignore[misc]
+                    dropped = self._membership.may_drop(self)
+                    self._value, self._error = None, None if dropped else self._membership.error_of(self)  # type: ignore[misc]
                 else:
                     self._value = self._then(self._result()) if self._then else self._result()
             except Misfit as misfit:
