@@ -52,6 +52,25 @@ def test_the_one_line_port_and_calls_at_exit(program):
 
 
 @pytest.mark.cluster
+def test_only_a_synchronous_send_minds_that_its_peer_has_finished(program, transport):
+    source = """
+        import os, time, numpy as np, psutil, pytest
+        import collectives
+        from mpi4py import MPI
+        comm = MPI.COMM_WORLD
+        pids = comm.allgather(os.getpid())
+        if comm.rank == 0:
+            while psutil.pid_exists(pids[1]):
+                comm.send("stop", 1), comm.isend("stop", 1), time.sleep(0.01)
+            comm.Send(np.ones(10**6), 1), comm.Isend(np.ones(1), 1).Wait(), comm.bsend("stop", 1)
+            assert comm.sendrecv("still usable", 0) == "still usable"
+            with pytest.raises(collectives.PeerLostError):
+                comm.ssend("stop", 1)
+    """
+    succeed("-n", 2, "--transport", transport, *AS, program(source))
+
+
+@pytest.mark.cluster
 def test_init_by_hand(program):
     source = """
         import mpi4py

@@ -10,7 +10,7 @@ from ..objects.ops import SUM, Op
 from ..objects.pickling import pickle
 from . import moves, reductions
 from .forms import all_forms
-from .state import REFUSALS, Communicator
+from .state import Communicator
 
 Fold = Callable[[Any, Any], Any]
 
@@ -42,13 +42,12 @@ class CollectiveCalls(Handle):
 
     def bcast(self, obj: Any, root: int = 0) -> Any:
         comm = self._state or self._live()
-        is_root = root == comm.rank if not comm.inter else comm.roles(root)[0]
+        if type(root) is int and 0 <= root < comm.size and not comm.inter:
+            is_root = root == comm.rank
+        else:
+            root, is_root, _ = comm.roles(root)
         xs = [pickle._dumps(obj, pickle._protocol)] if is_root else None
-        try:
-            blocks = comm.context.run_byte_blocks("bcast", "broadcast", xs, None, root, False)
-        except REFUSALS:
-            comm.roles(root)
-            raise
+        blocks = comm.context.run_byte_blocks("bcast", "broadcast", xs, None, root, False)
         return pickle._loads(blocks[0]) if blocks else None
 
     def gather(self, sendobj: Any, root: int = 0) -> list[Any] | None:
@@ -56,7 +55,8 @@ class CollectiveCalls(Handle):
 
     def scatter(self, sendobj: Iterable[Any] | None, root: int = 0) -> Any:
         comm = self._live()
-        xs = dumps_each(sendobj, comm.peers) if comm.roles(root)[0] else None
+        root, is_root, _ = comm.roles(root)
+        xs = dumps_each(sendobj, comm.peers) if is_root else None
         blocks = comm.context.run_byte_blocks("scatter", "scatter", xs, None, root, False)
         return pickle._loads(blocks[0]) if blocks else None
 
@@ -107,7 +107,7 @@ def dumps_each(objects: Iterable[Any] | None, count: int) -> list[bytes]:
 
 
 def _gather(comm: Communicator, name: str, obj: Any, root: int) -> list[Any] | None:
-    is_root, is_member = comm.roles(root)
+    root, is_root, is_member = comm.roles(root)
     blocks = comm.context.run_byte_blocks(name, "gather", [pickle.dumps(obj)] if is_member else None, None, root, False)
     return list(map(pickle._loads, blocks)) if is_root else None
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import constants
 from ..constants import CONGRUENT, IDENT, UNDEFINED, UNWEIGHTED, WEIGHTS_EMPTY
-from ..data.datatypes import integers
+from ..data.datatypes import integer, integers
 from ..data.specs import one_each
 from ..errors import ERR_ARG, ERR_COMM, ERR_DIMS, ERR_GROUP, ERR_RANK, lacking, last_used_code
 from ..joining import world
@@ -197,10 +197,11 @@ class Intracomm(Comm, ShortPaths, Scans):
 
     def Create_intercomm(self, local_leader: int, peer_comm: "Comm", remote_leader: int, tag: int = 0) -> "Intercomm":
         comm, name, xs = self._live(), "Create_intercomm", None
-        if comm.roles(local_leader)[0]:
+        local_leader, leads, _ = comm.roles(local_leader)
+        if leads:
             peer, ours = self._state_of(peer_comm), np.array(comm.members, np.int64)
-            peer.check_peer(remote_leader, tag, receiving=False)
-            xs = [peer.context.sendrecv_bytes(name, ours, remote_leader, tag, None, remote_leader, tag).data]
+            other = peer.address(remote_leader, tag, receiving=False)
+            xs = [peer.context.sendrecv_bytes(name, ours, *other, None, *other).data]
         (theirs,) = comm.context.run_byte_blocks(name, "broadcast", xs, None, local_leader, False)
         return Intercomm._of(_joined(name, comm.members, tuple(np.frombuffer(theirs, np.int64).tolist())))
 
@@ -330,8 +331,9 @@ def share(comm: Communicator, name: str, value: Any) -> list[Any]:
 
 
 def split(comm: Communicator, name: str, color: int, key: int) -> Communicator | None:
+    color, key = integer(color), integer(key)
     choices = np.empty((comm.group.size, 2), np.int64)
-    comm.whole.run_bytes(name, "all_gather", np.array(integers((color, key)), np.int64), choices, None, "", 0, False)
+    comm.whole.run_bytes(name, "all_gather", np.array((color, key), np.int64), choices, None, "", 0, False)
     if color == UNDEFINED:
         return None
     keyed = sorted((key, rank) for rank, (theirs, key) in enumerate(choices.tolist()) if theirs == color)

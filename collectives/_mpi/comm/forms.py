@@ -49,7 +49,8 @@ def persistent(name: str, prepare: Preparer) -> Callable[..., Prequest]:
 def all_forms(
     name: str, prepare: Preparer
 ) -> tuple[Callable[..., None], Callable[..., Request], Callable[..., Prequest]]:
-    return blocking(name, prepare), nonblocking(f"I{name.lower()}", prepare), persistent(f"{name}_init", prepare)
+    immediate = f"i{name}" if name.islower() else f"I{name.lower()}"
+    return blocking(name, prepare), nonblocking(immediate, prepare), persistent(f"{name}_init", prepare)
 
 
 def _describe(call: Callable[..., T], name: str, prepare: Preparer) -> Callable[..., T]:

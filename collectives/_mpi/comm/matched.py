@@ -22,21 +22,21 @@ class Message(Handle, null_error=ERR_REQUEST):
     @classmethod
     def Probe(cls, comm: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> Self:
         state = comm._live()
-        if not state.check_peer(source, tag, receiving=True):
+        if not (sender := state.address(source, tag, receiving=True)):
             from_nobody(None, status)
             return cls._of(MESSAGE_NO_PROC._state)
-        return cls._holding(state, state.context.recv_bytes("Mprobe", None, source, tag, False), status)
+        return cls._holding(state, state.context.recv_bytes("Mprobe", None, *sender, False), status)
 
     @classmethod
     def Iprobe(
         cls, comm: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
     ) -> Self | None:
         state = comm._live()
-        if not state.check_peer(source, tag, receiving=True):
+        if not (sender := state.address(source, tag, receiving=True)):
             return cls.Probe(comm, source, tag, status)
         if not probe(state, "Improbe", source, tag, None, False):
             return None
-        receiving = state.context.recv_bytes("Improbe", None, source, tag, True)
+        receiving = state.context.recv_bytes("Improbe", None, *sender, True)
         if not receiving.done() and receiving.cancel():
             return None  # another thread was quicker
         return cls._holding(state, receiving.wait(), status)

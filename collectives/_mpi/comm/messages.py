@@ -52,15 +52,15 @@ def _sender(synchronous: bool = False, buffered: bool = False, of_objects: bool 
     """A buffered send copies its data and ends at once. A ready send is an ordinary one."""
 
     def send_buffer(comm: Communicator, name: str, buf: Any, dest: int, tag: int = 0) -> Start:
-        if not comm.check_peer(dest, tag, receiving=False):
+        if not (to := comm.address(dest, tag, receiving=False)):
             return lambda async_op: Activity()
         region = region_of(buf, False)
 
         def start(async_op: bool) -> Any:
             if buffered:
-                comm.stay_open_for(comm.context.send_bytes(name, region.pack().copy(), dest, tag, False, True))
+                comm.stay_open_for(comm.context.send_bytes(name, region.pack().copy(), *to, False, True))
                 return Activity()
-            outcome = comm.context.send_bytes(name, region.pack(), dest, tag, synchronous, async_op)
+            outcome = comm.context.send_bytes(name, region.pack(), *to, synchronous, async_op)
             return comm.stay_open_for(outcome) if synchronous and async_op else outcome
 
         return start
@@ -74,13 +74,14 @@ def _sender(synchronous: bool = False, buffered: bool = False, of_objects: bool 
 def _receive(
     comm: Communicator, name: str, buf: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG
 ) -> Callable[..., Any]:
-    region = region_of(buf, True) if comm.check_peer(source, tag, receiving=True) else None
+    sender = comm.address(source, tag, receiving=True)
+    region = region_of(buf, True) if sender else None
 
     def start(async_op: bool, status: Status | None = None) -> Any:
-        if region is None:
+        if region is None or sender is None:
             return Activity((), from_nobody) if async_op else from_nobody(None, status)
         landing = region.pack()
-        outcome = comm.context.recv_bytes(name, landing, source, tag, async_op)
+        outcome = comm.context.recv_bytes(name, landing, *sender, async_op)
         finish = into_region(comm, region, landing)
         return Activity([outcome], finish, not region.dense) if async_op else finish(outcome, status)
 
@@ -92,9 +93,9 @@ def _exchange(
 ) -> Activity:
     """The two buffers may be the same."""
     receive = _receive(comm, name, recvbuf, source, recvtag)
-    if comm.check_peer(dest, sendtag, receiving=False):
+    if to := comm.address(dest, sendtag, receiving=False):
         data = region_of(sendbuf, False).pack()
-        sending = comm.context.send_bytes(name, data.copy() if sendbuf is recvbuf else data, dest, sendtag, False, True)
+        sending = comm.context.send_bytes(name, data.copy() if sendbuf is recvbuf else data, *to, False, True)
         return receive(True).following(sending)  # type: ignore[no-any-return]
     return receive(True)  # type: ignore[no-any-return]
 
@@ -239,9 +240,7 @@ class MessageCalls(Handle):
         try:
             sender, tag, nbytes, data = self._state.context.recv_bytes("recv", None, source, tag, False)
         except REFUSALS:
-            if self._live().check_peer(source, tag, receiving=True):
-                raise
-            return from_nobody(None, status)
+            return _start_object_receive(self._live(), "recv", source, tag).wait(status)
         if status is not None:
             status._set(sender - self._state.offset, tag, nbytes)
         return pickle._loads(data) if nbytes else None
@@ -260,13 +259,13 @@ class MessageCalls(Handle):
         status: Status | None = None,
     ) -> Any:
         comm = self._live()
-        receives = comm.check_peer(source, recvtag, receiving=True)
-        if comm.check_peer(dest, sendtag, receiving=False):
+        sender = comm.address(source, recvtag, receiving=True)
+        if to := comm.address(dest, sendtag, receiving=False):
             data = pickle.dumps(sendobj)
-            if receives:
-                result = comm.context.sendrecv_bytes("sendrecv", data, dest, sendtag, None, source, recvtag)
+            if sender:
+                result = comm.context.sendrecv_bytes("sendrecv", data, *to, None, *sender)
                 return into_object(comm)(result, status)
-            comm.context.send_bytes("sendrecv", data, dest, sendtag, False, False)
+            comm.context.send_bytes("sendrecv", data, *to, False, False)
         return _start_object_receive(comm, "sendrecv", source, recvtag).wait(status)
 
     # Probes.
@@ -281,19 +280,19 @@ class MessageCalls(Handle):
 
 
 def _start_object_receive(comm: Communicator, name: str, source: int, tag: int) -> Activity:
-    if not comm.check_peer(source, tag, receiving=True):
+    if not (sender := comm.address(source, tag, receiving=True)):
         return Activity((), from_nobody)
-    return Activity([comm.context.recv_bytes(name, None, source, tag, True)], into_object(comm))
+    return Activity([comm.context.recv_bytes(name, None, *sender, True)], into_object(comm))
 
 
 def probe(comm: Communicator, name: str, source: int, tag: int, status: Status | None, block: bool) -> bool:
     try:
         found = comm.context.probe_bytes(name, source, tag, block)
     except REFUSALS:
-        if comm.check_peer(source, tag, receiving=True):
-            raise
-        from_nobody(None, status)
-        return True
+        if not (sender := comm.address(source, tag, receiving=True)):
+            from_nobody(None, status)
+            return True
+        found = comm.context.probe_bytes(name, *sender, block)
     if found is not None and status is not None:
         status._set(found[0] - comm.offset, found[1], found[2])
     return found is not None

@@ -19,14 +19,14 @@ def barrier(comm: Communicator, name: str) -> Start:
 
 
 def bcast(comm: Communicator, name: str, buf: Any, root: int = 0) -> Start:
-    is_root, is_member = comm.roles(root)
+    root, is_root, is_member = comm.roles(root)
     if is_root:
         return _equal(comm, name, "broadcast", region_of(buf, False), None, root)
     return _equal(comm, name, "broadcast", None, region_of(buf, True) if is_member else None, root)
 
 
 def gather(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, root: int = 0) -> Start:
-    is_root, is_member = comm.roles(root)
+    root, is_root, is_member = comm.roles(root)
     target = region_of(recvbuf, True, comm.peers) if is_root else None
     return _equal(comm, name, "gather", _own_block(comm, sendbuf, target) if is_member else None, target, root)
 
@@ -37,7 +37,7 @@ def allgather(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any) -> Star
 
 
 def scatter(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, root: int = 0) -> Start:
-    is_root, is_member = comm.roles(root)
+    root, is_root, is_member = comm.roles(root)
     source = region_of(sendbuf, False, comm.peers) if is_root else None
     if source and is_member and in_place(comm, recvbuf):
         return _equal(comm, name, "scatter", source, _spare(source.nbytes // comm.size), root)
@@ -51,7 +51,7 @@ def alltoall(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any) -> Start
 
 
 def gatherv(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, root: int = 0) -> Start:
-    is_root, is_member = comm.roles(root)
+    root, is_root, is_member = comm.roles(root)
     targets = regions_of(recvbuf, True, comm.peers) if is_root else []
     if is_root and is_member and in_place(comm, sendbuf):
         return _uneven(comm, name, "gather", [_spare(0)], targets, root)
@@ -65,7 +65,7 @@ def allgatherv(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any) -> Sta
 
 
 def scatterv(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, root: int = 0) -> Start:
-    is_root, is_member = comm.roles(root)
+    root, is_root, is_member = comm.roles(root)
     sources = regions_of(sendbuf, False, comm.peers) if is_root else []
     if is_root and is_member and in_place(comm, recvbuf):
         sources[root] = _spare(0)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..constants import CART, DIST_GRAPH, GRAPH, PROC_NULL, UNDEFINED
-from ..data.datatypes import integers
+from ..data.datatypes import integer, integers
 from ..data.regions import Region
 from ..data.specs import one_each, region_of, regions_of, typed_regions_of
 from ..errors import ERR_ARG
@@ -144,7 +144,7 @@ class Cartcomm(Topocomm):
     coords = property(lambda self: self.Get_topo()[2])
 
     def Get_coords(self, rank: int) -> list[int]:
-        return integers(self._topology.coords_of(rank))
+        return integers(self._topology.coords_of(integer(rank)))
 
     def Get_cart_rank(self, coords: Sequence[int]) -> int:
         rank: int = self._topology.rank_at(one_each(coords, "coordinates", self.Get_dim()))
@@ -153,7 +153,7 @@ class Cartcomm(Topocomm):
         return rank
 
     def Shift(self, direction: int, disp: int) -> tuple[int, int]:
-        direction, disp = integers((direction, disp))
+        direction, disp = integer(direction), integer(disp)
         return self._topology.shifted(direction, -disp), self._topology.shifted(direction, disp)
 
     def Sub(self, remain_dims: Sequence[Any]) -> "Cartcomm":

@@ -18,7 +18,7 @@ from .state import Communicator
 
 
 def reduce(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, op: Op = SUM, root: int = 0) -> Start:
-    is_root, is_member = comm.roles(root)
+    root, is_root, is_member = comm.roles(root)
     if is_root and is_member:
         return _reduction(comm, name, "reduce", *_both(comm, sendbuf, recvbuf), op, root)
     if is_member and sendbuf is IN_PLACE:

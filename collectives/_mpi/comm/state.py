@@ -1,13 +1,13 @@
 """What a communicator is: one of our groups, with MPI's ranks, names and attributes."""
 
-import operator
 import threading
 import weakref
 from collections.abc import Sequence
 from typing import Any
 
-from ..._core.group import Group, context_of
+from ..._core.group import Group, allow_dropping, context_of
 from ..constants import ANY_SOURCE, ANY_TAG, PROC_NULL, ROOT
+from ..data.datatypes import integer
 from ..errors import ERR_RANK, ERR_ROOT, ERR_TAG, ERR_TRUNCATE
 from ..joining import world
 from ..objects.errhandlers import HandlesErrors
@@ -22,6 +22,13 @@ REFUSALS = (TypeError, ValueError, BufferError, AttributeError, OverflowError)
 The general path then either makes the call or says what is wrong.
 """
 
+# Under MPI, a rank that has finished lingers until all have. So these sends succeed even if it never receives them.
+_EAGER_SENDS = frozenset(
+    name
+    for send in ("Send", "Bsend", "Rsend")
+    for name in (send, f"I{send.lower()}", f"{send}_init", send.lower(), f"i{send.lower()}")
+)
+
 _freed: list[tuple["weakref.ref[Communicator]", list[Group], list[Any]]] = []
 _closing, _joining = threading.RLock(), threading.Lock()
 
@@ -33,6 +40,7 @@ class Communicator(HandlesErrors):
     def __init__(self, group: Group, local: range | None = None) -> None:
         """For an intercommunicator, `group` has both sides, and `local` is the part of it on this side."""
         self.group, self.groups = group, [group]
+        allow_dropping(group, _EAGER_SENDS)
         self.inter = local is not None
         self.whole: Any = context_of(group)
         self.context: Any = self.whole
@@ -95,22 +103,23 @@ class Communicator(HandlesErrors):
 
     # Arguments and results.
 
-    def check_peer(self, rank: Any, tag: Any, receiving: bool) -> bool:
-        """Whether there is a peer, and not PROC_NULL."""
-        rank, tag = operator.index(rank), operator.index(tag)
+    def address(self, rank: Any, tag: Any, receiving: bool) -> tuple[int, int] | None:
+        """The peer and tag for the entry, or None for PROC_NULL."""
+        rank, tag = integer(rank), integer(tag)
         if not (0 <= rank < self.peers or rank == PROC_NULL or (receiving and rank == ANY_SOURCE)):
             which = "source" if receiving else "dest"
             raise self.error(ERR_RANK, f"{which} is {rank}, but the ranks are 0 to {self.peers - 1}")
         if not (0 <= tag <= LARGEST_TAG or (receiving and tag == ANY_TAG)):
             raise self.error(ERR_TAG, f"tag is {tag}, but tags are 0 to {LARGEST_TAG}")
-        return bool(rank != PROC_NULL)
+        return None if rank == PROC_NULL else (rank, tag)
 
-    def roles(self, root: Any) -> tuple[bool, bool]:
-        """In a call with a root: whether this rank is the root, and whether it has a block of its own."""
-        if 0 <= operator.index(root) < self.peers:
-            return not self.inter and root == self.rank, True
+    def roles(self, root: Any) -> tuple[int, bool, bool]:
+        """The root for the entry, whether this rank is the root, and whether it has a block of its own."""
+        root = integer(root)
+        if 0 <= root < self.peers:
+            return root, not self.inter and root == self.rank, True
         if self.inter and root in (ROOT, PROC_NULL):
-            return root == ROOT, False
+            return root, root == ROOT, False
         raise self.error(ERR_ROOT, f"root is {root}, but the ranks are 0 to {self.peers - 1}")
 
     def received(self, result: Any, room: int, status: Status | None) -> None:

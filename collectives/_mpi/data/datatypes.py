@@ -82,10 +82,10 @@ class Datatype(Attributed, null_error=ERR_TYPE):
         return self._derive(typemaps.repeated(typemap_of(self), count), "CONTIGUOUS", count=count)
 
     def Create_vector(self, count: int, blocklength: int, stride: int) -> Self:
-        return self._vector("VECTOR", _count(count), _count(blocklength), operator.index(stride), self.extent)
+        return self._vector("VECTOR", _count(count), _count(blocklength), integer(stride), self.extent)
 
     def Create_hvector(self, count: int, blocklength: int, stride: int) -> Self:
-        return self._vector("HVECTOR", _count(count), _count(blocklength), operator.index(stride), 1)
+        return self._vector("HVECTOR", _count(count), _count(blocklength), integer(stride), 1)
 
     def _vector(self, combiner: str, count: int, blocklength: int, stride: int, unit: int) -> Self:
         block = typemaps.repeated(typemap_of(self), blocklength)
@@ -156,8 +156,10 @@ class Datatype(Attributed, null_error=ERR_TYPE):
         return typemaps.selected(typemap_of(self), axes[::-1] if order == ORDER_C else axes)
 
     def Create_resized(self, lb: int, extent: int) -> Self:
-        lb, extent = integers((lb, extent))
+        lb, extent = integer(lb), integer(extent)
         return self._derive(typemaps.resized(typemap_of(self), lb, extent), "RESIZED", lb=lb, extent=extent)
+
+    Create_dup, Resized = Dup, Create_resized
 
     def Commit(self) -> Self:
         """A datatype can be used as soon as it is made."""
@@ -288,6 +290,11 @@ class Datatype(Attributed, null_error=ERR_TYPE):
         return _count(count) * packing.external_size(typemap_of(self), datarep)
 
 
+def integer(value: Any) -> int:
+    """For a single rank, tag or count, mpi4py takes any number, such as `rank / 2` or a numpy bool."""
+    return int(value) if isinstance(value, float | np.floating | np.bool_) else int(operator.index(value))
+
+
 def integers(values: Iterable[Any]) -> list[int]:
     return list(map(operator.index, values))
 
@@ -295,7 +302,7 @@ def integers(values: Iterable[Any]) -> list[int]:
 def _count(value: Any) -> int:
     if value < 0:
         raise Error(ERR_COUNT, f"a count or length is {value}")
-    return operator.index(value)
+    return integer(value)
 
 
 def _counts(values: Iterable[Any]) -> list[int]:
@@ -338,7 +345,7 @@ def copy_of(old: Definition | None) -> Datatype:
 
 
 def _rebuild(base: Datatype, combiner: str, arguments: dict[str, Any]) -> Datatype:
-    made: Datatype = getattr(base, "Dup" if combiner == "DUP" else f"Create_{combiner.lower()}")(**arguments)
+    made: Datatype = getattr(base, f"Create_{combiner.lower()}")(**arguments)
     return made
 
 

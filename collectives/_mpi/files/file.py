@@ -1,6 +1,5 @@
 """The calls of `MPI.File`."""
 
-import operator
 import os
 from collections.abc import Callable
 from typing import Any, Self
@@ -8,7 +7,7 @@ from typing import Any, Self
 from .. import constants
 from ..comm.communicators import Comm, share
 from ..comm.state import close_freed
-from ..data.datatypes import Datatype, copy_of, typemap_of
+from ..data.datatypes import Datatype, copy_of, integer, typemap_of
 from ..data.predefined import BYTE
 from ..data.regions import Region
 from ..data.specs import region_of
@@ -27,7 +26,7 @@ from .views import View
 
 
 def _at_offset(file: OpenFile, name: str, length: int, offset: int) -> int:
-    return operator.index(offset)
+    return integer(offset)
 
 
 def _at_own_pointer(file: OpenFile, name: str, length: int, offset: None) -> int:
@@ -131,7 +130,7 @@ class File(WithErrhandler, WithHints, null_error=ERR_FILE):
     def _resize(self, name: str, size: int, action: Callable[[OpenFile], Any]) -> None:
         file = self._live()
         file.require(writing=True)
-        file.agree(name, size=operator.index(size))
+        file.agree(name, size=integer(size))
         file.together(name, lambda: action(file), only_first=True)
 
     def Get_amode(self) -> int:
@@ -178,7 +177,7 @@ class File(WithErrhandler, WithHints, null_error=ERR_FILE):
         file.comm.synchronize("File.Set_view")
         if disp == constants.DISPLACEMENT_CURRENT:
             disp = file.view.position_of(file.together("File.Set_view", file.shared.get, only_first=True)[0])
-        file.view, file.offset = View(operator.index(disp), etype._state, filetype._state, datarep), 0
+        file.view, file.offset = View(integer(disp), etype._state, filetype._state, datarep), 0
         file.shared.reset(0)
         file.hints.update(hints_of(info))
 
@@ -196,7 +195,7 @@ class File(WithErrhandler, WithHints, null_error=ERR_FILE):
         return int(self._live().offset)
 
     def Seek(self, offset: int, whence: int = constants.SEEK_SET) -> None:
-        self._state.offset = self._live().sought(self._state.offset, operator.index(offset), whence)
+        self._state.offset = self._live().sought(self._state.offset, integer(offset), whence)
 
     def Get_position_shared(self) -> int:
         with self._live().translating():
@@ -204,7 +203,7 @@ class File(WithErrhandler, WithHints, null_error=ERR_FILE):
 
     def Seek_shared(self, offset: int, whence: int = constants.SEEK_SET) -> None:
         file, name = self._live(), "File.Seek_shared"
-        file.agree(name, offset=operator.index(offset), whence=whence)
+        file.agree(name, offset=integer(offset), whence=whence)
         file.shared.reset(file.together(name, lambda: file.sought(file.shared.get(), offset, whence))[0])
 
     # Reads and writes.

@@ -1,7 +1,6 @@
 """The calls of `MPI.Win`."""
 
 import fcntl
-import operator
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ from ..comm.communicators import COMM_SELF, Comm
 from ..comm.state import close_freed
 from ..constants import BOTTOM, LOCK_EXCLUSIVE, LOCK_SHARED, PROC_NULL
 from ..data.buffers import address_of, buffer, memory_of
-from ..data.datatypes import Datatype, copy_of, typemap_of
+from ..data.datatypes import Datatype, copy_of, integer, typemap_of
 from ..data.specs import region_of
 from ..errors import (
     ERR_ARG,
@@ -47,7 +46,7 @@ class Win(Attributed, WithErrhandler, WithHints, null_error=ERR_WIN):
             raise state.error(ERR_COMM, "an intercommunicator cannot have a window")
         if disp_unit <= 0 or (isinstance(memory, int) and memory < 0):
             raise state.error(ERR_ARG, "a window's size cannot be negative, and its disp_unit must be positive")
-        return cls._of(Window(state, flavor, memory, operator.index(disp_unit), hints_of(info)))
+        return cls._of(Window(state, flavor, memory, integer(disp_unit), hints_of(info)))
 
     @classmethod
     def Create(cls, memory: Any, disp_unit: int = 1, info: Info = INFO_NULL, comm: Comm = COMM_SELF) -> Self:
@@ -56,11 +55,11 @@ class Win(Attributed, WithErrhandler, WithHints, null_error=ERR_WIN):
 
     @classmethod
     def Allocate(cls, size: int, disp_unit: int = 1, info: Info = INFO_NULL, comm: Comm = COMM_SELF) -> Self:
-        return cls._make(comm, constants.WIN_FLAVOR_ALLOCATE, operator.index(size), disp_unit, info)
+        return cls._make(comm, constants.WIN_FLAVOR_ALLOCATE, integer(size), disp_unit, info)
 
     @classmethod
     def Allocate_shared(cls, size: int, disp_unit: int = 1, info: Info = INFO_NULL, comm: Comm = COMM_SELF) -> Self:
-        win = cls._make(comm, constants.WIN_FLAVOR_SHARED, operator.index(size), disp_unit, info)
+        win = cls._make(comm, constants.WIN_FLAVOR_SHARED, integer(size), disp_unit, info)
         if not win._state.is_shared:
             Win.Free(win)
             advice = "use the communicator that Split_type(MPI.COMM_TYPE_SHARED) returns"
@@ -111,7 +110,7 @@ class Win(Attributed, WithErrhandler, WithHints, null_error=ERR_WIN):
     def _rank(self, rank: int) -> int:
         if not 0 <= rank < self.group_size:
             raise self._state.error(ERR_RANK, f"the rank is {rank}, but the ranks are 0 to {self.group_size - 1}")
-        return operator.index(rank)
+        return integer(rank)
 
     # Accesses.
 
@@ -249,7 +248,7 @@ def _target_of(target: Any, items: int, datatype: Datatype) -> tuple[int, int, D
     if len(given) > 3 or any(hasattr(field, "__len__") for field in given[:2] if not isinstance(field, np.ndarray)):
         raise ValueError("target must be a displacement, or a displacement, a count and a datatype")
     displacement, items, datatype = given + [0, items, datatype][len(given) :]
-    return operator.index(displacement), operator.index(items), copy_of(Datatype._state_of(datatype))
+    return integer(displacement), integer(items), copy_of(Datatype._state_of(datatype))
 
 
 WIN_NULL = predefine("WIN_NULL", Win)

@@ -79,6 +79,16 @@ def test_a_synchronous_send_ends_only_once_it_is_matched(comm, ring):
     assert comm.recv() == "x" and sending.wait() is None
 
 
+@pytest.mark.parametrize("kind", [float, np.float64, np.int32, bool, np.bool_])
+def test_any_number_is_a_rank_tag_or_color(comm, kind):
+    zero, one, x = kind(0), kind(1), np.array([comm.rank])
+    alone = comm.Split(comm.rank + zero, one)
+    alone.send("x", zero, one), alone.Sendrecv_replace(x, zero, zero, zero, zero)
+    assert alone.probe(zero, one) and alone.recv(source=zero, tag=one) == "x"
+    comm.Bcast(x, one)
+    assert x[0] == comm.bcast(comm.rank, one) == comm.Split(one).size - 2 == 1
+
+
 def test_proc_null_moves_nothing(comm):
     x, status = np.ones(1), MPI.Status()
     comm.Send(x, MPI.PROC_NULL), comm.send(x, MPI.PROC_NULL)
