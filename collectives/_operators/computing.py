@@ -32,13 +32,14 @@ def _float_for(dtype: DType) -> DType:
 
 class _Arithmetic(Primitive):
     ufunc: np.ufunc
+    _axes_outweigh = True
 
     def result_dtype(self, common: DType) -> DType:
         return common
 
     def rule(self, x: Any, y: Any) -> Step:
         x, y = _operand_or_number(x), _operand_or_number(y)
-        dtype, ufunc = self.result_dtype(promote(x, y)), self.ufunc
+        dtype, ufunc = self.result_dtype(promote(x, y, self._axes_outweigh)), self.ufunc
         x, y = operand(x, dtype), operand(y, dtype)
         result = Spec(broadcast(x.shape, y.shape), dtype)
         if x.dtype == dtype == y.dtype:
@@ -161,7 +162,9 @@ class ReduceMax(_Reduction):
         return _real(dtype)
 
     def reduce(self, x: Array, axes: tuple[int, ...], dtype: DType, count: int) -> Any:
-        return x.max(axes)
+        # As in MindSpore, a NaN is passed over unless it comes first.
+        first = x[tuple(0 if axis in axes else slice(None) for axis in range(x.ndim))]
+        return np.maximum(first, np.fmax.reduce(x, axes))
 
 
 def _real(dtype: DType) -> DType:
@@ -174,7 +177,7 @@ class ReLU(Primitive):
     def rule(self, x: Any) -> Step:
         x = operand(x)
         zero = np.zeros((), _real(x.dtype))
-        return Step([x], spec_of(x), lambda a: np.maximum(a, zero))
+        return Step([x], spec_of(x), lambda a: np.fmax(a, zero))
 
 
 class Softmax(Primitive):
@@ -239,7 +242,9 @@ class _Ufunc(Primitive):
 
 
 class _Promoting(_Arithmetic):
-    """`**`, `//` and `%`, which choose their dtype as `+` does."""
+    """`**`, `//` and `%`, which choose their dtype as `+` does, except that a 0-d float widens too."""
+
+    _axes_outweigh = False
 
     def __init__(self, ufunc: np.ufunc) -> None:
         super().__init__()

@@ -64,8 +64,8 @@ def widened(dtype: DType) -> DType:
     return float32 if kind(dtype) == "f" and dtype.itemsize == 2 else dtype
 
 
-def promote(a: Any, b: Any) -> DType:
-    """The dtype of a + b, for tensors and Python numbers."""
+def promote(a: Any, b: Any, axes_outweigh: bool = True) -> DType:
+    """The dtype of a + b, for tensors and Python numbers. Without `axes_outweigh`, that of a ** b."""
     (a_weight, a_dtype), (b_weight, b_dtype) = _weigh(a), _weigh(b)
     if a_dtype == b_dtype:
         return a_dtype
@@ -76,7 +76,7 @@ def promote(a: Any, b: Any) -> DType:
     if kind(a_dtype) == "i":
         common = np.promote_types(a_dtype, b_dtype)
         return common if common.kind != "f" else int64  # numpy makes a float of uint64 with a signed integer
-    if bool(a.shape) != bool(b.shape):
+    if axes_outweigh and bool(a.shape) != bool(b.shape):
         return a_dtype if a.shape else b_dtype  # a 0-d float does not widen one that has axes
     if a_dtype.itemsize == b_dtype.itemsize == 2:  # neither of float16 and bfloat16 holds the other
         return float32

@@ -1,6 +1,7 @@
 """Errors that name the operator and the user's line."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
@@ -14,6 +15,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 MISTAKES = (TypeError, ValueError, IndexError, OverflowError, RuntimeError)
+_shown: dict[str, dict[Any, Any]] = defaultdict(dict)  # the warnings of each file
 
 
 class RankError(ValueError, RuntimeError):
@@ -45,9 +47,9 @@ def blamed(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def warn(text: str) -> None:
-    """A warning that points at the user's line."""
+    """A warning that points at the user's line, and by default is shown once for it."""
     file, _, line = call_site().rpartition(":")
-    warnings.warn_explicit(text, UserWarning, file, int(line) if line.isdigit() else 0)
+    warnings.warn_explicit(text, UserWarning, file, int(line) if line.isdigit() else 0, registry=_shown[file])
 
 
 def integer(value: Any, name: str, least: int | None = None) -> int:

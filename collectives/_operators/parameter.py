@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from .dtypes import PYTHON_NUMBERS, Array, DType, Shape, Spec, as_dtype, float32, int32, kind, promote
-from .errors import blamed, flag, integers
+from .errors import blamed, flag, integers, warn
 from .graph import tracing
 from .graph.ir import Label
 from .primitive import Primitive, Step, operand
@@ -61,6 +61,8 @@ def initializer(init: Any, shape: Any = None, dtype: Any = None) -> Tensor:
     if isinstance(init, Tensor):
         if shape not in (None, init.shape):
             raise ValueError(f"shape is {shape}, but the tensor has shape {init.shape}")
+        if dtype is not None and as_dtype(dtype) != init.dtype:
+            warn(f"initializer casts to {as_dtype(dtype)}, where MindSpore keeps {init.dtype}: cast it first")
         return Tensor(init, dtype)
     if shape is None:
         raise TypeError("shape is needed unless init is a Tensor")

@@ -40,9 +40,11 @@ from .._operators.distributed.process_groups import (
     is_initialized,
     new_group,
 )
+from .._operators.distributed.store import TCPStore
 
 __all__ = [
     "P2POp",
+    "TCPStore",
     "all_gather",
     "all_gather_into_tensor",
     "all_gather_into_tensor_uneven",

@@ -17,6 +17,7 @@ from .._operators.distributed.process_groups import (
     is_initialized,
     new_group,
 )
+from .._operators.distributed.store import TCPStore
 
 all_gather = switchable(collective.all_gather)
 all_gather_into_tensor = switchable(collective.all_gather_into_tensor)
@@ -48,6 +49,7 @@ send_object_list = switchable(objects.send_object_list)
 
 __all__ = [
     "P2POp",
+    "TCPStore",
     "all_gather",
     "all_gather_into_tensor",
     "all_gather_into_tensor_uneven",

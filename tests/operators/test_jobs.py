@@ -80,6 +80,8 @@ def test_a_script_for_msrun(program, tmp_path):
             assert dist.is_available() and not dist.is_initialized() and dist.get_rank() == -1
         with pytest.raises(ValueError, match="world_size is 3, but"):
             dist.init_process_group(world_size=3)
+        with pytest.warns(UserWarning, match="no use for init_method"):
+            dist.init_process_group(init_method="tcp://127.0.0.1:1", world_size=size, rank=rank)
         for _ in range(2):
             dist.init_process_group(timeout=timedelta(minutes=1), world_size=size, rank=rank)
             assert dist.is_initialized() and ms.init().timeout == 60

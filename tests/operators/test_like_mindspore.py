@@ -23,6 +23,8 @@ def row(dtype):
         (row("f2"), row("i4"), "f2"),
         (row("f4"), row("i8"), "f4"),
         (row("i8"), Tensor(np.float16(2)), "f2"),
+        (row("f4"), Tensor(np.float64(2)), "f8"),
+        (row("f2"), Tensor(np.float32(2)), "f4"),
         (row("i1"), 2, "i1"),
         (row("i4"), row("i8"), "i8"),
     ],
@@ -42,6 +44,10 @@ def test_every_operator_promotes_alike(mode, function, x, y, dtype):
         (lambda: Tensor([16777217]) > Tensor([16777216.0]), [False]),
         (lambda: row("i1") < 1000, [True, True]),
         (lambda: Tensor([[1, 2]]).transpose(0, 1), [[1], [2]]),
+        (lambda: ops.ReLU()(Tensor([np.nan, -1, 1])), np.float32([0, 0, 1])),
+        (lambda: ops.ReduceMax()(Tensor([1, np.nan, 0])), np.float32(1)),
+        (lambda: ops.ReduceMax()(Tensor([[np.nan, 1], [2, np.nan]]), 0), np.float32([np.nan, 1])),
+        (lambda: ops.ReduceMax()(Tensor([[np.nan, 1], [2, np.nan]]), 1), np.float32([np.nan, 2])),
         (lambda: ops.zeros((2,)), np.float32([0, 0])),
         (lambda: ops.ones(2), np.float32([1, 1])),
         (lambda: ops.full((2,), 3), [3, 3]),
@@ -67,6 +73,11 @@ def test_whole_tensors_are_compared():
 def test_an_integer_divided_by_zero_raises_as_it_has_no_right_value(mode, function):
     with refused(ValueError, "divided by zero"):
         call(function, row("i4"), Tensor([1, 0]))
+
+
+def test_an_initializer_that_casts_a_tensor_warns():
+    with pytest.warns(UserWarning, match="MindSpore keeps float32"):
+        assert_same(initializer(row("f4"), 2, int32), np.int32([3, 2]))
 
 
 class Layer(nn.Cell):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,7 @@ def _counts(values: Any, name: str, length: int) -> tuple[int, ...]:
 def cutter(sizes: Sequence[int]) -> Callable[[Array], list[Array]]:
     """A function that cuts axis 0 into pieces of these sizes."""
     pieces = [slice(end - size, end) for size, end in zip(sizes, accumulate(sizes), strict=True)]
-    return lambda array: [array[piece] for piece in pieces]
+    return lambda array: list(map(array.__getitem__, pieces))
 
 
 class Barrier(Communication):
@@ -273,12 +274,21 @@ class ReduceScatterV(Communication):
         x, sizes = operand(x), _counts(input_split_sizes, "input_split_sizes", members.size)
         if sum(sizes) != x.size:
             raise ValueError(f"input_split_sizes add up to {sum(sizes)}, but the tensor has {x.size} elements")
-        op, cut, rank = _group_op(self.op, x.dtype), cutter(sizes), members.rank
+        reduce, cut = piecewise_reduction(members, self.op, x.dtype), cutter(sizes)
 
         def start(a: Array, async_op: bool) -> Pending:
-            # One reduction for each piece moves no extra data, and has Group compare the members' sizes.
-            pieces = enumerate(cut(a.reshape(-1)))
-            started = [members.group.reduce(piece, op, root, async_op=True) for root, piece in pieces]
-            return Pending(started, lambda results: results[rank])
+            return reduce(*cut(a.ravel()), async_op=async_op)
 
-        return Step([x], Spec((sizes[rank],), x.dtype), start, {"sizes": sizes})
+        return Step([x], Spec((sizes[members.rank],), x.dtype), start, {"sizes": sizes})
+
+
+def piecewise_reduction(members: NamedGroup, op: str, dtype: DType) -> Callable[..., Pending]:
+    """A kernel that reduces its array i, flattened, onto rank i."""
+    op, mine = _group_op(op, dtype), itemgetter(members.rank)
+
+    def start(*pieces: Array, async_op: bool) -> Pending:
+        # One reduction for each piece moves no extra data, and has Group compare the members' sizes.
+        reduce = members.group.reduce
+        return Pending([reduce(piece.ravel(), op, root, async_op=True) for root, piece in enumerate(pieces)], mine)
+
+    return start

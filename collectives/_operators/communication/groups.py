@@ -73,17 +73,18 @@ class NamedGroup:
 
 
 # `is_destroyed` holds from `destroy_process_group` to the next `init`. `epoch` grows whenever a group is destroyed.
-state = SimpleNamespace(is_destroyed=False, epoch=0)
+# `own_world` is that of a job which `init_process_group` made itself.
+state = SimpleNamespace(is_destroyed=False, epoch=0, own_world=None)
 _registry: dict[str, NamedGroup] = {}
 _lives: Counter[tuple[str, tuple[int, ...]]] = Counter()  # how often a name has been created with these ranks
 
 
 def is_started() -> bool:
-    return current() is not None
+    return state.own_world is not None or current() is not None
 
 
 def world() -> Group:
-    group = current()
+    group: Group | None = current() if state.own_world is None else state.own_world
     if group is None:
         raise RuntimeError("communication has not started: call init() first")
     return group
@@ -147,7 +148,11 @@ def init(backend_name: str | None = None) -> None:
 
 def start(timeout: float | None = None) -> Group:
     state.is_destroyed = False
-    return join_job(timeout)
+    if state.own_world is None:
+        return join_job(timeout)
+    if timeout is not None:
+        world().timeout = timeout
+    return world()
 
 
 def release() -> None:

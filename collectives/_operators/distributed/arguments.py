@@ -1,6 +1,7 @@
 """The checks that the functions share. The kinds of their errors are MindSpore's."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
 from ..communication.collective import GROUP_OPS
@@ -24,6 +25,14 @@ def members_of(group: str | None) -> NamedGroup:
 
 def rank_within(members: NamedGroup, world_rank: int, name: str) -> int:
     return members.rank_of(integer(world_rank, name))
+
+
+def seconds_of(timeout: Any) -> float:
+    if not isinstance(timeout, timedelta):
+        raise TypeError(f"timeout must be a timedelta, not {type(timeout).__name__}")
+    if timeout <= timedelta():
+        raise ValueError(f"timeout must be positive, not {timeout.total_seconds():g} s")
+    return timeout.total_seconds()
 
 
 def checked_op(op: Any) -> str:

@@ -18,7 +18,7 @@ from ..communication.collective import (
 )
 from ..communication.functional import AlltoAllSingle
 from ..errors import integers, warn
-from ..primitive import known
+from ..primitive import known, spec_of
 from ..tensor import Tensor
 from .arguments import (
     checked_op,
@@ -33,7 +33,7 @@ from .arguments import (
     row_counts,
 )
 from .delivery import Transfer, delivered
-from .lists import AlltoAllFlat, ReduceScatterList, ScatterList
+from .lists import AllGatherList, AlltoAllFlat, ReduceScatterList, ScatterList
 
 SUM = ReduceOp.SUM
 
@@ -99,8 +99,8 @@ def all_gather(
     tensor, members = checked_tensor(tensor, "tensor"), members_of(group)
     targets = one_for_each(tensor_list, "tensor_list", members)
     require_like(tensor, [targets[members.rank]], "tensor_list")
-    sizes = [target.size for target in targets]
-    return Transfer(targets, AllGatherV(members.name), (tensor, sizes), async_op)
+    specs = [spec_of(target) for target in targets]
+    return Transfer(targets, AllGatherList(members.name), (tensor, specs), async_op)
 
 
 @delivered
@@ -191,8 +191,7 @@ def reduce_scatter(
     output, op, members = checked_tensor(output, "output"), checked_op(op), members_of(group)
     parts = one_for_each(input_list, "input_list", members)
     require_like(output, [parts[members.rank]], "input_list")
-    sizes = [part.size for part in parts]
-    return Transfer([output], ReduceScatterList(op, members.name), (parts, sizes), async_op)
+    return Transfer([output], ReduceScatterList(members.name, op=op), (parts,), async_op)
 
 
 @delivered
@@ -207,8 +206,8 @@ def all_to_all(
     targets = one_for_each(output_tensor_list, "output_tensor_list", members)
     parts = one_for_each(input_tensor_list, "input_tensor_list", members)
     require_dtype(targets[0], "output_tensor_list", parts[0])
-    sent, received = [part.size for part in parts], [target.size for target in targets]
-    return Transfer(targets, AlltoAllFlat(members.name), (parts, sent, received), async_op)
+    specs = [spec_of(target) for target in targets]
+    return Transfer(targets, AlltoAllFlat(members.name), (parts, specs), async_op)
 
 
 @delivered

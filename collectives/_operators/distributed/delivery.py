@@ -18,7 +18,10 @@ P = ParamSpec("P")
 
 
 class Transfer(NamedTuple):
-    """A call of a primitive with one result, whose elements fill the targets in order. There may be no target."""
+    """A call of a primitive, and the targets of its results, which may be none.
+
+    Either it has a result for each target, or the elements of its one result fill the targets in order.
+    """
 
     targets: Sequence[Tensor]
     primitive: Communication
@@ -38,19 +41,21 @@ def delivered(describe: Callable[P, Transfer]) -> Callable[P, Handle | None]:
         try:
             if tracing.current():
                 return _record(describe(*args, **kwargs))
-            (kernel, inputs, _, places, async_op), tensors = prepare(describe, check, args, kwargs)
+            (kernel, inputs, specs, places, async_op), tensors = prepare(describe, check, args, kwargs)
             pending = kernel(*[tensors[place]._read() for place in inputs], async_op=async_op)
-            targets = [tensors[place] for place in places]
             if async_op:
                 handle = in_background(pending)
-                promise(targets, pending.result, handle)
+                promise([*map(tensors.__getitem__, places)], pending.result, handle)
                 return handle
             result = pending.result()
-            if len(targets) == 1:
-                targets[0]._write(wrap(_only(result).reshape(targets[0]._data.shape)))
-            elif targets:
-                for index, piece in enumerate(_pieces([target._data.shape for target in targets], result)):
-                    targets[index]._write(wrap(piece))
+            if len(places) == 1 and type(specs) is not list:
+                target = tensors[places[0]]
+                target._write(wrap(result.reshape(target._data.shape)))
+            elif places:
+                if type(specs) is not list:
+                    result = _pieces([tensors[place]._data.shape for place in places], result)
+                for index, place in enumerate(places):
+                    tensors[place]._write(wrap(result[index]))
             return None
         except MISTAKES as error:
             raise blame(error, describe.__name__.lstrip("_"), call_site()) from None
@@ -58,13 +63,10 @@ def delivered(describe: Callable[P, Transfer]) -> Callable[P, Handle | None]:
     return function
 
 
-def _only(result: Any) -> Any:
-    """Broadcast's one result comes in a list or a tuple."""
-    return result[0] if isinstance(result, (list, tuple)) else result
-
-
 def _pieces(shapes: Sequence[Shape], result: Any) -> list[Array]:
-    flat, pieces, end = _only(result).reshape(-1), [], 0
+    if isinstance(result, list):
+        return result
+    flat, pieces, end = result.reshape(-1), [], 0
     for shape in shapes:
         start, end = end, end + prod(shape)
         pieces.append(flat[start:end].reshape(shape))
@@ -79,10 +81,11 @@ class Unpack(Primitive):
 
 
 def _record(transfer: Transfer) -> Handle | None:
-    result, shapes = _only(transfer.primitive(*transfer.args)), [target.shape for target in transfer.targets]
+    result, shapes = transfer.primitive(*transfer.args), [target.shape for target in transfer.targets]
     if shapes:
-        pieces = [result] if shapes == [result.shape] else Unpack()(result, shapes)
-        for target, piece in zip(transfer.targets, pieces, strict=True):
+        if isinstance(result, Tensor):
+            result = [result] if shapes == [result.shape] else Unpack()(result, shapes)
+        for target, piece in zip(transfer.targets, result, strict=True):
             target._write(piece)
     return Handle(Pending(None)) if flag(transfer.async_op, "async_op") else None
 
@@ -91,7 +94,12 @@ def promise(targets: Sequence[Tensor], result: Callable[[], Any], handle: Handle
     """Make a read of any target wait for the transfer, whose result then fills them all."""
     if len(targets) == 1 and not targets[0]._view:
         target, shape = targets[0], targets[0]._data.shape
-        target._data = Deferred(shape, target._data.dtype, lambda: _only(result()).reshape(shape))
+
+        def arrived() -> Any:
+            array = result()
+            return array[0] if type(array) is list else array.reshape(shape)
+
+        target._data = Deferred(shape, target._data.dtype, arrived)
         target._version += 1
     elif targets:
         _promise_pieces(targets, result, handle)

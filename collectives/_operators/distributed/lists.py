@@ -1,39 +1,50 @@
-"""The primitives that send lists of tensors. Each joins its list into the flat tensor that its base class takes."""
+"""The primitives that send or receive lists of tensors. The tensors travel flat, so only their sizes must agree."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from ..communication.collective import AlltoAllV, CollectiveScatter, ReduceScatterV
+from ..communication.collective import CollectiveScatter, piecewise_reduction
 from ..communication.groups import NamedGroup
-from ..communication.transfer import Pending
+from ..communication.transfer import Communication, Pending, expecting
 from ..dtypes import Array, Spec
 from ..primitive import Step
-from ..tensor import Absent, Tensor, wrap
+from ..tensor import Tensor
 
 
-def _joined(parts: Sequence[Tensor]) -> Tensor:
-    return wrap(Absent((sum(part.size for part in parts),), parts[0].dtype))
+def _shaping(primitive: Communication, members: NamedGroup, specs: list[Spec]) -> Callable[[Any], Sequence[Array]]:
+    """A function that checks the flat array from each member, and gives it its shape."""
+    check = expecting(primitive, members, range(members.size), [Spec((prod(shape),), dtype) for shape, dtype in specs])
+    shapes = [spec.shape for spec in specs]
+    return lambda arrays: list(map(np.ndarray.reshape, check(arrays), shapes))
 
 
-def _joining(step: Step, parts: Sequence[Tensor]) -> Step:
-    kernel = step.kernel
+class AllGatherList(Communication):
+    def rule_in(self, members: NamedGroup, x: Tensor, specs: list[Spec]) -> Step:
+        finish = _shaping(self, members, specs)
 
-    def start(*arrays: Array, async_op: bool) -> Any:
-        return kernel(np.concatenate(arrays, axis=None), async_op=async_op)
+        def start(a: Array, async_op: bool) -> Pending:
+            return Pending(members.group.all_gather_v(a.ravel(), async_op=async_op), finish)
 
-    return step._replace(inputs=parts, kernel=start)
-
-
-class ReduceScatterList(ReduceScatterV):
-    def rule_in(self, members: NamedGroup, parts: Sequence[Tensor], sizes: Any) -> Step:
-        return _joining(super().rule_in(members, _joined(parts), sizes), parts)
+        return Step([x], specs, start)
 
 
-class AlltoAllFlat(AlltoAllV):
-    def rule_in(self, members: NamedGroup, parts: Sequence[Tensor], sent: Any, received: Any) -> Step:
-        return _joining(super().rule_in(members, _joined(parts), sent, received), parts)
+class AlltoAllFlat(Communication):
+    def rule_in(self, members: NamedGroup, parts: Sequence[Tensor], specs: list[Spec]) -> Step:
+        finish = _shaping(self, members, specs)
+
+        def start(*arrays: Array, async_op: bool) -> Pending:
+            return Pending(members.group.all_to_all_v(list(map(np.ndarray.ravel, arrays)), async_op=async_op), finish)
+
+        return Step(parts, specs, start)
+
+
+class ReduceScatterList(Communication):
+    def rule_in(self, members: NamedGroup, parts: Sequence[Tensor]) -> Step:
+        mine = parts[members.rank]
+        return Step(parts, Spec((mine.size,), mine.dtype), piecewise_reduction(members, self.op, mine.dtype))
 
 
 class ScatterList(CollectiveScatter):
@@ -41,11 +52,10 @@ class ScatterList(CollectiveScatter):
 
     def rule_in(self, members: NamedGroup, block_and_parts: tuple[Tensor, Sequence[Tensor] | None]) -> Step:
         block, parts = block_and_parts
-        if parts:
-            return _joining(super().rule_in(members, _joined(parts)), parts)
         result, root = Spec((block.size,), block.dtype), self.src_rank
 
-        def start(async_op: bool) -> Pending:
-            return Pending(members.group.scatter(None, root, out=np.empty(*result), async_op=async_op))
+        def start(*arrays: Array, async_op: bool) -> Pending:
+            whole = np.concatenate(arrays, axis=None) if arrays else None
+            return Pending(members.group.scatter(whole, root, out=np.empty(*result), async_op=async_op))
 
-        return Step([], result, start)
+        return Step(parts or [], result, start)

@@ -8,7 +8,9 @@ from ..communication import groups
 from ..communication.groups import GlobalComm
 from ..communication.transfer import synchronize
 from ..errors import blamed, integer, integers, warn
-from .arguments import NO_GROUP, members_of
+from .arguments import NO_GROUP, members_of, seconds_of
+from .meeting import meet_at
+from .store import TCPStore
 
 BACKENDS = ("hccl", "mccl", "nccl")
 
@@ -22,9 +24,7 @@ def is_initialized() -> bool:
 
 
 def _seconds(timeout: timedelta | None) -> float | None:
-    if not isinstance(timeout, timedelta | None):
-        raise TypeError(f"timeout must be a timedelta, not {type(timeout).__name__}")
-    return None if timeout is None else timeout.total_seconds()
+    return None if timeout is None else seconds_of(timeout)
 
 
 def _warn_of_unused(function: str, **arguments: Any) -> None:
@@ -40,23 +40,25 @@ def init_process_group(
     timeout: timedelta | None = None,
     world_size: int = -1,
     rank: int = -1,
-    store: None = None,
+    store: TCPStore | None = None,
     group_name: str = "",
     pg_options: Any = None,
     device_id: Any = None,
 ) -> None:
-    """Join the job. The launcher says where ranks meet, so `rank` and `world_size` are only checked against it."""
+    """Join the launcher's job, against which `rank` and `world_size` are checked, or else meet at the given place."""
     if backend not in BACKENDS:
         raise ValueError(f"backend must be one of {', '.join(BACKENDS)}, which all mean us, not {backend!r}")
     if not isinstance(init_method, str | None):
         raise TypeError(f"init_method must be a string, not {type(init_method).__name__}")
-    if store is not None:
-        raise TypeError("store is not supported: ranks meet through their launcher")
+    if not isinstance(store, TCPStore | None):
+        raise TypeError(f"store must be a TCPStore, not {type(store).__name__}")
+    if init_method is not None and store is not None:
+        raise ValueError("give init_method or store, not both")
     groups.checked_name(group_name)
     given, seconds = {"world_size": integer(world_size, "world_size"), "rank": integer(rank, "rank")}, _seconds(timeout)
-    if init_method is not None and (world_size <= 0 or rank < 0):
-        raise ValueError("init_method needs world_size and rank")
     _warn_of_unused("init_process_group", pg_options=pg_options, device_id=device_id)
+    if (place := store or init_method) is not None:
+        meet_at(place, given["rank"], given["world_size"], timeout)
     world = groups.start(seconds)
     for name, actual in (("world_size", world.size), ("rank", world.rank)):
         if given[name] not in (-1, actual):

@@ -203,11 +203,13 @@ def test_in_a_graph(g):
         total, rows = x * 1, [zeros(2) for _ in g.ranks]
         dist.all_reduce(total, group=g.name, async_op=True).wait()
         dist.all_gather(rows, x, g.name)
-        return total, *rows
+        dist.all_to_all(swapped := [zeros((1, 2)) for _ in g.ranks], rows, g.name)
+        dist.reduce_scatter(mine := zeros(2), rows, group=g.name)
+        return total, mine, *rows, *swapped
 
     for scale in (1, 2):
         xs = [values(rank, 2) * scale for rank in g.ranks]
-        assert_all_same(step(xs[g.rank]), [sum(xs), *xs])
+        assert_all_same(step(xs[g.rank]), [sum(xs), g.size * xs[g.rank], *xs, *[xs[g.rank][None]] * g.size])
     with refused(TypeError, "all_reduce", "outside"):
         jit(dist.all_reduce)(zeros(2))
     with refused(TypeError, "objects cannot travel in a graph"):

@@ -1,0 +1,154 @@
+"""`TCPStore`: keys and values that one process holds for others. It needs no job, and ranks can meet through it."""
+
+import socket
+import threading
+import time
+import weakref
+from datetime import timedelta
+from multiprocessing.connection import Connection
+from typing import Any
+
+from ..errors import blamed, flag, integer, warn
+from .arguments import seconds_of
+from .store_server import DONE, MAX_KEY, MAX_VALUE, StoreServer, connection_on, request
+
+DEFAULT_TIMEOUT = timedelta(seconds=300)
+_GRACE = 5.0  # seconds for what the server does at once
+
+
+class TCPStore:
+    """The master listens on `host_name` and `port` while its store exists. `timeout` limits each wait."""
+
+    @blamed
+    def __init__(
+        self,
+        host_name: str,
+        port: int,
+        world_size: int | None = None,
+        is_master: bool = False,
+        timeout: timedelta = DEFAULT_TIMEOUT,
+        wait_for_workers: bool = True,
+        multi_tenant: bool = False,
+        master_listen_fd: int | None = None,
+        use_libuv: bool = True,
+    ) -> None:
+        if not isinstance(host_name, str):
+            raise TypeError(f"host_name must be a string, not {type(host_name).__name__}")
+        if not 0 <= integer(port, "port") <= 65535:
+            raise ValueError(f"port must be from 0 to 65535, not {port}")
+        users = 1 if world_size is None else integer(world_size, "world_size", least=1)
+        is_master, wait_for_workers = flag(is_master, "is_master"), flag(wait_for_workers, "wait_for_workers")
+        if multi_tenant or master_listen_fd is not None or not use_libuv:
+            warn("TCPStore has no use for multi_tenant, master_listen_fd and use_libuv, which MindSpore only reserves")
+        self.host, self.port, self._seconds, self._turn = host_name, int(port), seconds_of(timeout), threading.Lock()
+        server = self._serve() if is_master else None
+        self._connection = server.master if server else self._connect()
+        self._close = weakref.finalize(self, _close, self._connection, server)
+        if not is_master:
+            number = int(self._ask("add", "clients", b"1"))
+            self._ask("set", f"client {number}")
+        elif wait_for_workers:
+            for count in range(1, users):
+                self._ask("get", f"client {count}", missing=f"only {count} of the store's {users} users had come")
+
+    @blamed
+    def set(self, key: str, value: str | bytes) -> None:
+        if not isinstance(value, str | bytes):
+            raise TypeError(f"value must be a string or bytes, not {type(value).__name__}")
+        data = value.encode() if isinstance(value, str) else value
+        if len(data) > MAX_VALUE:
+            raise ValueError(f"a value can have at most {MAX_VALUE:,} bytes, not {len(data):,}")
+        self._ask("set", _users_key(key), data)
+
+    @blamed
+    def get(self, key: str) -> bytes:
+        """Waits until the key is set."""
+        return self._ask("get", _users_key(key), missing=f"nobody had set the key {key!r}")
+
+    @blamed
+    def add(self, key: str, amount: int) -> int:
+        """Adds to a counter, which starts at 0, and gives its new value."""
+        return int(self._ask("add", _users_key(key), b"%d" % integer(amount, "amount")))
+
+    @blamed
+    def delete_key(self, key: str) -> bool:
+        """Whether there was such a key."""
+        return bool(self._ask("delete", _users_key(key)))
+
+    def _serve(self) -> StoreServer:
+        try:
+            server = StoreServer(self.host, self.port)
+        except OSError as error:
+            raise RuntimeError(f"cannot listen on {self._address}: {error}. A store has one master.") from None
+        self.port = server.port
+        server.start()
+        return server
+
+    def _connect(self) -> Connection:
+        deadline = time.monotonic() + self._seconds
+        while True:
+            try:
+                return connection_on(socket.create_connection((self.host, self.port), self._seconds))
+            except OSError as error:
+                if not isinstance(error, ConnectionRefusedError) or time.monotonic() > deadline:
+                    raise RuntimeError(f"found no master of a store at {self._address}: {error}") from None
+            time.sleep(0.05)
+
+    def _ask(self, verb: str, key: str, value: bytes = b"", missing: str = "") -> bytes:
+        with self._turn:
+            try:
+                reply = self._exchange(request(verb, key, value))
+            except BaseException as error:
+                self._close()  # a late reply would be taken for that of the next request
+                if isinstance(error, EOFError | OSError):
+                    reason = str(error) or "its master has ended, or has dropped its store"
+                    raise RuntimeError(f"the store at {self._address} is lost: {reason}") from None
+                raise
+        if not reply.startswith(DONE):
+            raise RuntimeError(reply[1:].decode() or f"{missing} after {self._seconds:g} s, at {self._address}")
+        return reply[1:]
+
+    def _exchange(self, message: bytes) -> bytes:
+        self._connection.send_bytes(message)
+        if not self._connection.poll(self._seconds):
+            self._connection.send_bytes(request("give up"))
+            if not self._connection.poll(_GRACE):
+                raise TimeoutError("its master does not answer")
+        return self._connection.recv_bytes()
+
+    @property
+    def _address(self) -> str:
+        return f"{self.host}:{self.port}"
+
+
+class TCPStoreBoard:
+    """Lets ranks meet through a store."""
+
+    advice = "Every rank must call init_process_group with the same init_method or store."
+
+    def __init__(self, store: TCPStore) -> None:
+        self._ask = store._ask
+
+    def put(self, key: str, text: str) -> None:
+        self._ask("set", key, text.encode())
+
+    def get(self, key: str) -> str | None:
+        return self._ask("peek", key).decode() or None
+
+    def remove(self, key: str) -> None:
+        self._ask("delete", key)
+
+
+def _users_key(key: Any) -> str:
+    """The slash keeps it apart from our own keys."""
+    if not isinstance(key, str):
+        raise TypeError(f"key must be a string, not {type(key).__name__}")
+    if len(key.encode()) > MAX_KEY:
+        raise ValueError(f"a key can have at most {MAX_KEY:,} bytes, not {len(key.encode()):,}")
+    return f"/{key}"
+
+
+def _close(connection: Connection, server: StoreServer | None) -> None:
+    connection.close()
+    if server and server is not threading.current_thread():
+        server.join(_GRACE)  # then the port is free
