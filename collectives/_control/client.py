@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from types import TracebackType
@@ -26,6 +27,7 @@ _ANSWER_SECONDS = 1.5  # after which we do without the coordinator
 _GOODBYE_SECONDS = 10.0
 _FOR_EVER = 1e9  # neither JSON nor a lock takes infinity
 _UNASKED_RUNS = 16  # enough to show a mismatch between blocked ranks; an inquiry asks for the rest
+_FEW_RUNS, _MOST_CLOSED = 16, 128
 _MAX_TEXT = 1 << 20
 
 
@@ -39,6 +41,7 @@ class Client:
         self._lost: set[int] = set()
         self._shrinking: dict[int, tuple[Wait, float]] = {}  # by ticket, with the time at which it began
         self._unraised: dict[int, JobError] = {}  # by group: errors from `fail_group` that the program has yet to see
+        self._closed: deque[Ledger] = deque()  # of which the coordinator has yet to hear
         self._tickets = itertools.count(1)
         self._coordinator_host = ""
         self._query = 0
@@ -104,10 +107,14 @@ class Client:
         return _to_error(report._replace(text=report.text + silence * bool(seconds)))
 
     def closed(self, ledger: Ledger) -> None:
-        self._tell_raised()
-        with self._news:
-            self._unraised.pop(ledger.group, None)
-        self._connection.send(m.Closed(*abridge.ledgers([ledger])))
+        """The coordinator hears of it with the next tick or message, so that short-lived groups share a message."""
+        if self._unraised:
+            self._tell_raised()
+            with self._news:
+                self._unraised.pop(ledger.group, None)
+        self._closed.append(ledger)
+        if ledger.failed or len(ledger.recent) > _FEW_RUNS or len(self._closed) >= _MOST_CLOSED:
+            self._tell_closed()
 
     def shrink(
         self, group: int, members: tuple[int, ...], pause: Callable[[], object], patience: float | None = None
@@ -118,6 +125,7 @@ class Client:
         with self._news:
             self._answers[ticket], self._shrinking[ticket] = None, (wait, time.monotonic())
         try:
+            self._tell_closed()
             self._connection.send(m.Shrink(ticket, group, members, patience and min(patience, _FOR_EVER)))
             while (answer := self._answers[ticket]) is None:
                 if self._connection.broken:
@@ -141,7 +149,7 @@ class Client:
         self._ended, self._observed = True, None
         self._tell_raised()
         for ledger in ledgers:
-            self._connection.send(m.Closed(*abridge.ledgers([ledger])))
+            self.closed(ledger)
         # Rank 0 may be kept for as long as the job needs a coordinator on its host.
         seconds = _FOR_EVER if self._job.rank == 0 else _GOODBYE_SECONDS
         report = _to_report(unraised) if unraised else None
@@ -172,6 +180,7 @@ class Client:
         ticket = next(self._tickets)
         self._answers[ticket] = None
         try:
+            self._tell_closed()
             self._connection.send(question(ticket))
             self._wait(lambda: self._answers[ticket], seconds)
             return self._answers[ticket]
@@ -200,6 +209,11 @@ class Client:
         from .reports import coordinator_lost
 
         return _to_error(coordinator_lost(self._job, self._coordinator_host))
+
+    def _tell_closed(self) -> None:
+        with self._news:  # or another thread's message could pass these
+            if ledgers := [abridge.ledgers([self._closed.popleft()])[0] for _ in range(len(self._closed))]:
+                self._connection.send(m.Closed(ledgers))
 
     def _tell_raised(self) -> None:
         with self._news:
@@ -249,6 +263,8 @@ class Client:
 
     def _tick(self) -> None:
         observed, now = self._observed, time.monotonic()
+        if self._closed and now >= self._next_look:
+            self._tell_closed()
         if self._connection.broken:
             with self._news:
                 self._news.notify_all()
@@ -279,6 +295,7 @@ class Client:
             ledgers = self._ledgers(groups | {wait.group for wait in waits})
             ledgers = abridge.ledgers(ledgers) if groups else abridge.ledgers(ledgers, _UNASKED_RUNS)
             exiting = not threading.main_thread().is_alive()
+            self._tell_closed()
             self._connection.send(m.State(self._query, snapshot, threads, ledgers, exiting))
         self._reported = gist if waits else None
 

@@ -187,8 +187,9 @@ class Coordinator:
                 if known:
                     self.inquiries.enter(rank, known)
                 self.inquiries.failed(rank, ticket, failure, now)
-            case m.Closed(ledger):
-                self.inquiries.enter(rank, ledger, closed=True)
+            case m.Closed(ledgers):
+                for ledger in ledgers:
+                    self.inquiries.enter(rank, ledger, closed=True)
             case m.Raised(case):
                 self.inquiries.raised(case)
             case m.Shrink():

@@ -64,7 +64,7 @@ class Failed(NamedTuple):
 
 
 class Closed(NamedTuple):
-    ledger: Ledger
+    ledgers: list[Ledger]
 
 
 class Raised(NamedTuple):
@@ -168,8 +168,8 @@ def fits(message: FromRank, size: int) -> bool:
             lists = [snapshot.needs, *(w.members + w.on for w in snapshot.waits), *(each.members for each in ledgers)]
         case Failed(_, failure, ledger):
             lists = [failure.members, () if failure.peer == -1 else (failure.peer,), ledger.members if ledger else ()]
-        case Closed(ledger):
-            lists = [ledger.members]
+        case Closed(ledgers):
+            lists = [each.members for each in ledgers]
         case Shrink(members=members):
             lists = [members]
     return all(min(ranks) >= 0 and max(ranks) < size for ranks in lists if ranks)

@@ -65,7 +65,7 @@ class Simulation:
 
     def leave(self, rank, *ledgers, crash="", status=0):
         for each in ledgers:
-            self.send(rank, m.Closed(each))
+            self.send(rank, m.Closed([each]))
         self.send(rank, m.Goodbye(9, crash))
         if status is not None:
             self.exit(rank, status)

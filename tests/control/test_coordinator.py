@@ -193,7 +193,7 @@ def test_shrink_waits_until_each_member_has_called_closed_or_gone():
         job.send(rank, m.Shrink(7, 0, job.everyone))
     job.exit(2, -9)
     assert not job.got(1, m.Shrunk)
-    job.send(3, m.Closed(ledger(job.everyone, failed=True)))
+    job.send(3, m.Closed([ledger(job.everyone, failed=True)]))
     (answer,) = job.got(1, m.Shrunk)
     assert answer.members == (1, 4) and answer.group != 0
     assert job.got(4, m.Shrunk) == [answer]

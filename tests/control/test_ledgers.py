@@ -94,12 +94,12 @@ def test_nothing_is_kept_of_closed_groups():
     job = Simulation(2)
     for group in range(1, 10_001):
         for rank in PAIR:
-            job.send(rank, m.Closed(ledger(PAIR, call(), group=group)))
+            job.send(rank, m.Closed([ledger(PAIR, call(), group=group)]))
     assert not job.coordinator.inquiries.books
 
 
 def test_little_is_kept_of_unused_groups_that_a_member_never_makes():
     job = Simulation(2)
     for group in range(1, 10_001):
-        job.send(0, m.Closed(ledger(PAIR, group=group)))
+        job.send(0, m.Closed([ledger(PAIR, group=group)]))
     assert len(job.coordinator.inquiries.books) <= 4096
