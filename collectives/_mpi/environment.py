@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import re
 import socket
 import sys
 import threading
@@ -11,6 +12,7 @@ from functools import partial
 from typing import Any
 
 from .. import __version__
+from .absent import NO_C_API
 from .comm.communicators import COMM_SELF, COMM_WORLD
 from .comm.state import Communicator, Unjoined
 from .constants import SUBVERSION, THREAD_MULTIPLE, VERSION
@@ -27,8 +29,16 @@ _finalized = False
 
 def start() -> None:
     """What importing the module does."""
+    sys.excepthook = partial(_explain_cython_refusal, sys.excepthook)
     if str(_option("initialize", True)).lower() not in ("false", "0", "no", "off", "n"):
         Init()
+
+
+def _explain_cython_refusal(show: Callable[..., Any], kind: Any, error: BaseException, trace: Any) -> None:
+    """Cython refuses to load an extension that uses mpi4py's C types, but blames their size."""
+    if isinstance(error, ValueError) and re.match(r"mpi4py\.MPI\.\w+ size changed", str(error)):
+        error.add_note(f"{NO_C_API}: use a serial build of it, or a real MPI")
+    show(kind, error, trace)
 
 
 def _option(name: str, default: Any) -> Any:

@@ -93,6 +93,7 @@ def test_init_by_hand(program):
         ("comm.Abort(7)", 7, "program.py:4"),
         ("comm.Set_errhandler(MPI.ERRORS_ARE_FATAL); comm.send(0, 9)", 1, "MPI_ERR_RANK: dest is 9"),
         ("import threading as t; t.Thread(target=comm.Spawn).start(); t.Event().wait()", 1, "not have Comm.Spawn"),
+        ("raise ValueError('mpi4py.MPI.Datatype size changed, as Cython says')", 1, "use a serial build"),
         ("from mpi4py import futures", 1, "collectives-zmq[mpi4py]"),
     ],
 )
