@@ -1,11 +1,15 @@
 """CPU torch tensors as numpy arrays and back, sharing their memory. torch is never imported here."""
 
 import sys
+from functools import cache
 from typing import Any
+
+import numpy as np
 
 from .._engine.interface import Array
 
 _IN_ML_DTYPES = ("bfloat16", "float8_")  # torch and ml_dtypes give these the same names
+_IN_NUMPY = ("float64", "float32", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")
 
 
 def loaded() -> bool:
@@ -17,7 +21,24 @@ def is_tensor(value: Any) -> bool:
     return tensor_type is not None and isinstance(value, tensor_type)
 
 
+def plain_view(tensor: Any) -> Array | None:
+    """A writable, C-ordered view, or None if the tensor needs checks and conversions that outlast a small call."""
+    types, dtypes = _plain_kinds()
+    if type(tensor) not in types or tensor.dtype not in dtypes or not tensor.is_cpu:
+        return None
+    try:
+        if tensor.is_contiguous() and not tensor.is_neg() and _has_memory(tensor):
+            export = _Export()
+            export.tensor = tensor
+            return np.from_dlpack(export)
+    except (RuntimeError, BufferError):  # it is not dense, which `to_array` explains
+        pass
+    return None
+
+
 def to_array(tensor: Any, name: str) -> Array:
+    if (view := plain_view(tensor)) is not None:
+        return view
     torch = sys.modules["torch"]
     if tensor.device.type != "cpu":
         raise TypeError(f"{name} is a tensor on the device {tensor.device}; only CPU tensors travel")
@@ -30,6 +51,8 @@ def to_array(tensor: Any, name: str) -> Array:
         if foreign:
             tensor = tensor.view(getattr(torch, f"int{8 * tensor.itemsize}"))
         if type(tensor) is torch.Tensor:
+            if tensor.numel() and not _has_memory(tensor):
+                raise BufferError("it has no memory, as when its storage has been freed")
             # numpy() makes the storage unresizable for ever, so it is called on one that borrows the memory.
             tensor = torch.from_dlpack(torch.to_dlpack(tensor))
         array: Array = tensor.numpy()
@@ -46,7 +69,31 @@ def to_array(tensor: Any, name: str) -> Array:
 
 
 def from_array(array: Array) -> Any:
-    torch, kind = sys.modules["torch"], array.dtype.type.__name__
-    if kind.startswith(_IN_ML_DTYPES):
+    torch = sys.modules["torch"]
+    if array.dtype.isbuiltin != 1 and (kind := array.dtype.type.__name__).startswith(_IN_ML_DTYPES):
         return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, kind))
     return torch.from_numpy(array)
+
+
+def _has_memory(tensor: Any) -> bool:
+    """Given a null address, numpy would quietly allocate memory of its own."""
+    return bool(tensor.data_ptr() > tensor.storage_offset() * tensor.itemsize)
+
+
+@cache
+def _plain_kinds() -> tuple[set[type], set[Any]]:
+    """The types and dtypes of the tensors that `_Export` serves. An older numpy or torch would give read-only views."""
+    torch = sys.modules["torch"]
+    if np.lib.NumpyVersion(np.__version__) < "2.3.0" or not hasattr(torch._C, "_to_dlpack_versioned"):
+        return set(), set()
+    return {torch.Tensor, torch.nn.Parameter}, {getattr(torch, name) for name in _IN_NUMPY}
+
+
+class _Export:
+    """`Tensor.numpy` would make the storage unresizable for ever, and `Tensor.__dlpack__` repeats our checks slowly."""
+
+    __slots__ = ("tensor",)
+    tensor: Any
+
+    def __dlpack__(self, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None) -> Any:
+        return sys.modules["torch"]._C._to_dlpack_versioned(self.tensor)

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch.distributed import ReduceOp
 
-from ._internals import as_output, to_array
+from ._internals import as_output, plain_view, to_array
 
 Array = NDArray[Any]
 
@@ -28,11 +28,6 @@ _OPS = {
 }
 # A ReduceOp hashes as its kind's number, which is far quicker to get than the kind.
 _OPS_BY_NUMBER = {hash(kind): name for kind, name in _OPS.items()}
-_PLAIN_DTYPES = {
-    *(torch.float64, torch.float32, torch.float16, torch.bool),
-    *(torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8),
-}
-_NUMPY_WRITES_THROUGH_DLPACK = np.lib.NumpyVersion(np.__version__) >= "2.3.0"
 
 
 def only(items: Any) -> Any:
@@ -45,41 +40,13 @@ def only(items: Any) -> Any:
 
 
 def readable(tensor: Any) -> Array:
-    array = plain_view(tensor)
-    return to_array(tensor, "the input") if array is None else array
+    return to_array(tensor, "the input")
 
 
 def writable(tensor: Any, name: str = "the output") -> Array:
     """A view of the tensor's own memory."""
     array = plain_view(tensor)
     return as_output(tensor, name) if array is None else array
-
-
-def plain_view(tensor: Any) -> Array | None:
-    """None if the tensor needs the library's checks and conversions, which take far longer than a small call."""
-    if (
-        _NUMPY_WRITES_THROUGH_DLPACK
-        and type(tensor) is torch.Tensor
-        and tensor.dtype in _PLAIN_DTYPES
-        and tensor.is_cpu
-        and tensor.layout is torch.strided
-        and tensor.is_contiguous()
-        and not tensor.is_neg()
-    ):
-        export = _Export()
-        export.tensor = tensor
-        return np.from_dlpack(export)
-    return None
-
-
-class _Export:
-    """`Tensor.numpy` would make the storage unresizable for ever, and `Tensor.__dlpack__` repeats our checks slowly."""
-
-    __slots__ = ("tensor",)
-    tensor: Any
-
-    def __dlpack__(self, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None) -> Any:
-        return torch._C._to_dlpack_versioned(self.tensor)
 
 
 def is_blocking(options: Any) -> bool:

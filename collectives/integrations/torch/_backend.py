@@ -12,10 +12,10 @@ import torch.distributed
 from torch._C import _distributed_c10d as c10d
 
 from ... import ANY, Group, JobError
-from ._arguments import NO_TIME, is_blocking, only, op_of, plain_view, root_of
+from ._arguments import NO_TIME, is_blocking, only, op_of, root_of
 from ._calls import Call, Calls
 from ._compiling import never_compiled
-from ._internals import abort, leave_job
+from ._internals import abort, leave_job, plain_view
 from ._profiling import Event, is_profiling
 from ._sparse import sparse_all_reduce
 from ._work import Backlog, Work, take_over

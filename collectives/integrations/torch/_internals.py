@@ -15,7 +15,7 @@ from ..._core import world
 from ..._core.arguments import check_op
 from ..._core.arrays import as_output
 from ..._core.sites import call_site
-from ..._core.tensors import to_array
+from ..._core.tensors import plain_view, to_array
 
 __all__ = [
     "abort",
@@ -24,6 +24,7 @@ __all__ = [
     "check_op",
     "join_job",
     "leave_job",
+    "plain_view",
     "revoke",
     "size_of_our_job",
     "to_array",

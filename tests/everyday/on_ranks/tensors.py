@@ -104,6 +104,20 @@ def test_a_tensor_is_not_copied(world, dtype):
     assert not result.requires_grad and result.is_contiguous()
 
 
+@pytest.mark.parametrize("layout", ["plain", "strided", "parameter"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_storage_may_be_freed_after_a_call_and_is_then_refused(world, dtype, layout):
+    tensor = LAYOUTS[layout](torch.ones(2, 3, dtype=dtype))
+    world.all_reduce(tensor, out=tensor)
+    views = tensor, tensor[1:]
+    tensor.untyped_storage().resize_(0)
+    for view in views:
+        with pytest.raises(TypeError, match=r"x is .* no memory"):
+            world.all_reduce(view)
+        with pytest.raises(TypeError, match=r"out is .* no memory"):
+            world.all_reduce(torch.ones(view.shape, dtype=dtype), out=view)
+
+
 def test_lazy_views_give_their_values(world):
     assert world.all_reduce(torch.tensor([1 + 2j]).conj()).tolist() == [2 - 4j]
     assert world.all_reduce(torch.tensor([1 + 2j]).conj().imag).tolist() == [-4]
