@@ -4,7 +4,7 @@ A failure travels from left to right, and its report comes back the same way:
 
     client -> connection -> (ZeroMQ) -> server -> coordinator -> inquiries -> reports
 
-In a rank:           client, connection, threads, abridge
+In a rank:           client, connection, threads, senders, sleepers, abridge
 Between the two:     messages, records, codec, links, keys
 In the coordinator:  server does all the I/O. coordinator is the state machine: it keeps the ranks in roster and the
                      groups in books, and leaves the start to rendezvous, failed calls to inquiries, long waits to

@@ -1,11 +1,9 @@
 """Cuts what a rank reports down to what fits a message. Only detail is lost, never what a check compares."""
 
-from collections import Counter
-
 from .records import Ledger, Wait
 
 _MOST_RUNS = 1024  # over all the ledgers in a message
-_MOST_WAITS = 8  # of one thread
+MOST_WAITS = 8  # of one thread
 _LONGEST_TEXT = 400
 
 
@@ -30,11 +28,12 @@ def _ledger(ledger: Ledger, runs: int) -> Ledger:
 
 
 def waits(whole: list[Wait]) -> list[Wait]:
-    """The first few of each thread. `Snapshot.needs` still covers them all."""
-    counts: Counter[int] = Counter()
-    kept = []
+    """The first few of each thread, of which the last counts the rest. `Snapshot.needs` still covers them all."""
+    by_thread: dict[int, list[Wait]] = {}
     for wait in whole:
-        counts[wait.thread] += 1
-        if counts[wait.thread] <= _MOST_WAITS:
-            kept.append(wait._replace(text=text(wait.text)))
+        by_thread.setdefault(wait.thread, []).append(wait)
+    kept = []
+    for its in by_thread.values():
+        kept += [wait._replace(text=text(wait.text), unlisted=0) for wait in its[:MOST_WAITS]]
+        kept[-1] = kept[-1]._replace(unlisted=len(its[MOST_WAITS:]) + sum(wait.unlisted for wait in its))
     return kept

@@ -7,7 +7,6 @@ import signal
 import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from types import TracebackType
@@ -20,6 +19,7 @@ from .connection import Connection
 from .errors import JobError, exit_at_once, fatal_exception
 from .job import Job
 from .records import Cause, Failure, Ledger, Observed, Wait
+from .sleepers import Sleepers
 from .threads import program_threads
 
 _STALL_SECONDS = 0.25  # a shorter wait is not worth a message
@@ -27,7 +27,6 @@ _ANSWER_SECONDS = 1.5  # after which we do without the coordinator
 _GOODBYE_SECONDS = 10.0
 _FOR_EVER = 1e9  # neither JSON nor a lock takes infinity
 _UNASKED_RUNS = 16  # enough to show a mismatch between blocked ranks; an inquiry asks for the rest
-_FEW_RUNS, _MOST_CLOSED = 16, 128
 _MAX_TEXT = 1 << 20
 
 
@@ -35,20 +34,20 @@ class Client:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._observed: Observed | None = None
-        self._news = threading.Condition()  # guards the next five, which the control thread writes
+        # The control thread writes the next five. No lock guards them, since finalizers and signal handlers come here.
         self._meeting: m.Welcome | m.Refused | m.Report | None = None
         self._answers: dict[int, m.Explained | m.Shrunk | m.Noted | None] = {}
         self._lost: set[int] = set()
         self._shrinking: dict[int, tuple[Wait, float]] = {}  # by ticket, with the time at which it began
         self._unraised: dict[int, JobError] = {}  # by group: errors from `fail_group` that the program has yet to see
-        self._closed: deque[Ledger] = deque()  # of which the coordinator has yet to hear
+        self._news = Sleepers()
         self._tickets = itertools.count(1)
         self._coordinator_host = ""
         self._query = 0
         self._reported: object = None  # what the coordinator believes of our waits; None if that there are none
         self._next_look = 0.0
         self._ended = False
-        self._excepthook: Callable[..., object] | None = None
+        self._earlier_hooks: list[Callable[..., object]] = []
         self._connection = Connection(job, self._receive, self._tick)
         self._connection.start()
 
@@ -78,13 +77,11 @@ class Client:
         raise error
 
     def lost(self) -> set[int]:
-        with self._news:
-            return set(self._lost)
+        return set(self._lost)
 
     def watch(self, observed: Observed) -> None:
-        with self._news:
-            self._observed, lost = observed, set(self._lost)
-        for rank in lost:
+        self._observed = observed
+        for rank in self.lost():
             observed.lose_peer(rank)
 
     def notice(self, text: str) -> None:
@@ -107,14 +104,9 @@ class Client:
         return _to_error(report._replace(text=report.text + silence * bool(seconds)))
 
     def closed(self, ledger: Ledger) -> None:
-        """The coordinator hears of it with the next tick or message, so that short-lived groups share a message."""
-        if self._unraised:
-            self._tell_raised()
-            with self._news:
-                self._unraised.pop(ledger.group, None)
-        self._closed.append(ledger)
-        if ledger.failed or len(ledger.recent) > _FEW_RUNS or len(self._closed) >= _MOST_CLOSED:
-            self._tell_closed()
+        self._tell_raised()
+        self._unraised.pop(ledger.group, None)
+        self._connection.send_closed(*abridge.ledgers([ledger]))
 
     def shrink(
         self, group: int, members: tuple[int, ...], pause: Callable[[], object], patience: float | None = None
@@ -122,18 +114,15 @@ class Client:
         """The id and the members of the group that succeeds `group`."""
         ticket, members = next(self._tickets), tuple(members)
         wait = Wait(threading.get_ident(), group, members, m.SHRINKING, "shrink()", "", (), 0.0, False)
-        with self._news:
-            self._answers[ticket], self._shrinking[ticket] = None, (wait, time.monotonic())
+        self._answers[ticket], self._shrinking[ticket] = None, (wait, time.monotonic())
         try:
-            self._tell_closed()
             self._connection.send(m.Shrink(ticket, group, members, patience and min(patience, _FOR_EVER)))
             while (answer := self._answers[ticket]) is None:
                 if self._connection.broken:
                     raise self._coordinator_lost()
                 pause()
         finally:
-            with self._news:
-                del self._answers[ticket], self._shrinking[ticket]
+            del self._shrinking[ticket], self._answers[ticket]
         if isinstance(answer, m.Explained):
             raise self._error(answer.report)
         assert isinstance(answer, m.Shrunk)
@@ -169,32 +158,28 @@ class Client:
 
     def forget(self) -> None:
         self._ended, self._observed = True, None
-        self._news = threading.Condition()  # the control thread may have held it at the fork
         self._connection.forget()
 
     def _wait(self, arrived: Callable[[], object], seconds: float) -> None:
-        with self._news:
-            self._news.wait_for(lambda: arrived() is not None or self._connection.broken, seconds)
+        self._news.sleep_until(lambda: arrived() is not None or self._connection.broken, seconds)
 
     def _ask(self, question: Callable[[int], m.FromRank], seconds: float) -> object:
         ticket = next(self._tickets)
         self._answers[ticket] = None
         try:
-            self._tell_closed()
             self._connection.send(question(ticket))
             self._wait(lambda: self._answers[ticket], seconds)
             return self._answers[ticket]
         finally:
-            with self._news:
-                del self._answers[ticket]
+            del self._answers[ticket]
 
     def _error(self, report: m.Report) -> JobError:
         """An error that the job prints once, if it ends this rank and others."""
         error = _to_error(report)
         vars(error)["_case"] = report.case
-        with self._news:
-            if self._excepthook is None:
-                self._excepthook, sys.excepthook = sys.excepthook, self._die_quietly
+        if not self._earlier_hooks:
+            self._earlier_hooks.append(sys.excepthook)
+            sys.excepthook = self._die_quietly
         return error
 
     def _die_quietly(self, kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
@@ -203,22 +188,17 @@ class Client:
             text = "\n".join([f"{kind.__name__}: {error}", *getattr(error, "__notes__", ())])[:_MAX_TEXT]
             if self._ask(lambda ticket: m.Dying(ticket, case, text), _ANSWER_SECONDS):
                 return
-        (self._excepthook or sys.__excepthook__)(kind, error, trace)
+        self._earlier_hooks[0](kind, error, trace)
 
     def _coordinator_lost(self) -> JobError:
         from .reports import coordinator_lost
 
         return _to_error(coordinator_lost(self._job, self._coordinator_host))
 
-    def _tell_closed(self) -> None:
-        with self._news:  # or another thread's message could pass these
-            if ledgers := [abridge.ledgers([self._closed.popleft()])[0] for _ in range(len(self._closed))]:
-                self._connection.send(m.Closed(ledgers))
-
     def _tell_raised(self) -> None:
-        with self._news:
-            for group in [group for group, error in self._unraised.items() if error.__traceback__]:
-                self._connection.send(m.Raised(vars(self._unraised.pop(group))["_case"]))
+        for group, error in self._unraised.copy().items():
+            if error.__traceback__ and self._unraised.pop(group, None):
+                self._connection.send(m.Raised(vars(error)["_case"]))
 
     def _ledgers(self, groups: set[int]) -> list[Ledger]:
         observed = self._observed
@@ -227,25 +207,23 @@ class Client:
     # The rest runs on the control thread.
 
     def _receive(self, message: m.ToRank) -> None:
-        with self._news:
-            observed = self._observed
-            match message:
-                case m.Admitted(host):
-                    self._coordinator_host = host
-                case m.Welcome() | m.Refused():
-                    self._meeting = message
-                case m.FailGroup(m.RENDEZVOUS, report):
-                    self._meeting = report
-                case m.FailGroup(group, report):
-                    self._answers.update(
-                        {t: m.Explained(t, report) for t, (w, _) in self._shrinking.items() if w.group == group}
-                    )
-                case m.Lost(rank):
-                    self._lost.add(rank)
-                case m.Explained() | m.Shrunk() | m.Noted() if message.ticket in self._answers:
-                    self._answers[message.ticket] = message
-            self._news.notify_all()
-        # The engine has a lock of its own, so we call it with ours released.
+        match message:
+            case m.Admitted(host):
+                self._coordinator_host = host
+            case m.Welcome() | m.Refused():
+                self._meeting = message
+            case m.FailGroup(m.RENDEZVOUS, report):
+                self._meeting = report
+            case m.FailGroup(group, report):
+                self._answers.update(
+                    {t: m.Explained(t, report) for t, (w, _) in self._shrinking.copy().items() if w.group == group}
+                )
+            case m.Lost(rank):
+                self._lost.add(rank)
+            case m.Explained() | m.Shrunk() | m.Noted() if message.ticket in self._answers:
+                self._answers[message.ticket] = message
+        self._news.wake()
+        observed = self._observed  # read only now, so that `watch` cannot miss a loss
         match message:
             case m.Abort(status):
                 exit_at_once(status)
@@ -256,18 +234,14 @@ class Client:
                 observed.lose_peer(rank)
             case m.FailGroup(group, report) if observed:
                 error = self._error(report)
-                with self._news:
-                    self._unraised.setdefault(group, error)
+                self._unraised.setdefault(group, error)
                 observed.fail_group(group, error)
                 self._reported = "nothing"  # after a deadlock the coordinator forgets our waits
 
     def _tick(self) -> None:
         observed, now = self._observed, time.monotonic()
-        if self._closed and now >= self._next_look:
-            self._tell_closed()
         if self._connection.broken:
-            with self._news:
-                self._news.notify_all()
+            self._news.wake()
             if observed:  # on every tick, to reach groups that are made later
                 for group in observed.working_groups():
                     observed.fail_group(group, self._coordinator_lost())
@@ -281,21 +255,19 @@ class Client:
         threads, observed = program_threads(stacks), self._observed
         snapshot = observed.snapshot() if observed else m.NO_WAITS
         sites = {thread.ident: thread.site for thread in threads}
-        with self._news:
-            waits = abridge.waits(snapshot.waits) + [
-                wait._replace(site=sites.get(wait.thread, ""), seconds=time.monotonic() - began)
-                for wait, began in self._shrinking.values()
-            ]
+        waits = abridge.waits(snapshot.waits) + [
+            wait._replace(site=sites.get(wait.thread, ""), seconds=time.monotonic() - began)
+            for wait, began in self._shrinking.copy().values()
+        ]
         snapshot = snapshot._replace(waits=waits)
         gist = (
             snapshot._replace(waits=[wait._replace(seconds=0) for wait in waits]),
-            [(thread.ident, thread.in_library) for thread in threads],
+            [(thread.ident, thread.in_library, thread.idle) for thread in threads],
         )
         if asked or gist != self._reported:
             ledgers = self._ledgers(groups | {wait.group for wait in waits})
             ledgers = abridge.ledgers(ledgers) if groups else abridge.ledgers(ledgers, _UNASKED_RUNS)
             exiting = not threading.main_thread().is_alive()
-            self._tell_closed()
             self._connection.send(m.State(self._query, snapshot, threads, ledgers, exiting))
         self._reported = gist if waits else None
 

@@ -2,20 +2,23 @@
 
 import os
 import signal
-import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from typing import cast
 
 import zmq
 
 from .job import Job
 from .keys import guard_client
 from .links import PURPOSE, next_event, open_link, readable
-from .messages import FROM_RANK, MAX_MESSAGE_BYTES, TO_RANK, FromRank, ToRank
+from .messages import FROM_RANK, MAX_MESSAGE_BYTES, TO_RANK, Closed, FromRank, ToRank
+from .records import Ledger
+from .senders import own_thread
 
 _TICK_MILLISECONDS = 200
 _CURVE_OVERHEAD = 64
+_FEW_RUNS, _MOST_CLOSED = 8, 128  # so many groups with so short a history fit one message
 _MAX_ATTEMPTS = 20  # a coordinator listens before its ranks start, so retrying for long would only hide an error
 _EVENTS = zmq.EVENT_CONNECTED | zmq.EVENT_CONNECT_RETRIED | zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
 
@@ -29,7 +32,7 @@ class Connection:
         self._established = False
         self._attempts = 0
         self._descriptor: int | None = None
-        self._outbox: deque[bytes] = deque()
+        self._outbox: deque[bytes | Ledger] = deque()
         self._closing = False
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self._socket = open_link(self._context, zmq.DEALER, job.coordinator, job.host_timeout)
@@ -38,7 +41,7 @@ class Connection:
         self._socket.connect(job.coordinator)
         self._bell, self._bell_push = (open(end, mode, 0) for end, mode in zip(os.pipe(), ("rb", "wb"), strict=True))  # noqa: SIM115
         os.set_blocking(self._bell_push.fileno(), False)
-        self._thread = threading.Thread(target=self._run, name="collectives-control", daemon=True)
+        self._thread = own_thread(self._run, "control")
 
     def start(self) -> None:
         self._thread.start()
@@ -48,6 +51,13 @@ class Connection:
         if not self.broken and len(data := FROM_RANK.encode(message)) < MAX_MESSAGE_BYTES - _CURVE_OVERHEAD:
             self._outbox.append(data)
             self._ring()
+
+    def send_closed(self, ledger: Ledger) -> None:
+        """Short-lived groups share a message, which goes with the next tick or before the next other message."""
+        if ledger.failed or len(ledger.recent) > _FEW_RUNS or len(ledger.members) > _MOST_CLOSED:
+            self.send(Closed([ledger]))
+        elif not self.broken:
+            self._outbox.append(ledger)
 
     def close(self) -> None:
         self._closing = self.broken = True
@@ -79,7 +89,7 @@ class Connection:
                     self._bell.read(4096)
                 while self._outbox:
                     with suppress(zmq.Again):  # ZeroMQ gives a connection up for good after a protocol error
-                        self._socket.send(self._outbox.popleft(), zmq.DONTWAIT)
+                        self._socket.send(self._next_message(), zmq.DONTWAIT)
                 # In this order, what the coordinator said just before it hung up is heard before we count it as lost.
                 events = []
                 while readable(self._monitor):
@@ -95,6 +105,13 @@ class Connection:
             self._context.destroy(linger=0)
             self._bell_push.close()
             self._bell.close()
+
+    def _next_message(self) -> bytes:
+        ledgers: list[Ledger] = []
+        while self._outbox and len(ledgers) < _MOST_CLOSED and isinstance(first := self._outbox[0], Ledger):
+            ledgers.append(first)
+            self._outbox.popleft()
+        return FROM_RANK.encode(Closed(ledgers)) if ledgers else cast(bytes, self._outbox.popleft())
 
     def _note(self, event: int, value: int) -> None:
         if event == zmq.EVENT_CONNECTED:

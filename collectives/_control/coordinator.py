@@ -165,7 +165,12 @@ class Coordinator:
             )
         if hello.size != size or not 0 <= hello.rank < size:
             return f"this process claims to be rank {hello.rank} of {hello.size}, but the job has {size} ranks."
-        if self.roster[hello.rank].peer is not None or self.roster[hello.rank].gone:
+        if self.roster[hello.rank].gone or hello.rank in self._dropping:
+            return (
+                f"rank {hello.rank} of this job has already run a program, which has ended.\nA rank joins its job only "
+                "once: start each program with a `collectives run` of its own."
+            )
+        if self.roster[hello.rank].peer is not None:
             return (
                 f"rank {hello.rank} of this job is already taken.\nA process that a rank starts inherits its "
                 "variables, but is no rank itself: call init() only in the rank."

@@ -16,13 +16,22 @@ def open_link(context: zmq.Context[zmq.Socket[bytes]], kind: int, endpoint: str,
     socket.set(zmq.SNDHWM, 0)
     socket.set(zmq.MAXMSGSIZE, MAX_MESSAGE_BYTES)
     socket.set(zmq.IPV6, "[" in endpoint)
-    if not endpoint.startswith(("tcp://127.", "tcp://[::1]")):
+    if not is_local(endpoint):
         watch_host(socket, patience)
     return socket
 
 
+def is_local(endpoint: str) -> bool:
+    return endpoint.startswith(("tcp://127.", "tcp://[::1]"))
+
+
 def watch_host(socket: zmq.Socket[bytes], patience: float) -> None:
-    """Drop a connection within `patience` seconds of the other host's falling silent.
+    """Drop a connection within `patience` seconds of the other host's falling silent, even with data under way."""
+    socket.set(zmq.TCP_MAXRT, int(keep_alive(socket, patience) * 1000))
+
+
+def keep_alive(socket: zmq.Socket[bytes], patience: float) -> float:
+    """The same, for a connection that has nothing to send. Gives the seconds of silence that it allows.
 
     These are TCP's probes, which the other kernel answers. ZeroMQ's heartbeats would drop a process that is merely
     stopped, by SIGSTOP or by a debugger.
@@ -33,7 +42,7 @@ def watch_host(socket: zmq.Socket[bytes], patience: float) -> None:
     socket.set(zmq.TCP_KEEPALIVE_IDLE, interval)
     socket.set(zmq.TCP_KEEPALIVE_INTVL, interval)
     socket.set(zmq.TCP_KEEPALIVE_CNT, max(1, int(silence / interval) - 1))
-    socket.set(zmq.TCP_MAXRT, int(silence * 1000))
+    return silence
 
 
 def next_event(monitor: zmq.Socket[bytes]) -> tuple[int, int]:

@@ -21,6 +21,8 @@ class Thread(NamedTuple):
     in_library: bool  # False also while it runs a signal handler, or a debugger, in the middle of a call
     site: str
     stack: str  # empty unless asked for
+    idle: bool = False  # it cannot send until another thread gives it something to do
+    main: bool = False
 
 
 class Report(NamedTuple):

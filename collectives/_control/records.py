@@ -43,6 +43,7 @@ class Wait(NamedTuple):
     on: tuple[int, ...]  # it can move only when one of these ranks acts
     seconds: float  # how long it has waited
     bounded: bool  # it ends by itself, as `wait(timeout)` does
+    unlisted: int = 0  # further calls of this thread that a report leaves out
 
 
 class Snapshot(NamedTuple):

@@ -1,8 +1,8 @@
 """Ranks that stay blocked: the proof of a deadlock, and the reports on waits that may yet end.
 
-A set of ranks is deadlocked if every thread of each waits in the library without a limit, only on ranks of the set,
-and nothing is in flight among them. The ranks' states are taken at different moments, so that must hold twice, with
-nothing moved, and with the second round asked for after all of the first was in: then it held for all at one moment.
+A set of ranks is deadlocked if every thread of each is idle or waits in the library without a limit, only on ranks of
+the set, and nothing is in flight among them. The ranks' states are taken at different moments, so that must hold twice,
+with nothing moved, and with the second round asked for after all of the first was in: then it held for all at once.
 """
 
 from collections.abc import Callable
@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 from . import reports
 from .inquiries import Inquiries
-from .messages import SHRINKING, State
+from .messages import SHRINKING, State, Thread
 from .records import Snapshot, Wait
 from .roster import DumpStacks, Member, Roster
 
 _SETTLING_SECONDS = 0.15  # between the two rounds of a proof
 _SURVEY_SECONDS = 0.7
+_NEAR_DEADLOCK_SECONDS = 8.0  # after which we name the threads that alone keep a deadlock from being proved
 
 
 class Proof(NamedTuple):
@@ -71,10 +72,10 @@ class Stalls:
         awaited = self._inquiries.awaited_in_shrink
         return [w._replace(on=awaited(member.rank, w.group)) if w.number == SHRINKING else w for w in member.waits]
 
-    def _suspects(self, among: Callable[[Member], bool]) -> dict[int, Snapshot]:
+    def _suspects(self, among: Callable[[Member], bool], main_only: bool = False) -> dict[int, Snapshot]:
         blocked = {}
         for member in self._roster:
-            if member.state and among(member) and _is_blocked(member.state, waits := self._waits(member)):
+            if member.state and among(member) and _is_blocked(member.state, waits := self._waits(member), main_only):
                 needs = {*member.state.snapshot.needs, *(rank for wait in waits for rank in wait.on)}
                 blocked[member.rank] = member.state.snapshot._replace(waits=waits, needs=tuple(needs))
         return waiting_on_themselves(blocked)
@@ -113,6 +114,17 @@ class Stalls:
         starts = (member.heard - wait.seconds for member in self._roster for wait in member.waits)
         oldest = min((start for start in starts if start > self._warned), default=None)
         self._warn_at = oldest + self._warn_after if oldest is not None and self._warn_after > 0 else None
+        if self._warn_at is not None and (near := self._near_deadlock()):
+            began = max(member.heard - min(wait.seconds for wait in member.waits) for member in near)
+            if began > self._warned:
+                self._warn_at = min(self._warn_at, began + _NEAR_DEADLOCK_SECONDS)
+
+    def _near_deadlock(self) -> list[Member]:
+        """The ranks that would be deadlocked, were it not for some threads beside their main ones."""
+        if not any(member.state and member.waits and _free_threads(member.state) for member in self._roster):
+            return []
+        near = [self._roster[rank] for rank in self._suspects(lambda member: True, main_only=True)]
+        return near if any(member.state and _free_threads(member.state) for member in near) else []
 
     def _begin_survey(self, now: float, stacks: bool) -> None:
         self._survey = Survey(
@@ -134,15 +146,21 @@ class Stalls:
             self._roster[rank].state = None  # too old to warn about; its answer will bring a new one
         self._plan_warning()
         if self._warn_at is not None and now >= self._warn_at - 0.05:  # unless the wait has ended meanwhile
-            self._roster.say(reports.stall(waits, self._roster))
+            rescuers = {m.rank: [t.name for t in _free_threads(m.state)] for m in self._near_deadlock() if m.state}
+            self._roster.say(reports.stall(waits, self._roster, rescuers))
             self._warned, self._warn_at = now, None
 
 
-def _is_blocked(state: State, waits: list[Wait]) -> bool:
+def _is_blocked(state: State, waits: list[Wait], main_only: bool) -> bool:
     failed = {ledger.group for ledger in state.ledgers if ledger.failed}
     ending = any(w.bounded or (not w.on if w.number == SHRINKING else w.group in failed) for w in waits)
-    waiting = {wait.thread for wait in waits}
-    return bool(waits) and not ending and all(t.in_library and t.ident in waiting for t in state.threads)
+    return bool(waits) and not ending and not any(thread.main or not main_only for thread in _free_threads(state))
+
+
+def _free_threads(state: State) -> list[Thread]:
+    """Those that might send."""
+    waiting = {wait.thread for wait in state.snapshot.waits}
+    return [thread for thread in state.threads if not (thread.idle or (thread.in_library and thread.ident in waiting))]
 
 
 def waiting_on_themselves(blocked: dict[int, Snapshot]) -> dict[int, Snapshot]:

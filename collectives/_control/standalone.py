@@ -7,11 +7,11 @@ import signal
 import socket
 import subprocess
 import sys
-import threading
 import time
 from contextlib import suppress
 
 from .listening import listen
+from .senders import own_thread
 from .server import Server, endpoint_of
 
 _STARTER_CHECK_SECONDS = 0.5
@@ -42,7 +42,7 @@ def start_coordinator(
         assert process.stdin is not None
         with process.stdin:
             process.stdin.write(json.dumps(settings).encode())
-        threading.Thread(target=process.wait, name="collectives-reaper", daemon=True).start()
+        own_thread(process.wait, "reaper").start()
         return endpoint_of(listener)
 
 

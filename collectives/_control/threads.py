@@ -2,11 +2,11 @@
 
 import sys
 import threading
-from collections.abc import Iterator
 from types import FrameType
 
 from . import PACKAGE
 from .messages import Thread
+from .senders import is_idle, is_own, outwards
 
 _BLOCKING_MODULES = ("threading", "selectors", "queue", "socket", "zmq")  # what the library sleeps in
 _DEEPEST_STACK = 50
@@ -14,23 +14,23 @@ _DEEPEST_STACK = 50
 
 def program_threads(stacks: bool) -> list[Thread]:
     frames = sys._current_frames()
-    # A thread that is just starting has no frame yet, and one that C or `_thread` started has no name.
-    names = dict.fromkeys(frames, "unnamed")
+    # A thread that is just starting has no frame yet, and one that C or `_thread` started has no object.
+    threads: dict[int, threading.Thread | None] = dict.fromkeys(frames)
     for thread in threading.enumerate():
         if thread.ident in frames or not isinstance(thread, threading._DummyThread):
-            names[thread.ident or 0] = thread.name
+            threads[thread.ident or 0] = thread
     try:
         return [
-            _describe(ident, name, frames.get(ident), stacks)
-            for ident, name in names.items()
-            if not name.startswith("collectives-")
+            _describe(ident, thread, frames.get(ident), stacks)
+            for ident, thread in threads.items()
+            if not (thread and is_own(thread))
         ]
     finally:
         frames.clear()  # it holds this very frame, and that cycle would keep the program's arrays alive
 
 
-def _describe(ident: int, name: str, top: FrameType | None, with_stack: bool) -> Thread:
-    frames = list(_outwards(top))
+def _describe(ident: int, thread: threading.Thread | None, top: FrameType | None, with_stack: bool) -> Thread:
+    frames = list(outwards(top))
     # How many of the innermost frames are the library's, or belong to what it sleeps in.
     depth = next(
         (n for n, f in enumerate(frames) if not _is_ours(f) and _package(f) not in _BLOCKING_MODULES), len(frames)
@@ -38,13 +38,8 @@ def _describe(ident: int, name: str, top: FrameType | None, with_stack: bool) ->
     entry = max((index for index in range(depth) if _is_ours(frames[index])), default=None)
     users = (f for f in frames[depth:] if not _is_ours(f) and _package(f) not in (*_BLOCKING_MODULES, "torch"))
     site = next((f"{frame.f_code.co_filename}:{frame.f_lineno}" for frame in users), "")
-    return Thread(ident, name, entry is not None, site, _stack(frames[entry or 0]) if with_stack and frames else "")
-
-
-def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
+    name, stack = thread.name if thread else "unnamed", _stack(frames[entry or 0]) if with_stack and frames else ""
+    return Thread(ident, name, entry is not None, site, stack, is_idle(thread, top), thread is threading.main_thread())
 
 
 def _is_ours(frame: FrameType) -> bool:

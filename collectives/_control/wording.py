@@ -29,6 +29,8 @@ def agree(ranks: Iterable[int], singular: str, plural: str) -> str:
 def fate(returncode: int) -> str:
     if returncode >= 0:
         return f"exited with status {returncode}"
+    if returncode == -signal.SIGBUS:
+        return "was killed by SIGBUS (a file that it had mapped may be truncated, or on a full disk)"
     with suppress(ValueError):
         return f"was killed by {signal.Signals(-returncode).name}"
     return f"was killed by signal {-returncode}"

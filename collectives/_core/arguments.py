@@ -1,5 +1,6 @@
 """Checks of the arguments that are not arrays. Each gives the plain value, or raises an error that names it."""
 
+import math
 import numbers
 import operator
 from collections.abc import Callable, Sequence
@@ -19,6 +20,11 @@ _KINDS_BY_OP = {
     **dict.fromkeys(("band", "bor", "bxor"), "biu"),
     **dict.fromkeys(("land", "lor"), "biufc"),
 }
+_REDUCERS = [
+    *[(getattr(np, name), name) for name in ("sum", "prod", "min", "max", "mean")],
+    *[(sum, "sum"), (math.prod, "prod"), (np.amin, "min"), (np.amax, "max")],
+    *[(all, "land"), (np.all, "land"), (any, "lor"), (np.any, "lor")],
+]
 
 
 class Wildcard(Enum):
@@ -72,6 +78,19 @@ def check_timeout(value: Any) -> float | None:
     if not float(value) >= 0:
         raise ValueError(f"timeout is {value}, but it must be 0 or more seconds")
     return float(value)
+
+
+def refuse_reducer(op: Any, instead: str = "") -> None:
+    """`sum(a, b)` and `np.max(a, b)` are valid Python, but they do not combine `a` with `b`."""
+    for reducer, name in _REDUCERS:
+        if op is reducer:
+            raise TypeError(f"op is the function {op.__name__}, which reduces one array; pass {instead or repr(name)}")
+
+
+def check_function(op: Any, elements: int) -> None:
+    refuse_reducer(op)
+    if (op is min or op is max) and elements != 1:
+        raise TypeError(f"op is Python's {op.__name__}, which cannot compare arrays; pass {op.__name__!r}")
 
 
 def check_op(op: Any, dtype: np.dtype[Any]) -> None:

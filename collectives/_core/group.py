@@ -49,7 +49,7 @@ class Group(Hints):
     """All processes of the job, whatever their roles."""
 
     def __init__(self, runtime: Runtime, group: int, members: tuple[int, ...], parent: "Group | None" = None) -> None:
-        self._membership = membership = runtime.join(group, members)
+        self._membership = membership = runtime.join(group, members, self)
         self._context = membership.context
         self._first_rank: int = parent._first_rank if parent else 0  # of the role within which `ranks` count
         self._roles = runtime.roles
@@ -298,7 +298,7 @@ class Group(Hints):
 
     def split(self, color: Any, key: int = 0) -> "Group | None":
         """A new group of the ranks with the same `color`, ordered by `key`, then rank. None if `color` is None."""
-        ranks = _conveniences().ranks_of_color(self._context, color, key)
+        ranks = _conveniences().ranks_of_color(self._membership, color, key)
         return None if color is None else self._subgroup(ranks, "split")
 
     def split_by_host(self) -> "Group":
@@ -350,8 +350,7 @@ class Group(Hints):
 
     def close(self) -> None:
         """Free all that the group holds, once its sends and collectives are done. Other groups stay usable."""
-        if not self._membership.closed and not self._membership.runtime.forked:
-            self._membership.close()
+        self._membership.close()
 
     def abort(self, status: int = 1) -> NoReturn:
         """End the whole job at once with this exit status, and say which rank asked for that, at which line."""

@@ -2,10 +2,12 @@
 
 import copy
 import threading
+import weakref
 from typing import TYPE_CHECKING
 
 from .._control.errors import DeadlockError, JobError
 from .._control.records import Calls, Cause, Failure, Ledger
+from .._control.senders import on_own_thread
 from .._engine.interface import WILDCARD, Fault
 from .descriptions import OBJECT, show, show_arrival
 from .entry.context import open_context
@@ -28,10 +30,14 @@ _CAUSES = {
 class Membership:
     droppable_sends: frozenset[str] = frozenset()  # see `allow_dropping`
 
-    def __init__(self, runtime: "Runtime", group: int, members: tuple[int, ...], timeout: float | None) -> None:
+    def __init__(
+        self, runtime: "Runtime", group: int, members: tuple[int, ...], timeout: float | None, holder: object
+    ) -> None:
+        """Once `holder` is gone, the program can start no more calls."""
         self.runtime, self.id, self.members, self.timeout = runtime, group, members, timeout
         self.rank = members.index(runtime.rank)
-        self.closed = False
+        self.closed = self._close_is_due = False
+        self._holder = weakref.ref(holder)
         self._error: JobError | None = None
         self._explaining = threading.RLock()
         numbers: dict[int, int] = {}  # the hosts are numbered anew, so that groups that lie alike share their plans
@@ -55,7 +61,7 @@ class Membership:
             raise self._explain(*failure, f"{name}()", call_site())
 
     def interrupted(self, request: Request, kind: type[BaseException]) -> None:
-        """An exception has left a blocking collective before it was done."""
+        """An exception has left a blocking collective. A retry would meet the peers' next call."""
         self._give_up(kind.__name__, request._number, request._text, request._site)
 
     def interrupted_between(self, text: str, kind: type[BaseException]) -> None:
@@ -122,7 +128,8 @@ class Membership:
         for request in self._unfinished():
             request._withdraw()
         for request in self._unfinished():
-            self.runtime.waiter.wait([request], None)
+            if not request._finished:
+                self.runtime.waiter.wait([request], None)
         for request in self.context.retained():
             request._retire()
         failure = self.context.failure
@@ -140,12 +147,38 @@ class Membership:
             self.context.revoke()
 
     def close(self) -> None:
-        error, ledger = self.finish_requests(), self.ledger()
-        self.closed = True
-        self.context.close()
-        self.runtime.forget(ledger)
-        if error:
-            raise error
+        if self.closed or self.runtime.forked:
+            return
+        if self.runtime.stopped:
+            self.closed = True
+        elif on_own_thread():  # in a finalizer, on a thread that all others need and that must not wait
+            self._close_is_due = True
+        else:
+            error = self.finish_requests()
+            self._free()
+            if error:
+                raise error
+
+    def close_if_dropped(self) -> None:
+        """Never waits, and leaves a group open whose error the exit has yet to report."""
+        if self._close_is_due:
+            for request in self._unfinished():
+                request._withdraw()
+        elif self._holder() is not None:
+            return
+        if self._unfinished() or (self.context.failure and not self._error):
+            return
+        for request in self.context.retained():
+            request._retire()
+        if not self.context.retained():
+            self._free()
+
+    def _free(self) -> None:
+        ledger = self.ledger()
+        if not self.closed:  # a signal's handler or a finalizer may have done it meanwhile
+            self.closed = True
+            self.context.close()
+            self.runtime.forget(ledger)
 
     def _unfinished(self) -> list[Request]:
         return [request for request in self.context.retained() if not request._finished]
@@ -167,8 +200,11 @@ class Membership:
         return f"{sent}, but {remedy}; the message stays"
 
     def _explain(self, fault: int, peer: int, number: int, text: str, site: str, detail: str = "") -> JobError:
+        self.runtime.end_leftover_thread()
         if fault in _CAUSES:
-            return self._report(_CAUSES[Fault(fault)], number, peer, text, site, detail)
+            error = self._report(_CAUSES[Fault(fault)], number, peer, text, site, detail)
+            self.runtime.end_leftover_thread()  # the program may have ended while we asked
+            return error
         with self._explaining:
             reason = "MemoryError" if fault == Fault.NO_MEMORY else "an interruption"
             self._give_up(reason, number, text, site)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _PAUSE = 0.02
 _HASTY_EXIT_SECONDS = 0.5
+_FEWEST_TO_SWEEP = 16  # open groups
 
 hooks.install()
 
@@ -31,10 +32,11 @@ class Runtime:
     def __init__(self, job: Job | None, timeout: float | None) -> None:
         """Meet the other ranks of `job`. Without one, this process is a world of its own."""
         self.timeout = timeout
-        self.forked = self.has_had_trouble = self._stopped = False
+        self.forked = self.has_had_trouble = self.stopped = self._leaving = False
         self.waiter = Waiter(self)
         self.client: Client | None = None
         self._open: dict[int, Membership] = {}
+        self._sweep_at = _FEWEST_TO_SWEEP
         if job:
             from .._control import client
 
@@ -58,20 +60,31 @@ class Runtime:
         if self.client:
             self.client.watch(self)
 
-    def join(self, group: int, members: tuple[int, ...]) -> Membership:
-        membership = self._open[group] = Membership(self, group, members, self.timeout)
+    def join(self, group: int, members: tuple[int, ...], holder: object) -> Membership:
+        """Groups that the program has dropped are closed here, and not in a finalizer, which can strike anywhere."""
+        if len(self._open) >= self._sweep_at:
+            for earlier in list(self._open.values()):
+                earlier.close_if_dropped()
+            self._sweep_at = 2 * len(self._open) + _FEWEST_TO_SWEEP
+        membership = self._open[group] = Membership(self, group, members, self.timeout, holder)
         return membership
 
     def forget(self, ledger: Ledger) -> None:
-        del self._open[ledger.group]
         if self.client:
             self.client.closed(ledger)
+        del self._open[ledger.group]
 
     def require_own_process(self) -> None:
         if self.forked:
             raise RuntimeError("this process was forked from a rank, and only the rank itself can use its groups")
-        if self._stopped:
+        if self.stopped:
+            self.end_leftover_thread()
             raise RuntimeError("this rank has left its job")
+
+    def end_leftover_thread(self) -> None:
+        """A daemon thread's call fails because the program has ended. That is no news, so the thread ends quietly."""
+        if self._leaving and threading.current_thread().daemon and not threading.main_thread().is_alive():
+            raise SystemExit
 
     def drop_silent_peers(self) -> None:
         for rank in self._links.silent_peers():
@@ -113,8 +126,9 @@ class Runtime:
 
     def stop(self) -> None:
         """Leave the job. All that was sent is delivered first, unless the program is dying of an exception."""
-        if self.forked or self._stopped:
+        if self.forked or self.stopped:
             return
+        self._leaving = True
         dying = fatal_exception() is not None
         ledgers = unraised = None
         try:
@@ -126,7 +140,7 @@ class Runtime:
             while not self.engine.drain(_PAUSE) and not (dying and monotonic() - start > _HASTY_EXIT_SECONDS):
                 self.drop_silent_peers()
         finally:
-            self._stopped = True
+            self.stopped = True
             self.engine.stop()
             self._links.close()
             if self.client:
@@ -138,6 +152,7 @@ class Runtime:
         return self.waiter.longest_wait()
 
     def snapshot(self) -> Snapshot:
+        self.waiter.look_around()
         moves, needs, sent, taken = self.engine.snapshot()
         waits = self.waiter.waits()
         return Snapshot(waits, tuple(sorted({*needs}.union(*(wait.on for wait in waits)))), moves, sent, taken)

@@ -4,9 +4,11 @@ import math
 import threading
 from collections.abc import Sequence
 from time import monotonic
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
+from .._control.abridge import MOST_WAITS
 from .._control.records import Wait
+from .._control.senders import others_are_idle
 from .requests import Request
 
 if TYPE_CHECKING:
@@ -14,13 +16,16 @@ if TYPE_CHECKING:
 
 _FIRST_SLICE = 0.02
 _SLICE = 0.05
+_LONELY_LOOKS = 5  # a pool's worker still looks idle for a moment after it has been given a task
 
 
-class _Blocked(NamedTuple):
-    thread: int
-    requests: Sequence[Request]
-    since: float
-    bounded: bool
+class _Blocked:
+    def __init__(self, requests: Sequence[Request], since: float, bounded: bool) -> None:
+        self.thread, self.requests, self.since, self.bounded = threading.get_ident(), requests, since, bounded
+        self.lonely_looks = 0  # in a row, at which only this thread itself could have sent
+        # The first few requests, and one of each further kind that can need other ranks. The rest tell no more.
+        kinds = {(each._membership, each._number > 0 or each._address[:2]): each for each in requests[MOST_WAITS:]}
+        self.samples = [*requests[:MOST_WAITS], *kinds.values()]
 
 
 class Waiter:
@@ -36,7 +41,7 @@ class Waiter:
         if engine.wait(requests, min(limit, _FIRST_SLICE), True):
             return True
 
-        blocked = _Blocked(threading.get_ident(), requests, monotonic() - min(limit, _FIRST_SLICE), limit < math.inf)
+        blocked = _Blocked(requests, monotonic() - min(limit, _FIRST_SLICE), limit < math.inf)
         try:
             self._blocked[id(blocked)] = blocked
             while True:
@@ -54,29 +59,33 @@ class Waiter:
         now = monotonic()
         return max((now - blocked.since for blocked in list(self._blocked.values())), default=0.0)
 
+    def look_around(self) -> None:
+        """Do for each blocked thread what it would do next, in case it is between two slices."""
+        for blocked in list(self._blocked.values()):
+            self._runtime.engine.wait(blocked.samples, 0, False)
+
     def waits(self) -> list[Wait]:
         waits = []
-        for thread, requests, since, bounded in list(self._blocked.values()):
-            if any(request._finished for request in requests):
+        for blocked in list(self._blocked.values()):
+            if any(request._finished for request in blocked.requests):
                 continue  # the thread is about to wake
-            for request in requests:
-                group = request._membership
+            for request in blocked.samples:
+                group, seconds = request._membership, monotonic() - blocked.since
                 call = (request._number, request._text, request._site, tuple(request._needs()))
-                waits.append(Wait(thread, group.id, group.members, *call, monotonic() - since, bounded))
+                waits.append(Wait(blocked.thread, group.id, group.members, *call, seconds, blocked.bounded))
+            if unlisted := len(blocked.requests) - len(blocked.samples):
+                waits[-1] = waits[-1]._replace(unlisted=unlisted)
         return waits
 
     def _end_hopeless(self, blocked: _Blocked, waited: float) -> None:
         """Fail a request that has passed its group's time limit, or that only this thread itself could satisfy."""
-        for request in blocked.requests:
+        for request in blocked.samples:
             if request._membership.timeout is not None and waited >= request._membership.timeout:
                 request._membership.time_out(request)
         if blocked.bounded:
             return  # afterwards the thread may send to itself
         alone = {self._runtime.rank}
-        if all(set(request._needs()) == alone for request in blocked.requests) and not _others_may_send():
+        lonely = all(set(request._needs()) == alone for request in blocked.samples) and others_are_idle()
+        blocked.lonely_looks = blocked.lonely_looks + 1 if lonely else 0
+        if blocked.lonely_looks >= _LONELY_LOOKS:
             blocked.requests[0]._membership.strand(blocked.requests[0])
-
-
-def _others_may_send() -> bool:
-    me = threading.current_thread()
-    return any(thread is not me and not thread.name.startswith("collectives-") for thread in threading.enumerate())

@@ -8,6 +8,7 @@ from .._control.job import Job
 from .arguments import check_timeout
 from .group import Group
 from .hashing import hash64
+from .onlookers import onlooker, tell_workers
 from .runtime import Runtime
 
 _world: Group | None = None
@@ -21,9 +22,13 @@ def init(timeout: float | None = None) -> Group:
     """
     global _world
     timeout = check_timeout(timeout)
+    if watching := onlooker():
+        return watching
     with _meeting:
         if _world is None:
-            _world = meet(find_job(timeout), timeout)
+            _world = meet(job := find_job(timeout), timeout)
+            if job:
+                tell_workers(_world)
         elif timeout is not None:
             _world._membership.timeout = timeout
     _world._membership.runtime.require_own_process()

@@ -6,6 +6,7 @@ hold back the first and still take in the second. Python owns them, and the engi
 
 import socket
 import struct
+from contextlib import suppress
 from time import monotonic
 
 from .._control.addresses import is_loopback
@@ -27,8 +28,9 @@ class Links:
         self.sockets[peer, stream] = connection
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if connection.getsockname()[0] == connection.getpeername()[0]:
-            # Within a host nothing is congested, and the pacing of BBR slows large transfers. Reno is always there.
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
+            # Within a host nothing is congested, and the pacing of BBR slows large transfers.
+            with suppress(OSError):  # a route can lock its algorithm
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
         if not is_loopback(connection.getsockname()[0]):
             # The peer's kernel answers these probes, so a rank that is only busy is never dropped.
             interval = min(max(1, int(self._host_timeout / 5)), 3600)

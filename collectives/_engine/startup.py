@@ -145,7 +145,8 @@ def _start_portable(job: Job, client: "Client", cards: list[dict[str, Any]], lis
     from .portable.wire import Wire
 
     addresses = [join_address(card["address"], card["port"]) for card in cards]
-    engine = Engine(job.rank, job.size, Wire(job.rank, listener, [f"tcp://{at}" for at in addresses], job.secret))
+    wire = Wire(job.rank, listener, [f"tcp://{at}" for at in addresses], job.secret, job.host_timeout)
+    engine = Engine(job.rank, job.size, wire)
     deadline = time.monotonic() + job.host_timeout
     try:
         while missing := (unmade := engine.await_hellos(0.05)).keys() - client.lost():

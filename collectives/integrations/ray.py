@@ -10,6 +10,7 @@ import ray
 
 from .._control import handover
 from .._control.errors import JobTimeoutError, MismatchError, PeerLostError
+from .._control.senders import count_as_own
 from .._control.settings import SETTINGS
 from .._control.wording import name_ranks
 from .._core import world
@@ -62,7 +63,7 @@ class _Rank:
         os.environ.update(job.to_variables(), RANK=str(rank), WORLD_SIZE=str(job.size))
         # No deadlock can be proved beside a thread that might still send. Ray's will not, so they count as ours.
         for thread in set(threading.enumerate()) - {threading.current_thread()}:
-            thread.name = f"collectives-{thread.name.removeprefix('collectives-')}"
+            count_as_own(thread)
         return perform(call, rank)
 
     def leave(self) -> None:

@@ -66,6 +66,7 @@ def _lost(book: Book, rank: int, origin: Failure, calls: dict[int, Row], roster:
         deed = "called shrink() on" if peer.rank in book.shrinking else "closed"
         head = f"rank {peer.rank} {deed} a group while others{where} needed it."
         advice = "A rank may give a group up only after its part in all of the group's calls."
+        advice += "\nA group is closed too if the program keeps no reference to it." * (deed == "closed")
     return compose("PeerLostError", [head, *table(rows), origin.detail, advice], ranks, book.group, peer.rank)
 
 

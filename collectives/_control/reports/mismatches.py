@@ -1,5 +1,7 @@
 """Reports on ranks whose ledgers disagree."""
 
+import re
+
 from ..books import FORGOTTEN, Book
 from ..messages import Report
 from ..records import Calls
@@ -56,10 +58,27 @@ def _advice(calls: list[Calls]) -> list[str]:
     if not differing or "call" in differing:
         return [SAME_ORDER, "Look for a call that only some ranks make, or a loop that some leave early."]
     name = calls[0].terms.get("call", "A collective")
-    advice = [f"{name} needs the same {' and '.join(differing)} on every rank.", *map(_REMEDIES.__getitem__, differing)]
+    remedies = _REMEDIES | _remedy_for_shapes(name, calls)
+    advice = [f"{name} needs the same {' and '.join(differing)} on every rank.", *map(remedies.__getitem__, differing)]
     if name in ("all_reduce", "reduce") and "dtype" in differing and all(map(_is_python_number, calls)):
         advice.append(f"For Python numbers, where an int may meet a float, use {name}_object().")
     return advice
+
+
+def _remedy_for_shapes(name: str, calls: list[Calls]) -> dict[str, str]:
+    """Only a reduction has to be padded."""
+    if name == "all_to_all":
+        return {"shape": "For blocks of any shapes, use all_to_all_v()."}
+    if name == "shared_array":
+        return {"shape": "Pass the same shape everywhere.", "dtype": "Pass the same dtype everywhere."}
+    if name not in ("gather", "all_gather"):
+        return {}
+    axis = calls[0].terms.get("axis", "(0, False)").strip("(").partition(",")[0]
+    shapes = [re.findall(r"\d+", call.terms.get("shape", "")) or ["1"] for call in calls]
+    rests = {tuple(length for index, length in enumerate(shape) if str(index) != axis) for shape in shapes}
+    if len(rests) == 1:
+        return {"shape": "To join pieces of different lengths, pass uneven=True on every rank."}
+    return {"shape": f"uneven=True lets only the joined axis differ. For arrays of any shapes, use {name}_v()."}
 
 
 def _is_python_number(call: Calls) -> bool:

@@ -43,7 +43,7 @@ def doing(member: Member, query: int, waits: list[Wait] | None = None, silent: b
     if silent or not member.answered(query) or member.state is None:
         return [("", "does not answer: it holds the GIL, or is stopped")]
     waits = member.waits if waits is None else waits
-    threads, waiting = member.state.threads, {wait.thread for wait in waits}
+    threads, waiting = [thread for thread in member.state.threads if not thread.idle], {wait.thread for wait in waits}
     rows = [wait_row(wait, in_group(wait.group, wait.members)) for wait in waits]
     for thread in threads:
         if not (thread.in_library and thread.ident in waiting):
@@ -55,4 +55,5 @@ def doing(member: Member, query: int, waits: list[Wait] | None = None, silent: b
 def wait_row(wait: Wait, place: str) -> Row:
     number = f", collective #{wait.number}" * (wait.number > 0)
     whom = name_ranks(wait.on) if wait.on else "a message"
-    return wait.site, f"{wait.text}{number}{place}{',' * bool(number)} waits for {whom}"
+    more = f", with {wait.unlisted:,} more request{'s' * (wait.unlisted > 1)} pending" * bool(wait.unlisted)
+    return wait.site, f"{wait.text}{number}{place}{',' * bool(number)} waits for {whom}{more}"

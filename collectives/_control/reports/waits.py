@@ -10,6 +10,8 @@ from ..wording import agree, in_groups, name_ranks, table
 from .failures import missed
 from .parts import compose, doing, fate_of, wait_row
 
+_MOST_THREADS = 4
+
 
 def deadlock(waits: Mapping[int, list[Wait]], roster: Roster, books: Mapping[int, Book]) -> Report:
     """A receive from ANY outlives its sender. So the cause may be a lost rank that no call was told of."""
@@ -42,12 +44,20 @@ def _was_needed(gone: Member, waits: Mapping[int, list[Wait]], books: Mapping[in
     return False
 
 
-def stall(waits: Mapping[int, list[Wait]], roster: Roster) -> str:
+def stall(waits: Mapping[int, list[Wait]], roster: Roster, rescuers: Mapping[int, list[str]]) -> str:
+    """`rescuers` names, by rank, the threads without which this would be a deadlock."""
     seconds = max((wait.seconds for its_waits in waits.values() for wait in its_waits), default=0)
     who = agree([rank for rank in waits if waits[rank]], "has", "have")
     head = f"collectives: {who} been waiting for up to {round(seconds, 0 if seconds >= 10 else 1):g} s."
     awaited = {rank for its_waits in waits.values() for wait in its_waits for rank in wait.on if not waits.get(rank)}
     ends = [f"In the end they wait for {name_ranks(awaited)}."] if awaited else []
+    ranks_by_name: dict[str, list[int]] = {}
+    for rank, names in rescuers.items():
+        for name in names:
+            ranks_by_name.setdefault(name, []).append(rank)
+    if threads := [f"thread {name} of {name_ranks(ranks)}" for name, ranks in ranks_by_name.items()]:
+        others = [f"one of {len(threads) - _MOST_THREADS} more"] * (len(threads) > _MOST_THREADS)
+        ends.append(f"This is a deadlock, unless {' or '.join(threads[:_MOST_THREADS] + others)} ends it.")
     return "\n".join([f"{head} The job goes on.", *_overview(waits, roster), *ends])
 
 

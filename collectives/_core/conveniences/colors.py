@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from ..arguments import check_integer
-from ..entry.context import Context
 from ..entry.labels import Label
 from ..entry.routes import Content
+from ..membership import Membership
 
 _LABEL = Label("split()", {"call": "split"})
 _CHOICE = struct.Struct("<16sq")  # a hash of the color, and the key
 _LARGEST_KEY = 2**63 - 1
 
 
-def ranks_of_color(context: Context, color: Any, key: Any) -> list[int]:
+def ranks_of_color(membership: Membership, color: Any, key: Any) -> list[int]:
     """The ranks that passed the same color, in the order of their keys."""
     if isinstance(color, str):
         color = str.__str__(color)  # the value of a subclass, as `==` sees it
@@ -24,8 +24,14 @@ def ranks_of_color(context: Context, color: Any, key: Any) -> list[int]:
         color = check_integer(int(color) if isinstance(color, bool | np.bool_) else color, "color")
     key, ours = check_integer(key, "key"), blake2b(repr(color).encode(), digest_size=16).digest()
     mine = np.frombuffer(_CHOICE.pack(ours, key if abs(key) < _LARGEST_KEY else _LARGEST_KEY), np.uint8)
-    gathered = context.collective("all_gather", mine, "", 0, None, False, _LABEL)
-    colors, keys = zip(*_CHOICE.iter_unpack(gathered), strict=True)
-    if _LARGEST_KEY in keys:  # some key did not fit
-        keys = context.blocks("split", "all_gather", Content.OBJECTS, key, 0, None, False, _LABEL)
-    return sorted([rank for rank, theirs in enumerate(colors) if theirs == ours], key=keys.__getitem__)
+    context = membership.context
+    membership.require_usable("split")
+    try:
+        gathered = context.collective("all_gather", mine, "", 0, None, False, _LABEL)
+        colors, keys = zip(*_CHOICE.iter_unpack(gathered), strict=True)
+        if _LARGEST_KEY in keys:  # some key did not fit
+            keys = context.blocks("split", "all_gather", Content.OBJECTS, key, 0, None, False, _LABEL)
+        return sorted([rank for rank, theirs in enumerate(colors) if theirs == ours], key=keys.__getitem__)
+    except BaseException as error:
+        membership.interrupted_between(_LABEL.text, type(error))
+        raise

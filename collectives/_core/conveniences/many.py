@@ -5,6 +5,7 @@ inputs in any way.
 """
 
 import math
+from collections import Counter
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from ..._control.errors import JobError
 from ..._engine.interface import Array
-from ..arguments import check_op, check_rank
+from ..arguments import check_function, check_op, check_rank
 from ..descriptions import Dtype, Shape, show
 from ..entry.context import Context, Then
 from ..entry.labels import Label, name_of_op
@@ -40,6 +41,8 @@ def all_reduce_many(membership: Membership, xs: Any, op: Any, out: Any, async_op
     label, buckets = _plan_reduction(spell(keys), forms, name_of_op(op), callable(op))
     for dtype in [bucket.dtype for bucket in buckets] or [np.dtype(float if op == "mean" else int)]:
         check_op(op, dtype)
+    for array in arrays if callable(op) else ():
+        check_function(op, array.size)
     targets = _checked_outs(out, keys, forms)
 
     def start(bucket: _Bucket | None, async_op: Any, then: Then | None = None) -> Any:
@@ -73,6 +76,11 @@ def all_reduce_many(membership: Membership, xs: Any, op: Any, out: Any, async_op
 @lru_cache(_CACHED_LAYOUTS)
 def _plan_reduction(names: tuple[str, ...] | None, forms: Forms, op: str, apart: bool) -> tuple[Label, list[_Bucket]]:
     """`names` spell a dict's keys. Arrays meet by key, so the order in which a rank filled its dict does not count."""
+    if names and (repeated := [name for name, count in Counter(names).items() if count > 1]):
+        raise ValueError(
+            f"xs has several keys that show as {repeated[0]}, so the ranks cannot tell which arrays belong together; "
+            "use strings as keys, or a list"
+        )
     order = sorted(range(len(forms)), key=names.__getitem__) if names else range(len(forms))
     buckets: dict[object, _Bucket] = {}
     for index in order:

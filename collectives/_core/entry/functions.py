@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..._engine.interface import Array
-from ..arguments import check_rank
+from ..arguments import check_function, check_rank
 from ..arrays import Out, as_input, like
 from ..descriptions import show
 from .labels import Label, label_of
@@ -31,6 +31,7 @@ def by_function(
 ) -> Any:
     rank, size = context.planner.layout.rank, context.planner.layout.size
     root, source = check_rank(root, "root", size), as_input(x)
+    check_function(op, source.size)
     route = context.planner.route(kind, kind, Content.ARRAYS, False, root)
     shape, target = route.result_shape(source.shape), None
     if route.yields is not Yield.NOTHING:

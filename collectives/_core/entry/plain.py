@@ -329,7 +329,8 @@ class PlainContext:
 
     def _end_interrupted(self, requests: Sequence[PlainRequest], kind: type[BaseException]) -> None:
         cut_short = self._engine.ask(lambda: [self._group.abandon(request.operation) for request in requests])
-        if cut_short[0] and requests[0].operation.number and not self._membership.runtime.forked:
+        interrupted = cut_short[0] or not issubclass(kind, Exception)
+        if interrupted and requests[0].operation.number and not self._membership.runtime.forked:
             self._membership.interrupted(requests[0], kind)
 
     # The group's state.

@@ -11,17 +11,25 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import zmq
 
+from ..._control.senders import own_thread
+from ..._control.sleepers import Sleepers
 from .groups import GroupState
+from .operations import Receiving
 from .wire import Frame, Kind, Wire
 
 _Answer = TypeVar("_Answer")
 
 _HASTY_EXIT_MILLISECONDS = 500
-_LONGEST_NAP = 1.0
+_STANDSTILL_SECONDS = 0.1
+
+
+class _Waiter(NamedTuple):
+    requests: Sequence[Any]
+    polls: bool
 
 
 class Engine:
@@ -29,7 +37,8 @@ class Engine:
         """A world of one needs no `wire`."""
         self.rank = rank
         self._commands: deque[Callable[[], object]] = deque()
-        self._sleepers: set[threading.Lock] = set()  # each is released whenever the thread has done all that it can
+        self._sleepers = Sleepers()  # woken whenever the thread has done all that it can
+        self._waiters: dict[int, _Waiter] = {}
         self.busy: set[GroupState] = set()
         self.ended: set[int] = set()
         self._peers = [peer for peer in range(size) if peer != rank]
@@ -43,7 +52,7 @@ class Engine:
         self._process = os.getpid()
         self._bell, self._ringer = socket.socketpair()
         self._ringer.setblocking(False)
-        self._thread = threading.Thread(target=self._serve_or_exit, name="collectives-engine", daemon=True)
+        self._thread = own_thread(self._serve_or_exit, "engine")
         self._thread.start()
 
     # What other threads call.
@@ -67,12 +76,12 @@ class Engine:
             answers.append(question())
 
         self.submit(answer)
-        self._sleep_until(lambda: bool(answers), float("inf"))
+        self._sleepers.sleep_until(lambda: bool(answers), float("inf"))
         return answers[0]
 
     def await_hellos(self, seconds: float) -> dict[int, tuple[int, int]]:
         """For each peer that is not yet connected both ways: which of us two has not reached the other."""
-        self._sleep_until(lambda: not self._silent and not self._ungreeted, seconds)
+        self._sleepers.sleep_until(lambda: not self._silent and not self._ungreeted, seconds)
         silent, ungreeted = self.ask(lambda: (list(self._silent), list(self._ungreeted)))
         return {peer: (peer, self.rank) for peer in silent} | {peer: (self.rank, peer) for peer in ungreeted}
 
@@ -80,9 +89,18 @@ class Engine:
         return self.ask(lambda: self._group(group).opened(members))
 
     def wait(self, requests: Sequence[Any], seconds: float, fresh: bool) -> bool:
-        if not seconds:
+        def any_finished() -> bool:
+            return any(request._finished for request in requests)
+
+        waiter = _Waiter(requests, not seconds)
+        try:
+            self._waiters[id(waiter)] = waiter
+            if seconds and self._sleepers.sleep_until(any_finished, seconds):
+                return True
             self.ask(lambda: None)
-        return self._sleep_until(lambda: any(request._finished for request in requests), seconds)
+            return any_finished()
+        finally:
+            self._waiters.pop(id(waiter), None)
 
     def snapshot(self) -> tuple[int, list[int], list[list[int]], list[list[int]]]:
         def look() -> tuple[int, list[int], list[list[int]], list[list[int]]]:
@@ -108,18 +126,6 @@ class Engine:
         self._thread.join()
         self._bell.close()
         self._ringer.close()
-
-    def _sleep_until(self, condition: Callable[[], bool], seconds: float) -> bool:
-        alarm, deadline = threading.Lock(), monotonic() + seconds
-        try:
-            self._sleepers.add(alarm)
-            while not condition():
-                if (left := deadline - monotonic()) <= 0:
-                    return False
-                alarm.acquire(timeout=min(left, _LONGEST_NAP))
-            return True
-        finally:
-            self._sleepers.discard(alarm)
 
     # The rest runs on the engine's thread.
 
@@ -154,6 +160,7 @@ class Engine:
         poller.register(self._bell.fileno(), zmq.POLLIN)
         if self._wire:
             poller.register(self._wire.incoming, zmq.POLLIN)
+            poller.register(self._wire.monitor, zmq.POLLIN)
             for push in self._wire.outgoing.values():
                 poller.register(push, zmq.POLLOUT)
         while not self._stopping:
@@ -162,14 +169,14 @@ class Engine:
             self._greet(poller)
             self._run_commands()
             self._work()
-            self._wake_sleepers()
+            self._sleepers.wake()
         for peer in self._peers:
             self.transmit(peer, Frame(Kind.FAREWELL, self.rank))
         self._stopped = True
         for group in list(self._groups.values()):
             group.revoke()
         self._run_commands()
-        self._wake_sleepers()
+        self._sleepers.wake()
         if self._wire:
             patience = -1 if self._drained else _HASTY_EXIT_MILLISECONDS
             self._wire.close({peer: 0 if peer in self.ended else patience for peer in self._peers})
@@ -183,11 +190,6 @@ class Engine:
             self._take_in()
             self._advance()
 
-    def _wake_sleepers(self) -> None:
-        for alarm in self._sleepers.copy():
-            with suppress(RuntimeError):  # it has yet to go back to sleep
-                alarm.release()
-
     def _greet(self, poller: zmq.Poller) -> None:
         for peer in list(self._ungreeted):
             if self._wire and self.transmit(peer, Frame(Kind.HELLO, self.rank)):
@@ -195,6 +197,7 @@ class Engine:
                 poller.unregister(self._wire.outgoing[peer])
 
     def _take_in(self) -> None:
+        self._lost.update(self._wire.broken_links() if self._wire else ())
         for frame in self._wire.arrivals() if self._wire else ():
             self._taken[frame.source] += 1
             self._moves += 1
@@ -213,8 +216,15 @@ class Engine:
             group.advance()
         awaited = {rank for group in self.busy for rank in group.awaited_ranks()}
         for group in list(self.busy):
-            group.grant_credit(awaited)
+            group.grant_credit(awaited | self._awaited_senders(group) if group.holds_back() else awaited)
             if group.is_idle():
                 self.busy.remove(group)
             if group.is_forgettable():
                 self._groups.pop(group.id, None)
+
+    def _awaited_senders(self, holding: GroupState) -> set[int]:
+        """The ranks whose messages a thread waits for. A poll counts only once the program has stopped catching up."""
+        stands_still = monotonic() - holding.last_call >= _STANDSTILL_SECONDS
+        waiters = [waiter for waiter in self._waiters.copy().values() if stands_still or not waiter.polls]
+        operations = (request.operation for waiter in waiters for request in waiter.requests)
+        return {rank for operation in operations if isinstance(operation, Receiving) for rank in operation.needs()}

@@ -5,6 +5,7 @@ All of this runs on the engine's thread.
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
+from time import monotonic
 from typing import TYPE_CHECKING, Any, Self
 
 from ..interface import HISTORY, Array, Failure, Fault
@@ -31,6 +32,7 @@ class GroupState:
         self._aborted: set[int] = set()
         self._told_members = self._closed = False
         self._calls = self._digest = 0
+        self.last_call = 0.0  # when its latest collective started
         self._runs: deque[tuple[int, int, int, Any, str, int]] = deque(maxlen=HISTORY)
 
     # What the entry asks for.
@@ -112,11 +114,11 @@ class GroupState:
                 self.engine.transmit(peer, Frame(Kind.ABORT, self.engine.rank, self.id))
 
     def awaited_ranks(self) -> set[int]:
-        """The ranks from which something is wanted that may lie behind their collectives on any group."""
-        ranks = set(self.members if self._matching.has_wildcards() else self._matching.named_sources())
-        if self.collectives:
-            ranks.update(rank for rank in self.collectives[0].awaited if not self._frames[rank])
-        return ranks
+        """The ranks from which a frame is wanted that may lie behind their collectives on any group."""
+        return {rank for rank in self.collectives[0].awaited if not self._frames[rank]} if self.collectives else set()
+
+    def holds_back(self) -> bool:
+        return any(owed >= _WINDOW for owed in self._uncredited_in.values())
 
     def grant_credit(self, awaited: set[int]) -> None:
         for peer, owed in self._uncredited_in.items():
@@ -184,6 +186,7 @@ class GroupState:
 
     def _record(self, collective: Collective) -> None:
         self._calls = collective.number = self._calls + 1
+        self.last_call = monotonic()
         self._digest = hash((self._digest, collective.check)) % 2**64
         call = (collective.check, collective.signature, collective.site, 0)
         if self._runs and self._runs[-1][2:] == call:

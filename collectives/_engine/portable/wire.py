@@ -11,6 +11,7 @@ import numpy as np
 import zmq
 
 from ..._control.keys import curve_pair
+from ..._control.links import is_local, keep_alive, next_event, readable
 from ..interface import Array
 
 PART_BYTES = 1024 * 1024
@@ -39,7 +40,9 @@ class Frame(NamedTuple):
 
 
 class Wire:
-    def __init__(self, rank: int, listener: socket.socket, endpoints: Sequence[str], secret: str) -> None:
+    def __init__(
+        self, rank: int, listener: socket.socket, endpoints: Sequence[str], secret: str, host_timeout: float = 30.0
+    ) -> None:
         self._context = zmq.Context()
         self._context.setsockopt(zmq.IPV6, listener.family == socket.AF_INET6)
         self._context.setsockopt(zmq.MAXMSGSIZE, 2 * PART_BYTES)
@@ -50,6 +53,13 @@ class Wire:
         self.incoming = self._context.socket(zmq.PULL)
         self.incoming.curve_server, self.incoming.curve_secretkey = True, private
         self.incoming.rcvhwm = 0
+        # We send nothing on these connections, so keepalive always runs. A limit on the sending side would also drop a
+        # peer that is only stopped.
+        self._watches_links = not is_local(endpoints[rank])
+        if self._watches_links:
+            keep_alive(self.incoming, host_timeout)
+        self.monitor = self.incoming.get_monitor_socket(zmq.EVENT_DISCONNECTED)
+        self._senders: dict[int, int] = {}  # by descriptor
         listener.setblocking(False)
         self.incoming.use_fd = listener.detach()
         self.incoming.bind(endpoints[rank])
@@ -79,12 +89,21 @@ class Wire:
 
     def arrivals(self) -> Iterator[Frame]:
         while self.incoming.getsockopt(zmq.EVENTS) == zmq.POLLIN:
-            head, part = self.incoming.recv_multipart()
+            first, part = self.incoming.recv(copy=False), self.incoming.recv()
+            head = first.bytes
             frame = Frame._make((*_HEADER.unpack_from(head), head[_HEADER.size :], np.frombuffer(part, np.uint8)))
+            if frame.kind == Kind.HELLO and self._watches_links:
+                self._senders[int(first.get(zmq.SRCFD))] = frame.source
             if frame.kind != Kind.MESSAGE or frame.total <= PART_BYTES:
                 yield frame
             elif whole := self._assemble(frame):
                 yield whole
+
+    def broken_links(self) -> Iterator[int]:
+        """The peers from which no more can come than `arrivals` will now give."""
+        while readable(self.monitor):
+            if (peer := self._senders.pop(next_event(self.monitor)[1], None)) is not None:
+                yield peer
 
     def _assemble(self, part: Frame) -> Frame | None:
         """We join a long message ourselves, because ZeroMQ drops a connection silently when it runs out of memory."""
@@ -101,6 +120,8 @@ class Wire:
 
     def close(self, patience: dict[int, int]) -> None:
         """Wait for what is queued to each peer for that many milliseconds, or with -1 until it is out."""
+        self.incoming.disable_monitor()
+        self.monitor.close(0)
         self.incoming.close(0)
         for peer, push in self.outgoing.items():
             push.close(patience[peer])

@@ -62,6 +62,11 @@ class NamedGroup:
         first = process_index(Label(world().role, 0))
         return MismatchError(text, {first + self.ranks[rank] for rank in (self.rank, *peers)})
 
+    def interrupted(self, text: str, kind: type[BaseException]) -> None:
+        """An exception has left a call of several transfers, so give up every Group behind this name."""
+        for group in {self.group, *self._groups.values()}:
+            group._membership.interrupted_between(text, kind)
+
     def close(self) -> None:
         self._version += 1
         state.epoch += 1

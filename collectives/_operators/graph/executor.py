@@ -9,6 +9,7 @@ import numpy as np
 
 from ... import JobError
 from ..._core.sites import attributed_to
+from ..communication import groups
 from ..communication.transfer import Pending
 from ..dtypes import Array
 from ..errors import MISTAKES, blame
@@ -37,6 +38,7 @@ class Executor:
         self._inputs = [(slots[node], node.attrs["index"]) for node in graph.nodes if node.op == INPUT]
         self._outputs = {node.attrs["index"]: slots[node.inputs[0]] for node in graph.nodes if node.op == OUTPUT}
         self._instructions = _instructions(_with_waits(graph), slots)
+        self._transferring = {n.attrs["group"] for n in graph.nodes if n.op in COMMUNICATION and n._kernel}
         kept = set(self._outputs.values())
         for instruction in reversed(self._instructions):
             instruction.frees.extend({*instruction.arguments, instruction.result} - kept)
@@ -58,6 +60,9 @@ class Executor:
             _withdraw_receives(values)
             if isinstance(error, MISTAKES):
                 raise blame(error, node.op, node.site) from None
+            # Peers may have a part of this run, and would take the start of the next one for the rest.
+            for name in self._transferring:
+                groups.find(name).interrupted("a compiled graph", type(error))
             raise
         return {index: values[slot] for index, slot in self._outputs.items()}
 

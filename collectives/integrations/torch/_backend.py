@@ -15,7 +15,7 @@ from ... import ANY, Group, JobError
 from ._arguments import NO_TIME, is_blocking, only, op_of, root_of
 from ._calls import Call, Calls
 from ._compiling import never_compiled
-from ._internals import abort, leave_job, plain_view
+from ._internals import abort, call_site, leave_job, plain_view, revoke
 from ._profiling import Event, is_profiling
 from ._sparse import sparse_all_reduce
 from ._work import Backlog, Work, take_over
@@ -201,19 +201,24 @@ class Backend(_Base):  # type: ignore[misc]
     def _run(self, title: str, opts: Any, inputs: Tensors, outputs: Tensors, calls: Sequence[Call]) -> Work:
         """`title` and `inputs` are for torch's profiler. `opts` may also be a bare op or root, or None."""
         event = Event(f"{self._name}:{title}", inputs) if is_profiling() else None
-        if is_blocking(opts):
-            try:
+        blocks = is_blocking(opts)
+        try:
+            if blocks:
                 for start, deliver in calls:
                     result = start()
                     if deliver:
                         deliver(result)
-            except JobError as error:
-                raise take_over(error) from None
-            finally:
-                if event:
-                    event.end()
-            return Work(outputs)
-        work = Work(outputs).start([(partial(start, async_op=True), deliver) for start, deliver in calls], event)
+                return Work(outputs)
+            work = Work(outputs).start([(partial(start, async_op=True), deliver) for start, deliver in calls], event)
+        except JobError as error:
+            raise take_over(error) from None
+        except BaseException as error:
+            if len(calls) > 1:  # peers may have a part of this call, and would take the next one for the rest
+                revoke(self.group, type(error).__name__, title, call_site())
+            raise
+        finally:
+            if blocks and event:
+                event.end()
         if (limit := getattr(opts, "timeout", NO_TIME)) > NO_TIME:
             work.limit = self.group, limit.total_seconds()
         self._backlog.add(work)

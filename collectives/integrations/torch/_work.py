@@ -16,6 +16,7 @@ import torch
 import torch.distributed
 
 from ... import Group, JobError, Request, wait_all
+from ..._control.senders import count_as_own, on_own_thread, own_thread
 from ._calls import Call
 from ._compiling import never_compiled
 from ._profiling import Event
@@ -124,7 +125,7 @@ class Work(torch.distributed.Work):  # type: ignore[misc]
                         deliver(result)
                 self._deliveries = []
         except Exception as error:
-            if not all(request.done() for request in self._requests) and not _in_our_thread():
+            if not all(request.done() for request in self._requests) and not on_own_thread():
                 raise  # from a signal's handler; the call goes on
             self._error = self._error or take_over(error)
         with self._settling:
@@ -187,7 +188,7 @@ class Backlog:
                 self._start_thread()
 
     def _start_thread(self) -> None:
-        threading.Thread(target=self._complete_one, name="collectives-futures", daemon=True).start()
+        own_thread(self._complete_one, "futures").start()
 
     def _complete_one(self) -> None:
         while True:
@@ -203,6 +204,7 @@ class Backlog:
             oldest._settle()
         # Callbacks are the program's code and may send, so no deadlock may be proved while they run.
         threading.current_thread().name = _CALLING_BACK
+        count_as_own(threading.current_thread(), False)
         _stop_at_exit()
         done._keep_promise()
 
@@ -215,10 +217,6 @@ def take_over(error: Exception) -> Exception:
     """
     error.__traceback__, error.__context__ = _NO_CALLERS, None
     return copy.copy(error)
-
-
-def _in_our_thread() -> bool:
-    return threading.current_thread().name.startswith("collectives-")
 
 
 def _asker_in_backward() -> str:
@@ -240,6 +238,7 @@ def _stop_at_exit() -> None:
     """Python aborts if it has to end a thread that is inside torch, so none may enter it now."""
     if _exiting.is_set():
         threading.current_thread().name = "collectives-stopped"
+        count_as_own(threading.current_thread())
         threading.Event().wait()
 
 

@@ -13,7 +13,7 @@ enum { NAPS_BEFORE_PARKING = 20 };
 static void drive_unattended(struct engine *engine)
 {
     for (uint64_t visits = engine->visits; has_work(engine) && !engine->stopped;) {
-        if (engine->drivers || engine->visits != visits)
+        if (!LIST_EMPTY(&engine->drivers) || engine->visits != visits)
             return;
         uint64_t moves = engine->moves;
         engine_advance(engine);
@@ -31,7 +31,7 @@ static void *run_in_background(void *argument)
     for (int useless_naps = 0; !engine->stopped;) {
         uint64_t visits = engine->visits;
         engine_await(engine, &engine->work, now() + NAP);
-        bool needed = has_work(engine) && !engine->drivers;
+        bool needed = has_work(engine) && LIST_EMPTY(&engine->drivers);
         useless_naps = needed ? 0 : useless_naps + 1;
         if (needed && engine->visits == visits) {
             drive_unattended(engine);

@@ -136,6 +136,8 @@ struct group {
     struct op_queue collectives; /* only the first one runs */
     struct op_queue wildcards;   /* the unmatched receives and probes that take any source */
     uint64_t receives_posted;
+    uint64_t standstill_at; /* `started`, plus 1, as it has been since `standstill_since`: see unexpected.c */
+    int64_t standstill_since;
     struct message_queue messages; /* of all members, in the order of arrival */
     struct member members[];       /* by rank in the job */
 };
@@ -150,6 +152,14 @@ struct peer {
 
 /* How the ranks of a host compare with its cores. */
 enum cores { ENOUGH_CORES, OVERSUBSCRIBED, RATIONED /* by a cgroup's quota, which spinning would use up */ };
+
+/* A caller within engine_wait. */
+struct driver {
+    LIST_ENTRY(driver) link;
+    struct op *const *ops;
+    size_t count;
+    bool polls;
+};
 
 struct engine {
     int rank, size;
@@ -177,11 +187,11 @@ struct engine {
     int events; /* an epoll of the sockets, the doorbell and the kick */
     bool has_sockets;
     int64_t next_probe;
-    int probed;                             /* the last neighbour that was asked whether it lives */
-    int kick;                               /* an eventfd that wakes the thread in epoll */
-    bool polling;                           /* one thread at a time does; other sleepers wait for their `turn` */
-    uint64_t polled_at;                     /* `moves`, when it began */
-    unsigned drivers;                       /* callers within engine_wait */
+    int probed;         /* the last neighbour that was asked whether it lives */
+    int kick;           /* an eventfd that wakes the thread in epoll */
+    bool polling;       /* one thread at a time does; other sleepers wait for their `turn` */
+    uint64_t polled_at; /* `moves`, when it began */
+    LIST_HEAD(, driver) drivers;
     uint64_t visits;                        /* how often callers have driven the engine */
     int64_t next_look;                      /* when even a rank that never waits looks at all its channels */
     int64_t no_yield_until, no_yield_spell; /* see yield_warily */

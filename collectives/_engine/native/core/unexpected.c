@@ -4,7 +4,10 @@
 
 #include <stdlib.h>
 
+#include "../clock.h"
 #include "../kernels/copy.h"
+
+#define STANDSTILL (100 * MILLISECOND)
 
 /* No plan sends one peer more than this many frames before it takes one from that peer. If we take in as many for
  * a collective that is stuck, its ranks cannot block each other, whatever else fills their channels. */
@@ -78,7 +81,36 @@ static void check_frame(struct engine *engine, struct group *group, int peer, co
         group_fail(engine, group, (struct failure){FAULT_MISMATCH, peer, frame->number});
 }
 
-static bool could_want_more(struct engine *engine, int peer)
+/* Whether the program has stopped catching up with the group's collectives. */
+static bool stands_still(struct group *group)
+{
+    if (group->standstill_at != group->started + 1) {
+        group->standstill_at = group->started + 1;
+        group->standstill_since = now();
+    }
+    return now() - group->standstill_since >= STANDSTILL;
+}
+
+static bool awaits_message(const struct op *op, int peer)
+{
+    if (op->done || (op->kind != OP_RECV && op->kind != OP_PROBE))
+        return false;
+    return op->transfer.peer == WILDCARD ? op->group->members[peer].place > 0 : op->transfer.peer == peer;
+}
+
+/* The peer may send its message only after the collectives that we hold back. But if a receive that is merely posted,
+ * or polled between our own collectives, let those in, the peer could run ahead without bound. */
+static bool is_stuck_on_message(struct engine *engine, struct group *holding, int peer)
+{
+    const struct driver *driver;
+    LIST_FOREACH (driver, &engine->drivers, link)
+        for (size_t i = 0; i < driver->count; i++)
+            if (awaits_message(driver->ops[i], peer) && (!driver->polls || stands_still(holding)))
+                return true;
+    return false;
+}
+
+static bool could_want_more(struct engine *engine, struct group *holding, int peer)
 {
     struct group *group;
     TAILQ_FOREACH (group, &engine->busy, in_busy) {
@@ -86,7 +118,7 @@ static bool could_want_more(struct engine *engine, int peer)
         if (op && hears(op, peer) && group->members[peer].set_aside < FRAMES_IN_FLIGHT)
             return true;
     }
-    return receives_await(engine, peer);
+    return receives_await(engine, peer) && is_stuck_on_message(engine, holding, peer);
 }
 
 void collectives_sweep(struct engine *engine, int peer, bool dig)
@@ -98,8 +130,8 @@ void collectives_sweep(struct engine *engine, int peer, bool dig)
         struct group *group = frame->kind == FRAME_COLLECTIVE ? group_get(engine, frame->group) : NULL;
         if (group && !group->failure.fault)
             check_frame(engine, group, peer, frame);
-        if (group && !group->failure.fault && !(dig && could_want_more(engine, peer))) {
-            channel->held = !channel->taking && !could_want_more(engine, peer);
+        if (group && !group->failure.fault && !(dig && could_want_more(engine, group, peer))) {
+            channel->held = !channel->taking && !could_want_more(engine, group, peer);
             return;
         }
         if (!set_frame_aside(engine, peer))

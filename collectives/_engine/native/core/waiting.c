@@ -114,10 +114,12 @@ bool engine_wait(struct engine *engine, struct op *const *ops, size_t count, dou
 {
     if (any_done(ops, count))
         return true;
-    if (!engine->drivers++ && engine->polling)
+    if (LIST_EMPTY(&engine->drivers) && engine->polling)
         eventfd_write(engine->kick, 1); /* the background thread steps back */
+    struct driver driver = {.ops = ops, .count = count, .polls = seconds <= 0};
+    LIST_INSERT_HEAD(&engine->drivers, &driver, link);
     drive(engine, ops, count, (int64_t)(seconds * SECOND), fresh);
-    engine->drivers--;
+    LIST_REMOVE(&driver, link);
     engine->visits++;
     if (engine->orphans || (engine->thread_parked && has_work(engine)))
         engine_keep_going(engine);
@@ -132,6 +134,19 @@ static bool is_drained(struct engine *engine)
     return true;
 }
 
+/* The peer that keeps us from leaving may itself be waiting, through others, for something that we will never send. */
+static void bid_farewell(struct engine *engine)
+{
+    for (int i = 0; i < engine->size * STREAMS; i++) {
+        struct channel *channel = channel_at(engine, i);
+        if (i / STREAMS == engine->rank || channel->unwritable || !channel_is_drained(channel))
+            continue;
+        channel_end_burst(channel);
+        if (channel_send(channel, &(struct frame){.kind = FRAME_FAREWELL}, NULL, NULL, NULL, &(struct multicast){0}))
+            channel_stop_writing(channel);
+    }
+}
+
 bool engine_drain(struct engine *engine, double seconds)
 {
     int64_t deadline = now() + (int64_t)(seconds * SECOND);
@@ -142,8 +157,10 @@ bool engine_drain(struct engine *engine, double seconds)
     engine_leave(engine);
     /* No event tells of an acknowledgement, so ask again and again, ever more rarely. */
     for (int64_t pause = MILLISECOND; !is_drained(engine); pause *= 2) {
-        if (now() >= deadline)
+        if (now() >= deadline) {
+            bid_farewell(engine);
             return false;
+        }
         drive(engine, NULL, 0, pause, false);
     }
     return true;

@@ -128,7 +128,8 @@ static PyObject *wait_in_python(RequestObject *request)
 /* The operation ends here, in C, where no second exception can come between. Python only tells the others why. */
 static void end_interrupted(RequestObject *request)
 {
-    bool revokes_group = !request->op.done && request->op.number && is_own_engine(request->context->owner);
+    bool interrupted = !request->op.done || !PyErr_ExceptionMatches(PyExc_Exception);
+    bool revokes_group = interrupted && request->op.number && is_own_engine(request->context->owner);
     PyObject *kind, *error, *trace;
     PyErr_Fetch(&kind, &error, &trace);
     request_abandon(request);

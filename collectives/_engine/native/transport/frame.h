@@ -10,9 +10,10 @@ enum { LONGEST_DESCRIPTION = 8192 };
 
 enum frame_kind {
     FRAME_COLLECTIVE = 1,
-    FRAME_MESSAGE, /* the start of a message */
-    FRAME_MORE,    /* its next chunk */
-    FRAME_ABORT,   /* the sender has given the group up, and this is its last frame of it on this channel */
+    FRAME_MESSAGE,  /* the start of a message */
+    FRAME_MORE,     /* its next chunk */
+    FRAME_ABORT,    /* the sender has given the group up, and this is its last frame of it on this channel */
+    FRAME_FAREWELL, /* no more will come. Like any frame that its stream has no use for, it ends the channel */
 };
 
 enum frame_flag {
@@ -36,7 +37,7 @@ struct frame {
 /* No length from a peer is used before it has passed this. */
 static inline bool frame_is_sound(const struct frame *frame, size_t frame_bytes)
 {
-    return frame->kind >= FRAME_COLLECTIVE && frame->kind <= FRAME_ABORT && frame->length <= frame_bytes &&
+    return frame->kind >= FRAME_COLLECTIVE && frame->kind <= FRAME_FAREWELL && frame->length <= frame_bytes &&
            frame->length <= frame->total && frame->total <= LARGEST_TOTAL && frame->described <= LONGEST_DESCRIPTION;
 }
 

@@ -4,9 +4,11 @@
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "../kernels/copy.h"
 
@@ -55,6 +57,15 @@ static void acknowledge_burst(struct channel *channel)
     channel->owes_acknowledgement = false;
 }
 
+/* Whether the call that has just failed ends the connection. EFAULT is the fault of the program's own memory, such as
+ * a mapped file that was truncated. It gets the signal that it would have got from any other use of that memory. */
+static bool is_fatal(int error)
+{
+    if (error == EFAULT)
+        kill(getpid(), SIGBUS);
+    return error != EAGAIN && error != EINTR;
+}
+
 /* Writing */
 
 static size_t write_pieces(struct channel *channel, struct iovec *pieces, size_t count, size_t size)
@@ -65,7 +76,7 @@ static size_t write_pieces(struct channel *channel, struct iovec *pieces, size_t
     ssize_t written = size <= sizeof joined
                           ? send(channel->socket, joined, join_pieces(joined, pieces, count, 0), flags)
                           : sendmsg(channel->socket, &message, flags);
-    if (written < 0 && errno != EAGAIN && errno != EINTR)
+    if (written < 0 && is_fatal(errno))
         channel_stop_writing(channel);
     return written < 0 ? 0 : (size_t)written;
 }
@@ -110,7 +121,7 @@ static size_t read_pieces(struct channel *channel, struct iovec *pieces, size_t 
         return (size_t)got;
     }
     channel->readable = false;
-    if (got == 0 || (errno != EAGAIN && errno != EINTR) || channel->hung_up)
+    if (got == 0 || is_fatal(errno) || channel->hung_up)
         channel_break(channel);
     else
         acknowledge_burst(channel);
