@@ -18,7 +18,7 @@ from .senders import own_thread
 
 _TICK_MILLISECONDS = 200
 _CURVE_OVERHEAD = 64
-_FEW_RUNS, _MOST_CLOSED = 8, 128  # so many groups with so short a history fit one message
+_FEW_RUNS, _MOST_CLOSED = 8, 64  # so many groups with so short a history fit one message
 _MAX_ATTEMPTS = 20  # a coordinator listens before its ranks start, so retrying for long would only hide an error
 _EVENTS = zmq.EVENT_CONNECTED | zmq.EVENT_CONNECT_RETRIED | zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
 
@@ -54,7 +54,7 @@ class Connection:
 
     def send_closed(self, ledger: Ledger) -> None:
         """Short-lived groups share a message, which goes with the next tick or before the next other message."""
-        if ledger.failed or len(ledger.recent) > _FEW_RUNS or len(ledger.members) > _MOST_CLOSED:
+        if ledger.failed or len(ledger.recent) > _FEW_RUNS:
             self.send(Closed([ledger]))
         elif not self.broken:
             self._outbox.append(ledger)

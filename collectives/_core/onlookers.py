@@ -25,7 +25,7 @@ class Onlooker(Group):
             "can communicate. A worker imports the script, so put such calls under `if __name__ == '__main__':`."
         )
 
-    _membership = _context = property(_refuse)  # type: ignore[assignment]
+    _membership = _context = property(_refuse)
 
     def close(self) -> None:
         """It holds nothing."""

@@ -3,6 +3,7 @@
 import json
 import time
 
+import psutil
 import pytest
 
 from tests.cluster.launchers import PROGRAMS, TOKEN
@@ -71,6 +72,21 @@ def test_a_cut_link_is_named_on_both_sides(launchers, hosts, way, transport, act
     assert "PeerLostError" in job.stderr
     for line in job.lines("lost"):
         assert ("h2" if line[0] in "01" else "h1") in line
+
+
+@pytest.mark.parametrize("activity", ["busy", "idle"])
+def test_a_silent_zmq_link_between_ranks_that_still_reach_the_coordinator(launchers, hosts, activity):
+    options = ["--host-timeout", LIMIT, "--transport", "zmq"]
+    with launchers.start("flags", "endless.py", activity, counts=(1, 1), options=options) as job:
+        job.await_lines("ready", 2)
+        rank_0 = int(job.lines("ready")[0].split()[1])
+        ports = ", ".join(str(connection.laddr.port) for connection in psutil.Process(rank_0).net_connections())
+        hosts.firewall("h1", f"tcp dport {{ {ports} }} drop")
+        start = time.monotonic()
+        job.await_lines("lost", 1)
+        assert time.monotonic() - start < LIMIT + 2.5
+        assert all(job.wait(15))
+    assert "lost its connection to rank" in job.stderr
 
 
 @pytest.mark.parametrize(("way", "transport"), [("flags", "auto"), ("ssh", "zmq"), ("srun", "auto")])

@@ -8,7 +8,7 @@ from collectives._control.coordinator import Coordinator
 from collectives._control.records import Calls, Failure, Ledger, Snapshot, Wait
 from collectives._control.roster import DumpStacks, Say, Send
 
-MAIN_THREAD = m.Thread(1, "MainThread", True, "train.py:7", "")
+MAIN_THREAD = m.Thread(1, "MainThread", True, "train.py:7", "", main=True)
 
 
 def call(name="all_reduce", site="train.py:88", **terms):

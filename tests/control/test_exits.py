@@ -114,3 +114,62 @@ def test_a_program_that_has_caught_a_loss_may_leave_its_other_requests(program):
                 world.barrier()
     """
     assert succeed("-n", 2, program(source)).stderr == ""
+
+
+@pytest.mark.parametrize("transport", ["tcp", *(pytest.param(t, marks=pytest.mark.cluster) for t in ("auto", "zmq"))])
+def test_a_rank_that_waits_to_deliver_at_exit_tells_the_others_that_no_more_will_come(program, transport):
+    source = """
+        import numpy as np, collectives
+        world = collectives.init()
+        if world.rank == 2:
+            world.send(world.recv(0), 1)
+        if world.rank == 1:
+            world.recv(2)
+        world.gather(np.ones(1_000_000, "u1"), root=1)
+    """
+    job = launch("-n", 3, "--transport", transport, program(source), timeout=30)
+    assert job.returncode == 1 and re.match("PeerLostError: rank 0 |DeadlockError", job.stderr), job.stderr
+
+
+@pytest.mark.cluster
+def test_a_truncated_mapping_is_not_blamed_on_the_network(program, transport, tmp_path):
+    source = """
+        import os, sys, numpy as np, collectives
+        world = collectives.init()
+        if world.rank == 0:
+            x = np.memmap(sys.argv[1], "u1", "w+", shape=8 << 20)
+            os.truncate(sys.argv[1], 1 << 20)
+        world.recv(0) if world.rank else world.send(x, 1)
+    """
+    job = launch("-n", 2, "--transport", transport, program(source), tmp_path / "data")
+    assert job.returncode and "may be truncated" in job.stderr and "firewall" not in job.stderr
+
+
+@pytest.mark.cluster
+def test_an_interrupt_between_the_transfers_of_a_graph_gives_its_group_up(program):
+    source = """
+        import contextlib, sys, collectives
+        from collectives import Tensor, jit, ops
+        from collectives.communication import get_rank, init
+        init()
+        starts = []
+
+        @jit
+        def twice(x):
+            return ops.AllReduce()(ops.AllReduce()(x))
+
+        def interrupt_the_second(frame, event, _):
+            if frame.f_code.co_name == "start" and frame.f_code.co_filename.endswith("executor.py"):
+                starts.append(event)
+                if len(starts) == 2:
+                    raise KeyboardInterrupt
+
+        try:
+            with contextlib.suppress(KeyboardInterrupt):
+                sys.settrace(None if get_rank() else interrupt_the_second)
+                twice(Tensor([1.0]))
+            twice(Tensor([1.0]))
+        except collectives.JobError as error:
+            print("KeyboardInterrupt" in str(error))
+    """
+    assert succeed("-n", 2, program(source)).stdout == "True\n" * 2

@@ -82,16 +82,38 @@ def test_a_stall_is_reported_once_and_names_the_thread_in_the_way_of_a_proof():
     job.block(0, on=[1])
     job.block(1, on=[0], threads=[FEEDER])
     job.silent = {2}
-    job.wait(59)
+    job.wait(7)
     assert job.said == []
     job.wait(1000)
     assert job.said == [
-        "collectives: ranks 0, 1 have been waiting for up to 60 s. The job goes on.\n"
+        "collectives: ranks 0, 1 have been waiting for up to 8 s. The job goes on.\n"
         "  rank 0  train.py:7   recv() waits for rank 1\n"
         "  rank 1  train.py:7   recv() waits for rank 0\n"
         "  rank 1  loader.py:3  thread feeder is outside the library\n"
-        "  rank 2  does not answer: it holds the GIL, or is stopped"
+        "  rank 2  does not answer: it holds the GIL, or is stopped\n"
+        "This is a deadlock, unless thread feeder of rank 1 ends it."
     ]
+
+
+def test_listeners_beside_busy_main_threads_get_only_the_usual_warning():
+    job = Simulation(2)
+    for rank in job.everyone:
+        job.block(rank, on=[1 - rank])
+        listener, main = job.states[rank].threads[0]._replace(main=False), FEEDER._replace(main=True)
+        job.states[rank] = job.states[rank]._replace(threads=[listener, main])
+        job.send(rank, job.states[rank])
+    job.wait(59)
+    assert job.said == []
+    job.wait(2)
+    assert len(job.said) == 1 and "deadlock" not in job.said[0]
+
+
+def test_an_idle_thread_is_no_way_out():
+    job = Simulation(2)
+    job.block(0, on=[1])
+    job.block(1, on=[0], threads=[FEEDER._replace(idle=True)])
+    job.wait(1)
+    assert job.error(0).kind == "DeadlockError"
 
 
 def test_a_wait_that_has_ended_is_not_reported():

@@ -14,7 +14,7 @@ from tests.soak.programs import Line
 
 MISMATCHES = ("dtype", "shape", "size", "op", "root", "call")
 DEADLOCKS = ("cycle", "wrong group")
-DEATHS = ("exit", "exception", "kill", "kill later")
+DEATHS = ("exit", "exception", "kill", "kill later", "exit while sending")
 ERRORS = {
     **dict.fromkeys(MISMATCHES, "MismatchError"),
     **dict.fromkeys(DEADLOCKS, "DeadlockError"),
@@ -44,6 +44,10 @@ class Death(NamedTuple):
     def play(self, group):
         match self.kind:
             case "exit":
+                sys.exit(0)
+            case "exit while sending":
+                for rank in set(range(group.size)) - {group.rank}:
+                    group.isend(np.ones(1 << 18), rank, 2**31 - 2)
                 sys.exit(0)
             case "exception":
                 raise ZeroDivisionError("planted")

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 from tests.library import data, model
 from tests.library.cases import Case, fitted
 from tests.library.helpers import in_threads
-from tests.soak import steps
+from tests.soak import rough, steps
 
 _BLOCK_CALLS = ("gather_v", "all_gather_v", "scatter_v", "all_to_all_v")
-_OBJECT_CALLS = ("broadcast_object", "gather_object", "all_gather_object", "scatter_object")
+_OBJECT_CALLS = ("broadcast_object", "gather_object", "all_gather_object", "scatter_object", "all_to_all_object")
+_INTERRUPTED = ("all_reduce_many", "all_reduce_many", "all_reduce", "all_reduce_object", "shared_array")
 
 
 class Line(NamedTuple):
@@ -61,10 +62,10 @@ class _Counted:
 
 
 class Author:
-    """Draws the parts of programs for `size` ranks."""
+    """Draws the parts of programs for `size` ranks. `rough` steps use the timer and catch errors, as faults do."""
 
-    def __init__(self, seed, size, numbers=model.NUMBERS):
-        self.random, self.size = Random(seed), size
+    def __init__(self, seed, size, numbers=model.NUMBERS, rough=False):
+        self.random, self.size, self._rough = Random(seed), size, rough
         self._numbers, self._dtypes = numbers, numbers + data.ONLY_MOVED
         self._tags = itertools.count(1)
         self._seen = []
@@ -96,7 +97,7 @@ class Author:
 
         def blocks(name):
             rows = [self._parcels(size, pickled=name in _OBJECT_CALLS) for _ in range(size)]
-            return steps.Blocks(name, rank(), rows)
+            return steps.Blocks(name, rank(), rows, name in _BLOCK_CALLS and random.random() < 0.5)
 
         def messages():
             parcels = {
@@ -115,10 +116,20 @@ class Author:
             (16, shift),
             (6, lambda: steps.Funnel(rank(), [self._parcels(random.randrange(4)) for _ in range(size)])),
             (2, lambda: steps.Split(random.choices([None, 0, 1], k=size), random.choices(range(3), k=size))),
+            (3, lambda: steps.ObjectFold(random.choice([None, rank()]))),
+            (3, lambda: steps.Chain(next(self._tags), random.random() < 0.5)),
+            (1, lambda: steps.SharedTable(random.choice([1, 1000, 100_000]))),
             (2, lambda: steps.Crossfire([shift() for _ in range(3)])),
             # The longest outlasts every first wait, and is rarely long enough to be taken for a deadlock.
             (3, lambda: steps.Delay(rank(), random.choices([0.0002, 0.003, 0.03, 0.4], [60, 30, 8, 0.3])[0])),
         ]
+        if self._rough:
+            kinds += [
+                (2, lambda: rough.Interrupted(rank(), random.choice(_INTERRUPTED), 10 ** random.uniform(-4.5, -2))),
+                (1, lambda: rough.Dropped(random.randint(1, 10))),
+                (3, lambda: rough.Finalized(random.random() < 0.3)),
+                (2, lambda: rough.Signalled(10 ** random.uniform(-5, -3))),
+            ]
         weights, makers = zip(*kinds, strict=True)
         return random.choices(makers, weights)[0]()
 

@@ -5,7 +5,7 @@ import sys
 
 import collectives
 from tests.library import model
-from tests.soak import faults
+from tests.soak import faults, rough
 from tests.soak.plans import Plan
 from tests.soak.programs import Author
 
@@ -16,7 +16,7 @@ _FAULTY_LINES = 12
 def play_valid(world, plan, tally):
     numbers = [*model.NUMBERS, model.bfloat16()] if plan.seed % 4 == 3 else model.NUMBERS
     for number in range(plan.programs):
-        author = Author(f"{plan.seed} {number}", world.size, numbers)
+        author = Author(f"{plan.seed} {number}", world.size, numbers, rough=True)
         author.program(_VALID_LINES, threaded=number % 3 == 1).play(world, tally)
     return world
 
@@ -52,10 +52,13 @@ def play_fatal(world, plan, tally):
 
 def main(kind, seed, scale):
     plan, tally = Plan.draw(kind, int(seed), float(scale)), itertools.count()
+    if plan.seed % 2:
+        rough.start_idle_threads()
     world = {"valid": play_valid, "caught": play_caught, "fatal": play_fatal}[kind](collectives.init(), plan, tally)
     calls = world.reduce(next(tally))
     if world.rank == 0:
         print(calls)
+    rough.exit_with_data_in_flight(world, plan.seed % 4 * 0.05)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,9 @@ class Parcel(NamedTuple):
     def values(self):
         return data.values(self.dtype, self.shape, self.seed)
 
+    def zeros(self):
+        return data.LAYOUTS["strided" if self.seed % 3 == 0 else "plain"](np.zeros(self.shape, self.dtype))
+
     def packed(self):
         return {"array": self.values()} if self.pickled else data.LAYOUTS[self.layout](self.values())
 
@@ -36,10 +39,10 @@ class Parcel(NamedTuple):
 
     def send(self, group, dest, tag, blocking):
         """Gives a list of the requests to await."""
-        if self.pickled or blocking:
+        if blocking:
             (group.send_object if self.pickled else group.send)(self.packed(), dest, tag)
             return []
-        return [group.isend(self.packed(), dest, tag)]
+        return [(group.isend_object if self.pickled else group.isend)(self.packed(), dest, tag)]
 
 
 class Barrier(NamedTuple):
@@ -63,6 +66,7 @@ class Blocks(NamedTuple):
     name: str
     root: int
     parcels: list[list[Parcel]]
+    in_place: bool = False
 
     def play(self, group):
         rank, root, parcels = group.rank, self.root, self.parcels
@@ -75,7 +79,11 @@ class Blocks(NamedTuple):
             "all_gather": (mine[0], firsts),
             "all_to_all": (mine, [row[rank] for row in parcels]),
         }[pattern]
-        got = getattr(group, self.name)(x, *[root] * (pattern in model.ROOTED))
+        options = {}
+        if self.in_place and wanted:
+            options["out"] = [each.zeros() for each in wanted] if isinstance(wanted, list) else wanted.zeros()
+        got = getattr(group, self.name)(x, *[root] * (pattern in model.ROOTED), **options)
+        got = options.get("out", got)
         if isinstance(wanted, list):
             for parcel, block in zip(wanted, got, strict=True):
                 parcel.check(block)
@@ -120,6 +128,8 @@ class Messages(NamedTuple):
             assert (status.source, status.shape) == (self.source, None if parcel.pickled else parcel.shape), status
         layout = random.choice([None, None, "plain", "strided"])
         out = layout and data.LAYOUTS[layout](np.zeros(parcel.shape, parcel.dtype))
+        if parcel.pickled and random.random() < 0.5:
+            return [(group.irecv_object(*pattern), parcel)]
         if parcel.pickled:
             parcel.check(group.recv_object(*pattern))
             return []
@@ -172,6 +182,47 @@ class Split(NamedTuple):
                 (rank for rank in range(group.size) if self.colors[rank] == color), key=self.keys.__getitem__
             )
             assert new.all_gather(group.rank).tolist() == ranks
+
+
+class ObjectFold(NamedTuple):
+    """Joins lists, so that the order of the fold shows."""
+
+    root: int | None
+
+    def play(self, group):
+        got = group.all_reduce_object([group.rank]) if self.root is None else self._reduce(group)
+        assert got == (list(range(group.size)) if self.root in (None, group.rank) else None)
+
+    def _reduce(self, group):
+        return group.reduce_object([group.rank], root=self.root)
+
+
+class Chain(NamedTuple):
+    """A shift that does not wrap around, so the ranks at the ends have None for a peer."""
+
+    tag: int
+    blocking: bool
+
+    def play(self, group):
+        source, dest = group.rank - 1 if group.rank else None, group.rank + 1 if group.rank + 1 < group.size else None
+        if self.blocking:
+            group.send(group.rank, dest, self.tag)
+            got = group.recv(source, self.tag)
+        else:
+            got, _ = collectives.wait_all([group.irecv(source, self.tag), group.isend(group.rank, dest, self.tag)])
+        assert got == source
+
+
+class SharedTable(NamedTuple):
+    length: int
+
+    def play(self, group):
+        with group.split_by_host() as host:
+            table = host.shared_array((host.size, self.length), int)
+            assert not table[host.rank].any()
+            table[host.rank] = host.rank + 1
+            host.barrier()
+            assert (np.arange(host.size) + 1 == table.T).all()
 
 
 class Delay(NamedTuple):
