@@ -38,21 +38,20 @@ def fresh_results(options):
         harness.print_against_target(what, (without - with_out) * 1e6, "us", most=1 + numpys * 1e6)
 
 
-<<<<<<< HEAD
 def unusual_inputs(options):
     command = [*harness.ours(1), RANK, "unusual_inputs", options.seconds]
     plain, *others = harness.best_in_turns({"": command}, options.rounds)[""]
     for name, seconds in zip(("a Python float", "a subclass", "a strided array"), others, strict=True):
         what = f"a small all_reduce of {name}: extra time ({plain * 1e6:.2f} us)"
         harness.print_against_target(what, (seconds - plain) * 1e6, "us", most=3)
-=======
+
+
 def torch_tensors(options):
     command = [*harness.ours(2), RANK, "torch_tensor", options.seconds]
     times = harness.best_in_turns({"": command}, options.rounds)[""]
     for call, array, tensor in zip(("all_reduce(t)", "all_reduce(t, out=t)"), times[::2], times[1::2], strict=True):
         what = f"{call} of 16 B, 2 ranks: extra time for a torch tensor over an array ({array * 1e6:.2f} us)"
         harness.print_against_target(what, (tensor - array) * 1e6, "us", most=10)
->>>>>>> 63d1ddc (View a plain torch tensor quickly in every call, and refuse one without memory)
 
 
 def whole_job(options):
@@ -91,11 +90,8 @@ PARTS = {
     for part in (
         half_floats,
         fresh_results,
-<<<<<<< HEAD
         unusual_inputs,
-=======
         torch_tensors,
->>>>>>> 63d1ddc (View a plain torch tensor quickly in every call, and refuse one without memory)
         whole_job,
         resident_memory,
         many_ranks,

@@ -30,12 +30,12 @@ def fresh_result(nbytes, seconds):
     return [with_out, without, max(new - old, 0)]
 
 
-<<<<<<< HEAD
 def unusual_inputs(seconds):
     """Seconds for a small call on a plain array, and on each of the others. One rank shows the difference best."""
     inputs = [np.ones(8), 1.0, np.ones(8).view(np.recarray), np.ones((8, 2))[:, 0]]
     return [median_of_batches(partial(time_batch, library, partial(world.all_reduce, x)), seconds) for x in inputs]
-=======
+
+
 def torch_tensor(seconds):
     """Seconds for a small call on an array and on a tensor, and then for both in place."""
     import torch
@@ -46,7 +46,6 @@ def torch_tensor(seconds):
     for x in inputs:
         x[:] = 0  # repeated sums in place would overflow
     return [median_of_batches(partial(time_batch, library, call), seconds) for call in calls]
->>>>>>> 63d1ddc (View a plain torch tensor quickly in every call, and refuse one without memory)
 
 
 def resident_memory(nbytes):
