@@ -18,6 +18,8 @@ def ledgers(whole: list[Ledger], most_runs: int = _MOST_RUNS) -> list[Ledger]:
 
 
 def _ledger(ledger: Ledger, runs: int) -> Ledger:
+    if not ledger.recent:
+        return ledger
     recent = [
         run._replace(text=text(run.text), terms={name: text(term) for name, term in run.terms.items()})
         if len(run.text) > _LONGEST_TEXT

@@ -104,8 +104,9 @@ class Client:
         return _to_error(report._replace(text=report.text + silence * bool(seconds)))
 
     def closed(self, ledger: Ledger) -> None:
-        self._tell_raised()
-        self._unraised.pop(ledger.group, None)
+        if self._unraised:
+            self._tell_raised()
+            self._unraised.pop(ledger.group, None)
         self._connection.send_closed(*abridge.ledgers([ledger]))
 
     def shrink(

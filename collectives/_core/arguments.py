@@ -40,6 +40,8 @@ ANY: Final = Wildcard.ANY
 
 
 def check_integer(value: Any, name: str) -> int:
+    if type(value) is int:
+        return value
     if not isinstance(value, bool | np.bool_):
         try:
             return operator.index(value)

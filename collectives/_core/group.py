@@ -53,15 +53,14 @@ class Group(Hints):
         self._context = membership.context
         self._first_rank: int = parent._first_rank if parent else 0  # of the role within which `ranks` count
         self._roles = runtime.roles
-        self._made: dict[int, int] = {}  # how many subgroups of each kind
+        self._next_ids: dict[tuple[tuple[int, ...], str], int] = {}  # of subgroups, by members and name
         if parent:
             membership.timeout = parent._membership.timeout
 
         self.rank, self.size, self.transport, self.role = membership.rank, len(members), runtime.transport, runtime.role
         self.everyone = parent.everyone if parent else self
-        self.ranks = tuple(member - self._first_rank for member in members)
-        neighbours = [member for member in members if runtime.nodes[member] == runtime.nodes[runtime.rank]]
-        self.local_rank, self.local_size = neighbours.index(runtime.rank), len(neighbours)
+        self.ranks = tuple([member - self._first_rank for member in members]) if self._first_rank else members
+        self.local_rank, self.local_size = membership.placement.local_rank, membership.placement.local_size
 
     @property
     def timeout(self) -> float | None:
@@ -331,9 +330,9 @@ class Group(Hints):
 
     def _subgroup(self, ranks: list[int], name: str) -> "Group":
         members = tuple([self._membership.members[rank] for rank in ranks])
-        kind = hash64(self._membership.id, members, name)
-        self._made[kind] = made = self._made.get(kind, 0) + 1
-        return Group(self._membership.runtime, hash64(kind, made), members, self)
+        group = self._next_ids.get((members, name)) or hash64(self._membership.id, members, name)
+        self._next_ids[members, name] = (group + 1) % 2**64
+        return Group(self._membership.runtime, group, members, self)
 
     def grid(self, shape: int | Sequence[int], periodic: bool | Sequence[bool] = False) -> "Grid":
         """The ranks laid out in row-major order. Every rank calls it, with the same arguments.

@@ -12,7 +12,6 @@ from .._engine.interface import WILDCARD, Fault
 from .descriptions import OBJECT, show, show_arrival
 from .entry.context import open_context
 from .entry.labels import label_of_collective
-from .entry.routes import planner_for
 from .requests import Request
 from .sites import call_site, site_of
 
@@ -35,14 +34,13 @@ class Membership:
     ) -> None:
         """Once `holder` is gone, the program can start no more calls."""
         self.runtime, self.id, self.members, self.timeout = runtime, group, members, timeout
-        self.rank = members.index(runtime.rank)
+        self.placement = runtime.placement_of(members)
+        self.rank = self.placement.rank
         self.closed = self._close_is_due = False
         self._holder = weakref.ref(holder)
         self._error: JobError | None = None
         self._explaining = threading.RLock()
-        numbers: dict[int, int] = {}  # the hosts are numbered anew, so that groups that lie alike share their plans
-        hosts = tuple([numbers.setdefault(runtime.hosts[member], len(numbers)) for member in members])
-        self.context = open_context(runtime.engine, self, planner_for(self.rank, hosts, runtime.framing))
+        self.context = open_context(runtime.engine, self, self.placement.planner)
 
     def ranks_on_this_host(self) -> list[int]:
         hosts = self.context.planner.layout.hosts
@@ -124,6 +122,8 @@ class Membership:
 
         Gives the error of a call that nobody waited for, but no `JobError` if the program knows of trouble.
         """
+        if not self.context.retained() and not self.context.failure:
+            return None
         knew = self.runtime.has_had_trouble
         for request in self._unfinished():
             request._withdraw()

@@ -5,8 +5,9 @@ import os
 import sys
 import threading
 from contextlib import suppress
+from functools import lru_cache
 from time import monotonic
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from .._control.errors import JobError, JobTimeoutError, exit_at_once, fatal_exception
 from .._control.job import WORKER, Job
@@ -14,6 +15,7 @@ from .._control.records import Cause, Failure, Ledger, Snapshot
 from .._control.wording import aborted
 from .._engine.startup import start_alone, start_with_peers
 from .entry import hooks
+from .entry.routes import Planner, planner_for
 from .hashing import hash64
 from .membership import Membership
 from .waiting import Waiter
@@ -24,8 +26,18 @@ if TYPE_CHECKING:
 _PAUSE = 0.02
 _HASTY_EXIT_SECONDS = 0.5
 _FEWEST_TO_SWEEP = 16  # open groups
+_CACHED_PLACEMENTS = 64
 
 hooks.install()
+
+
+class Placement(NamedTuple):
+    """Where this rank stands among a group's members."""
+
+    rank: int
+    local_rank: int
+    local_size: int
+    planner: Planner
 
 
 class Runtime:
@@ -46,6 +58,7 @@ class Runtime:
             started = start_alone()
         self.engine, self.transport, self.framing, self.hosts, self.nodes, self._links = started
         self.rank, self.size = (job.rank, job.size) if job else (0, 1)
+        self.placement_of = lru_cache(_CACHED_PLACEMENTS)(self._placement_of)
 
         self.roles: dict[str, range] = {}
         for role, count in (job and job.roles) or [(WORKER, self.size)]:
@@ -68,6 +81,13 @@ class Runtime:
             self._sweep_at = 2 * len(self._open) + _FEWEST_TO_SWEEP
         membership = self._open[group] = Membership(self, group, members, self.timeout, holder)
         return membership
+
+    def _placement_of(self, members: tuple[int, ...]) -> Placement:
+        rank = members.index(self.rank)
+        numbers: dict[int, int] = {}  # the hosts are numbered anew, so that groups that lie alike share their plans
+        hosts = tuple(numbers.setdefault(self.hosts[member], len(numbers)) for member in members)
+        neighbours = [member for member in members if self.nodes[member] == self.nodes[self.rank]]
+        return Placement(rank, neighbours.index(self.rank), len(neighbours), planner_for(rank, hosts, self.framing))
 
     def forget(self, ledger: Ledger) -> None:
         if self.client:

@@ -1,11 +1,13 @@
 """Who belongs together in a `split`. Each rank tells the others a few bytes, so that a large group can use a tree."""
 
 import struct
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 
+from ..._engine.interface import Array
 from ..arguments import check_integer
 from ..entry.labels import Label
 from ..entry.routes import Content
@@ -16,14 +18,20 @@ _CHOICE = struct.Struct("<16sq")  # a hash of the color, and the key
 _LARGEST_KEY = 2**63 - 1
 
 
+@lru_cache(256)
+def _choice(color: str | int | None, key: int) -> tuple[bytes, Array]:
+    hashed = blake2b(repr(color).encode(), digest_size=16).digest()
+    return hashed, np.frombuffer(_CHOICE.pack(hashed, key if abs(key) < _LARGEST_KEY else _LARGEST_KEY), np.uint8)
+
+
 def ranks_of_color(membership: Membership, color: Any, key: Any) -> list[int]:
     """The ranks that passed the same color, in the order of their keys."""
     if isinstance(color, str):
         color = str.__str__(color)  # the value of a subclass, as `==` sees it
-    elif color is not None:
+    elif color is not None and type(color) is not int:
         color = check_integer(int(color) if isinstance(color, bool | np.bool_) else color, "color")
-    key, ours = check_integer(key, "key"), blake2b(repr(color).encode(), digest_size=16).digest()
-    mine = np.frombuffer(_CHOICE.pack(ours, key if abs(key) < _LARGEST_KEY else _LARGEST_KEY), np.uint8)
+    key = check_integer(key, "key")
+    ours, mine = _choice(color, key)
     context = membership.context
     membership.require_usable("split")
     try:

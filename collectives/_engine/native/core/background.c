@@ -73,8 +73,10 @@ void engine_stop(struct engine *engine)
     engine_leave(engine);
     engine->stopped = true;
     engine->moves++;
-    if (engine->segment)
+    if (engine->segment) {
+        rings_announce(engine->segment);
         segment_leave(engine->segment);
+    }
     for (int i = 0; i < engine->size * STREAMS; i++)
         channel_close(channel_at(engine, i));
     if (engine->segment)

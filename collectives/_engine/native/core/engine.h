@@ -195,7 +195,7 @@ struct engine {
     uint64_t visits;                        /* how often callers have driven the engine */
     int64_t next_look;                      /* when even a rank that never waits looks at all its channels */
     int64_t no_yield_until, no_yield_spell; /* see yield_warily */
-    bool moved_bulk;
+    uint64_t bulk_moves, bulk_moves_at_yield;
     int64_t yielded_at, spin_credit; /* see bet_on_spinning */
     int core;                        /* that the neighbours were told: see spreading.c */
     int64_t next_move;
@@ -239,7 +239,7 @@ static inline void renew_quota(struct engine *engine)
 static inline void count_move(struct engine *engine, size_t bytes)
 {
     engine->moves++;
-    engine->moved_bulk |= bytes > 16384;
+    engine->bulk_moves += bytes > 16384;
     engine->quota -= (int64_t)bytes + 256;
 }
 
@@ -342,6 +342,8 @@ bool engine_doze(struct engine *engine, int64_t deadline);
 
 /* waiting.c */
 
+/* Spins for a moment, with no system call and no large copy, in case the operation is about to be done. */
+void engine_spin(struct engine *engine, const struct op *op);
 /* Drives the engine until one of the operations is done, or `seconds` pass, or a signal comes. Says whether one is. */
 bool engine_wait(struct engine *engine, struct op *const *ops, size_t count, double seconds, bool fresh);
 bool engine_drain(struct engine *engine, double seconds);

@@ -28,9 +28,16 @@ void engine_lock(struct engine *engine)
     engine->contenders--;
 }
 
-/* The thread that sleeps found its operations unfinished before our changes. */
-static void kick_poller(struct engine *engine)
+static void tell_neighbours(struct engine *engine)
 {
+    if (engine->segment)
+        rings_announce(engine->segment);
+}
+
+/* Before the lock is let go. The thread that sleeps found its operations unfinished before our changes. */
+static void tell_of_changes(struct engine *engine)
+{
+    tell_neighbours(engine);
     if (engine->polling && engine->polled_at != engine->moves) {
         engine->polled_at = engine->moves;
         eventfd_write(engine->kick, 1);
@@ -39,7 +46,7 @@ static void kick_poller(struct engine *engine)
 
 void engine_unlock(struct engine *engine)
 {
-    kick_poller(engine);
+    tell_of_changes(engine);
     pthread_mutex_unlock(&engine->lock);
 }
 
@@ -52,7 +59,7 @@ void engine_yield(struct engine *engine)
 
 void engine_await(struct engine *engine, pthread_cond_t *condition, int64_t deadline)
 {
-    kick_poller(engine);
+    tell_of_changes(engine);
     pthread_cond_timedwait(condition, &engine->lock, &(struct timespec){deadline / SECOND, deadline % SECOND});
 }
 
@@ -139,6 +146,7 @@ void engine_advance(struct engine *engine)
         receives_advance(engine);
     }
     collectives_advance(engine);
+    tell_neighbours(engine);
 }
 
 static void advance_thoroughly(struct engine *engine)

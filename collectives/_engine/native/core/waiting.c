@@ -14,7 +14,7 @@
 #define LONGEST_SPELL (100 * MILLISECOND)
 #define SPIN_TIME_IN_CROWD (8 * MICROSECOND)
 #define LONGEST_TURN (400 * MICROSECOND)
-enum { COST_OF_LOST_BET = 64, MOST_CREDIT = 2 * COST_OF_LOST_BET };
+enum { QUICK_SPINS = 64, COST_OF_LOST_BET = 64, MOST_CREDIT = 2 * COST_OF_LOST_BET };
 
 static void relax(void)
 {
@@ -37,8 +37,9 @@ static void yield_warily(struct engine *engine, int64_t start)
         return;
     }
     /* While large frames move, the process that kept the core is most likely a rank that copies them. */
-    bool again = !engine->moved_bulk && start - engine->no_yield_until < 10 * COSTLY_YIELD;
-    engine->moved_bulk = false;
+    bool again =
+        engine->bulk_moves == engine->bulk_moves_at_yield && start - engine->no_yield_until < 10 * COSTLY_YIELD;
+    engine->bulk_moves_at_yield = engine->bulk_moves;
     engine->no_yield_spell = again ? smaller(4 * engine->no_yield_spell + COSTLY_YIELD, LONGEST_SPELL) : 0;
     engine->no_yield_until = end + engine->no_yield_spell;
     /* Other processes want the cores too, and only the kernel knows where they are. */
@@ -107,6 +108,17 @@ static void drive(struct engine *engine, struct op *const *ops, size_t count, in
         }
         if (engine->contenders)
             engine_yield(engine);
+    }
+}
+
+void engine_spin(struct engine *engine, const struct op *op)
+{
+    if (engine->cores != ENOUGH_CORES || engine->has_sockets)
+        return;
+    uint64_t bulk_moves = engine->bulk_moves;
+    for (int spins = 0; spins < QUICK_SPINS && !op->done && bulk_moves == engine->bulk_moves; spins++) {
+        relax();
+        engine_advance(engine);
     }
 }
 

@@ -262,8 +262,9 @@ PyObject *request_settle(RequestObject *self);
 
 /* waits.c */
 
+enum manner { BLOCKING, POLLING, IN_BACKGROUND };
 /* Starts one request, or two that belong together. */
-bool requests_post(RequestObject *first, RequestObject *second, bool in_background);
+bool requests_post(RequestObject *first, RequestObject *second, enum manner manner);
 /* Blocks until they are done, and returns the result of the last. If that raises, none of them goes on. */
 PyObject *requests_finish(RequestObject *first, RequestObject *second);
 /* Starts it, and returns it or its result. Takes over the reference; `ready` is false if an error is raised already. */

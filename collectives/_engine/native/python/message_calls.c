@@ -103,7 +103,8 @@ static PyObject *exchange(ContextObject *self, PyObject *name, enum content cont
                  (!overlap(sending->op.buffers, receiving->op.buffers) || detach_input(sending, 0));
     if (ready && content == ARRAYS && is_foreign(args.x))
         receiving->model = Py_NewRef(args.x);
-    PyObject *result = ready && requests_post(sending, receiving, false) ? requests_finish(sending, receiving) : NULL;
+    PyObject *result =
+        ready && requests_post(sending, receiving, BLOCKING) ? requests_finish(sending, receiving) : NULL;
     Py_XDECREF(sending);
     Py_XDECREF(receiving);
     return result;
@@ -124,7 +125,7 @@ static PyObject *probe(ContextObject *self, PyObject *const *args, Py_ssize_t co
     enum { NAME, SOURCE, TAG, BLOCK, ARGUMENTS };
     int blocks = has_arguments(count, ARGUMENTS, ARGUMENTS) ? PyObject_IsTrue(args[BLOCK]) : -1;
     RequestObject *request = blocks < 0 ? NULL : begin(self, args[NAME], OP_PROBE, content, args[SOURCE], args[TAG]);
-    if (!request || !requests_post(request, NULL, false)) {
+    if (!request || !requests_post(request, NULL, blocks ? BLOCKING : POLLING)) {
         Py_XDECREF(request);
         return NULL;
     }

@@ -4,9 +4,24 @@
 
 #include <structmember.h>
 
+/* A request is too large for Python's own allocator, and malloc and free would take a fifth of a small call. */
+enum { MOST_SPARES = 256 };
+static RequestObject *spares[MOST_SPARES];
+static int spare_count;
+
+static RequestObject *allocate(void)
+{
+    if (!spare_count)
+        return (RequestObject *)PyType_GenericAlloc(RequestType, 0);
+    PyObject *spare = (PyObject *)spares[--spare_count];
+    memset(spare + 1, 0, RequestType->tp_basicsize - sizeof *spare);
+    PyObject_GC_Track(PyObject_Init(spare, RequestType));
+    return (RequestObject *)spare;
+}
+
 RequestObject *request_new(ContextObject *context, enum op_kind kind, enum content content)
 {
-    RequestObject *self = (RequestObject *)PyType_GenericAlloc(RequestType, 0);
+    RequestObject *self = allocate();
     if (!self)
         return NULL;
     self->context = (ContextObject *)Py_NewRef(context);
@@ -65,9 +80,13 @@ static int traverse(PyObject *object, visitproc visit, void *arg)
 static int clear(PyObject *object)
 {
     RequestObject *self = (RequestObject *)object;
-    PyObject **held[] = {&self->out, &self->model, &self->result, &self->then, &self->value, &self->error, &self->dict};
-    for (size_t i = 0; i < sizeof held / sizeof *held; i++)
-        Py_CLEAR(*held[i]);
+    Py_CLEAR(self->out);
+    Py_CLEAR(self->model);
+    Py_CLEAR(self->result);
+    Py_CLEAR(self->then);
+    Py_CLEAR(self->value);
+    Py_CLEAR(self->error);
+    Py_CLEAR(self->dict);
     return 0;
 }
 
@@ -90,7 +109,10 @@ static void dealloc(PyObject *object)
     Py_XDECREF(self->site.where);
     Py_XDECREF(self->sending);
     Py_DECREF(self->context);
-    PyObject_GC_Del(self);
+    if (spare_count < MOST_SPARES)
+        spares[spare_count++] = self;
+    else
+        PyObject_GC_Del(self);
     Py_DECREF(RequestType);
 }
 

@@ -3,6 +3,8 @@
 
 #include "../kernels/copy.h"
 
+enum { QUICKER_COPIED = 448 }; /* than viewed */
+
 static bool malformed(void)
 {
     return refused(PyErr_Format(PyExc_ValueError, "a peer sent data that does not fit its description"));
@@ -58,8 +60,9 @@ static PyObject *object_at(RequestObject *self, int index)
 {
     struct buffer *buffer = &self->op.buffers[index];
     bool has_arrays = buffer->described > 1; /* which stay in this memory; a plain pickle is only read */
-    PyObject *data =
-        has_arrays ? bytes_at(self, index) : PyMemoryView_FromMemory(buffer->data, buffer->size, PyBUF_READ);
+    PyObject *data = has_arrays                       ? bytes_at(self, index)
+                     : buffer->size <= QUICKER_COPIED ? PyBytes_FromStringAndSize(buffer->data, buffer->size)
+                                                      : PyMemoryView_FromMemory(buffer->data, buffer->size, PyBUF_READ);
     PyObject *object = data ? CALL(has_arrays ? hooks.unpack : hooks.loads, data) : NULL;
     Py_XDECREF(data);
     return object;

@@ -35,8 +35,9 @@ static void post(struct engine *engine, struct group *group, RequestObject *requ
         post(engine, group, sending);
 }
 
-bool requests_post(RequestObject *first, RequestObject *second, bool in_background)
+bool requests_post(RequestObject *first, RequestObject *second, enum manner manner)
 {
+    bool in_background = manner == IN_BACKGROUND;
     ContextObject *context = first->context;
     bool collective = first->op.kind == OP_COLLECTIVE;
     /* A message that blocks can look for its site later, since its caller is still there. */
@@ -52,6 +53,8 @@ bool requests_post(RequestObject *first, RequestObject *second, bool in_backgrou
     if (group && second)
         post(engine, group, second);
     engine_visit(engine);
+    if (group && manner == BLOCKING)
+        engine_spin(engine, &(second ? second : first)->op);
     bool unattended = in_background || (first->op.done && (!second || second->op.done));
     int error = unattended && !engine_keep_going(engine) ? errno : 0;
     engine_unlock(engine);
@@ -90,12 +93,31 @@ bool wait_without_gil(EngineObject *owner, struct op *const *ops, size_t count, 
     return done;
 }
 
+/* With the GIL, since to let it go and take it back would last longer. Says how many have succeeded, from the first. */
+static size_t spin_for(RequestObject *const *requests, size_t count)
+{
+    struct engine *engine = enter(requests[0]->context->owner);
+    size_t done = 0;
+    for (uint64_t bulk_moves = engine->bulk_moves; done < count && bulk_moves == engine->bulk_moves; done++) {
+        engine_spin(engine, &requests[done]->op);
+        if (!has_succeeded(requests[done]))
+            break;
+    }
+    engine->visits += done > 0;
+    if (engine->orphans)
+        engine_keep_going(engine);
+    engine_unlock(engine);
+    return done;
+}
+
 /* Whether all of them succeed within the first slice. */
-static bool all_succeed_soon(RequestObject *const *requests, size_t count)
+static bool all_succeed_soon(RequestObject *const *requests, size_t count, bool has_spun)
 {
     size_t next = 0;
     while (next < count && has_succeeded(requests[next]))
         next++;
+    if (next < count && !has_spun)
+        next += spin_for(requests + next, count - next);
     if (next == count)
         return true;
     PyThreadState *state;
@@ -148,7 +170,7 @@ PyObject *requests_finish(RequestObject *first, RequestObject *second)
 {
     RequestObject *requests[] = {first, second}, *last = second ? second : first;
     PyObject *result;
-    if (needs_no_python(last) && all_succeed_soon(requests, second ? 2 : 1)) {
+    if (needs_no_python(last) && all_succeed_soon(requests, second ? 2 : 1, true)) {
         result = request_settle(last);
     } else {
         result = wait_in_python(first);
@@ -166,7 +188,7 @@ PyObject *request_run(RequestObject *self, bool ready, PyObject *async_op)
 {
     int in_background = ready ? PyObject_IsTrue(async_op) : -1;
     PyObject *result = NULL;
-    if (in_background >= 0 && requests_post(self, NULL, in_background))
+    if (in_background >= 0 && requests_post(self, NULL, in_background ? IN_BACKGROUND : BLOCKING))
         result = !in_background                        ? requests_finish(self, NULL)
                  : context_retain(self->context, self) ? Py_NewRef(self)
                                                        : NULL;
@@ -183,7 +205,7 @@ PyObject *request_wait(PyObject *object, PyObject *const *args, Py_ssize_t count
     RequestObject *self = (RequestObject *)object;
     Py_ssize_t given = count + (keywords ? PyTuple_GET_SIZE(keywords) : 0);
     bool unlimited = !given || (count == 1 && given == 1 && args[0] == Py_None);
-    if (unlimited && needs_no_python(self) && all_succeed_soon(&self, 1))
+    if (unlimited && needs_no_python(self) && all_succeed_soon(&self, 1, false))
         return request_settle(self);
     PyObject *function = PyObject_GetAttrString(hooks.Request, "wait");
     PyObject *method = function ? PyMethod_New(function, object) : NULL;
@@ -236,7 +258,7 @@ PyObject *wait_briefly_for_all(PyObject *Py_UNUSED(module), PyObject *given)
         return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
     RequestObject **requests = (RequestObject **)PySequence_Fast_ITEMS(fixed);
     Py_ssize_t count = PyTuple_GET_SIZE(fixed);
-    PyObject *results = all_succeed_soon(requests, count) ? PyList_New(count) : Py_NewRef(Py_None);
+    PyObject *results = all_succeed_soon(requests, count, false) ? PyList_New(count) : Py_NewRef(Py_None);
     for (Py_ssize_t i = 0; results && results != Py_None && i < count; i++) {
         PyObject *result = request_settle(requests[i]);
         if (result)

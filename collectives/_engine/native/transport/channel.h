@@ -16,6 +16,8 @@ struct channel {
     struct ring inbound, outbound;
     struct loans loans;
     struct pulls pulls;
+    unsigned unannounced; /* changes to the rings of which the peer has yet to be told */
+    struct channel *next_unannounced;
 
     /* The next frame to come in, once channel_peek has given it. */
     struct frame head;
@@ -88,6 +90,9 @@ size_t channel_pull(struct channel *channel, char *target, size_t room);
 
 /* Whether channel_peek could find anything, apart from what a neighbour has yet to tell us of. */
 bool channel_may_have_frames(struct channel *channel);
+
+/* Tells the neighbours of the frames and the room that have come up. It is due before this rank waits or computes. */
+void rings_announce(struct segment *segment);
 
 /* For sockets.c and rings.c */
 

@@ -90,9 +90,6 @@ static bool has_room(const struct ring *ring, struct place place)
            ring->bytes_passed + place.used - ring->bytes_freed <= ring->data_bytes;
 }
 
-/* The stores that publish, and the loads that see them, are sequentially consistent rather than only release and
- * acquire: else a store could pass the look at the sleeper's flag that follows it, and a wake-up be missed. */
-
 bool ring_has_room(struct ring *ring, const struct frame *frame)
 {
     struct place place = place_of(ring, frame);
@@ -107,7 +104,7 @@ static void publish(struct ring *ring, struct slot *slot, const struct frame *fr
 {
     slot->frame = *frame;
     pass(ring, place);
-    atomic_store(&slot->stamp, ring->slots_passed);
+    atomic_store_explicit(&slot->stamp, ring->slots_passed, memory_order_release);
 }
 
 void ring_write(struct ring *ring, const struct frame *frame, const char *description, const char *data,
@@ -163,7 +160,7 @@ void ring_release(struct ring *ring, const struct frame *frame)
 {
     pass(ring, place_of(ring, frame));
     atomic_store_explicit(&ring->header->bytes_read, ring->bytes_passed, memory_order_release);
-    atomic_store(&ring->header->slots_read, ring->slots_passed);
+    atomic_store_explicit(&ring->header->slots_read, ring->slots_passed, memory_order_release);
 }
 
 struct offer ring_offer(const struct ring *ring, unsigned ahead)

@@ -2,12 +2,43 @@
  * readers keep the pool full, it passes through the ring in pieces. So no rank ever holds what a third one needs. */
 #include "rings.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "../kernels/copy.h"
 
-enum { SMALLEST_MULTICAST = 256 };
+enum { SMALLEST_MULTICAST = 256, LARGEST_UNANNOUNCED = 4096 };
+enum change { NEW_FRAME = 1, NEW_ROOM = 2 };
+
+/* Announcing. A store to a ring must not pass the look at the peer's flags that follows it, or a wake-up is missed. The
+ * fence between them lasts until the store has reached the other core, so small frames share one. */
+
+void rings_announce(struct segment *segment)
+{
+    if (!segment->unannounced)
+        return;
+    atomic_thread_fence(memory_order_seq_cst);
+    for (struct channel *channel; (channel = segment->unannounced);) {
+        segment->unannounced = channel->next_unannounced;
+        if (channel->unannounced & NEW_FRAME)
+            segment_tell(segment, channel->neighbour, channel->index_there);
+        if (channel->unannounced & NEW_ROOM && ring_take_request(&channel->inbound))
+            segment_wake(segment, channel->neighbour);
+        channel->unannounced = 0;
+    }
+}
+
+static void announce_soon(struct channel *channel, enum change change, const struct frame *frame)
+{
+    if (!channel->unannounced) {
+        channel->next_unannounced = channel->shared->unannounced;
+        channel->shared->unannounced = channel;
+    }
+    channel->unannounced |= change;
+    if (frame->length > LARGEST_UNANNOUNCED)
+        rings_announce(channel->shared);
+}
 
 /* Writing */
 
@@ -36,11 +67,11 @@ static bool find_room(struct channel *channel, const struct frame *frame)
     return !channel->unwritable && has_room(channel, frame);
 }
 
-static bool tell_reader(struct channel *channel, struct offer offer)
+static bool tell_reader(struct channel *channel, const struct frame *frame, struct offer offer)
 {
     if (offer.rest)
         channel->pulls.next = offer;
-    segment_tell(channel->shared, channel->neighbour, channel->index_there);
+    announce_soon(channel, NEW_FRAME, frame);
     return true;
 }
 
@@ -77,7 +108,7 @@ bool rings_send(struct channel *channel, struct frame frame, const char *descrip
         if (pool_put(channel->shared, &frame, description, data, multicast)) {
             ring_refer(ring, &frame, channel->shared->pool.latest, offer);
             pool_lend(&channel->shared->pool, &channel->loans, &frame);
-            return tell_reader(channel, offer);
+            return tell_reader(channel, &frame, offer);
         }
         frame.flags = 0;
         if (!fits_ring)
@@ -86,7 +117,7 @@ bool rings_send(struct channel *channel, struct frame frame, const char *descrip
     if (!find_room(channel, &frame))
         return false;
     ring_write(ring, &frame, description, data, offer);
-    return tell_reader(channel, offer);
+    return tell_reader(channel, &frame, offer);
 }
 
 size_t rings_write(struct channel *channel, const char *bytes, size_t size)
@@ -98,7 +129,7 @@ size_t rings_write(struct channel *channel, const char *bytes, size_t size)
         if (!find_room(channel, &piece))
             break;
         ring_write(&channel->outbound, &piece, NULL, bytes + written, (struct offer){0});
-        tell_reader(channel, (struct offer){0});
+        announce_soon(channel, NEW_FRAME, &piece);
         written += length;
     }
     return written;
@@ -109,8 +140,7 @@ size_t rings_write(struct channel *channel, const char *bytes, size_t size)
 static void release_slot(struct channel *channel)
 {
     ring_release(&channel->inbound, &channel->head);
-    if (ring_take_request(&channel->inbound))
-        segment_wake(channel->shared, channel->neighbour);
+    announce_soon(channel, NEW_ROOM, &channel->head);
 }
 
 /* Adds the piece at the head to the input. Says whether that completes a frame, which is then the head. */

@@ -91,7 +91,7 @@ static struct station *own_station(const struct segment *segment)
     return segment->neighbours[segment->place].station;
 }
 
-/* News and sleep. All of these accesses are sequentially consistent, as is the store that publishes a frame: else a
+/* News and sleep. All of these accesses are sequentially consistent, and a fence follows the store of a frame: else a
  * store could pass the load that follows it, and a wake-up be missed. */
 
 static bool ring_doorbell(int from, const struct neighbour *sleeper)

@@ -35,6 +35,7 @@ struct segment {
     struct neighbour *neighbours; /* by place, with this rank itself */
     int doorbell, prober;
     bool dozing;
+    struct channel *unannounced; /* a list: see rings.c */
     struct pool pool;
     struct distance distance;
 };
