@@ -10,7 +10,7 @@
 
 #include "../kernels/copy.h"
 
-enum { SMALLEST_OFFER_IN_EXCHANGE = 640 << 10, SMALLEST_OFFER_IN_CROWD = 6 << 20 };
+enum { SMALLEST_OFFER = 6 << 20 };
 
 static void init_locks(struct engine *engine)
 {
@@ -136,14 +136,12 @@ void engine_leave(struct engine *engine)
     }
 }
 
-/* A pull beats the ring only if the writer's core has better things to do than to copy: to run another rank, or to
- * receive. And two cores that share a cache exchange arrays through rings faster than the kernel copies them once. */
-static bool pull_could_pay(const struct engine *engine, const struct op *op, const struct channel *channel,
-                           uint64_t total)
+/* A pull beats the ring only if the data outgrows the caches, and the writer's core has better things to do than to
+ * copy: to run another rank, or to receive. */
+static bool pull_could_pay(const struct engine *engine, const struct op *op, uint64_t total)
 {
     bool also_receives = engine->unfinished > 1 || (op->kind == OP_COLLECTIVE && op->collective.plan->hears_any);
-    return (total >= SMALLEST_OFFER_IN_CROWD && engine->cores != ENOUGH_CORES) ||
-           (total >= SMALLEST_OFFER_IN_EXCHANGE && also_receives && is_far(&channel->shared->distance));
+    return total >= SMALLEST_OFFER && (also_receives || engine->cores != ENOUGH_CORES);
 }
 
 static struct multicast multicast_of(const struct op *op)
@@ -158,7 +156,7 @@ bool op_send(struct engine *engine, struct op *op, int index, const struct frame
 {
     struct channel *channel = channel_at(engine, index);
     struct multicast multicast = multicast_of(op);
-    if (place == FIRST_OF_OFFERED && channel->shared && pull_could_pay(engine, op, channel, frame->total))
+    if (place == FIRST_OF_OFFERED && channel->shared && pull_could_pay(engine, op, frame->total))
         pulls_begin_offer(&channel->pulls, op, data, frame->total);
     else if (place != LATER && channel->pulls.owner == op)
         channel->pulls.owner = NULL; /* an earlier operation had this address */

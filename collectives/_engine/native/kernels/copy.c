@@ -21,30 +21,19 @@ static bool has_vectors(void)
     return __builtin_cpu_supports("avx2") && __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
 }
 
-/* glibc copies these sizes with `rep movsb`, which on AMD processors is many times slower for some addresses. */
-VECTORISED static void copy_by_vectors(char *target, const char *source, size_t bytes, bool past_cache)
+/* memcpy does this only for one long copy, and ours come a chunk at a time. */
+VECTORISED static void copy_past_cache(char *target, const char *source, size_t bytes)
 {
     size_t head = -(uintptr_t)target % LINE, end = bytes - (bytes - head) % LINE;
     memcpy(target, source, head);
-    for (size_t at = head; at < end; at += LINE) {
-        __m256i *line = (__m256i *)(target + at);
-        __m256i low = _mm256_loadu_si256((const void *)(source + at));
-        __m256i high = _mm256_loadu_si256((const void *)(source + at + 32));
-        if (past_cache) {
-            _mm256_stream_si256(line, low);
-            _mm256_stream_si256(line + 1, high);
-        } else {
-            _mm256_store_si256(line, low);
-            _mm256_store_si256(line + 1, high);
-        }
-    }
+    for (size_t at = head; at < end; at += sizeof(__m256i))
+        _mm256_stream_si256((__m256i *)(target + at), _mm256_loadu_si256((const void *)(source + at)));
     memcpy(target + end, source + end, bytes - end);
-    if (past_cache)
-        _mm_sfence(); /* such stores are not ordered by the atomics that publish them */
+    _mm_sfence(); /* such stores are not ordered by the atomics that publish them */
 }
 #else
 #define has_vectors() false
-#define copy_by_vectors(target, source, bytes, past_cache) ((void)past_cache, memcpy(target, source, bytes))
+#define copy_past_cache memcpy
 #endif
 
 void inspect_host(void)
@@ -59,8 +48,8 @@ void copy_bulk(void *target, const void *source, size_t bytes, bool past_cache)
 {
     if (!bytes || target == source)
         return;
-    if (use_vectors && bytes >= SMALLEST_VECTOR_COPY)
-        copy_by_vectors(target, source, bytes, past_cache);
+    if (past_cache && use_vectors && bytes >= SMALLEST_VECTOR_COPY)
+        copy_past_cache(target, source, bytes);
     else
         memcpy(target, source, bytes);
 }

@@ -29,7 +29,6 @@ bool channel_open_rings(struct channel *channel, struct segment *segment, int pl
                 sizes.frame_bytes);
     ring_attach(&channel->inbound, segment_ring(segment, segment->place, place, stream), sizes.ring_bytes,
                 sizes.frame_bytes);
-    channel->outbound.distance = &segment->distance;
     channel->inbound.pool = neighbour->pool;
     channel->inbound.pool_bytes = sizes.pool_blocks * pool_block_bytes(sizes.frame_bytes);
     return (channel->loans.items = malloc(channel->outbound.slot_count * sizeof *channel->loans.items)) != NULL;

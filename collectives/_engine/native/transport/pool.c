@@ -83,7 +83,7 @@ bool pool_put(struct segment *segment, const struct frame *frame, const char *de
     pool->multicast = *multicast;
     pool->latest = pool->current * pool->block_bytes + pool->used;
     pool->used += (bytes + LINE - 1) / LINE * LINE;
-    copy_across(&segment->distance, pool->memory + pool->latest, data, frame->length);
+    copy_bytes(pool->memory + pool->latest, data, frame->length);
     copy_bytes(pool->memory + pool->latest + frame->length, description, frame->described);
     return true;
 }

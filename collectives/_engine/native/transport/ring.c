@@ -116,7 +116,7 @@ void ring_write(struct ring *ring, const struct frame *frame, const char *descri
         slot->offer = offer;
     if (!(frame->flags & FRAME_PULLED)) {
         char *body = place.bytes ? ring->data + place.start : slot->body;
-        copy_across(ring->distance, body, data, frame->length);
+        copy_bytes(body, data, frame->length);
         copy_bytes(body + frame->length, description, frame->described);
     }
     publish(ring, slot, frame, place);

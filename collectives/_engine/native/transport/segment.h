@@ -37,7 +37,6 @@ struct segment {
     bool dozing;
     struct channel *unannounced; /* a list: see rings.c */
     struct pool pool;
-    struct distance distance;
 };
 
 size_t segment_bytes(struct geometry geometry, int count);
