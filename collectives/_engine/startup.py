@@ -31,6 +31,7 @@ with suppress(ImportError):
     native = import_module("._native", __package__)
 
 _NO_EXTENSION = "collectives was installed without its C extension, which needs Linux and a C compiler"
+_MOST_YIELDING_ON_A_CORE = 12
 _SPARE_FILES = 32
 
 
@@ -40,6 +41,7 @@ class Cores(IntEnum):
     ENOUGH = 0
     OVERSUBSCRIBED = 1
     RATIONED = 2
+    OVERLOADED = 3
 
 
 class Started(NamedTuple):
@@ -106,6 +108,8 @@ def _cores_of(cards: dict[int, dict[str, Any]]) -> Cores:
         allowed |= int(card["cores"], 16)
     if min(cpu_quotas(), default=math.inf) < min(len(cards), allowed.bit_count()):
         return Cores.RATIONED
+    if len(cards) > _MOST_YIELDING_ON_A_CORE * allowed.bit_count():
+        return Cores.OVERLOADED
     return Cores.OVERSUBSCRIBED if len(cards) > allowed.bit_count() else Cores.ENOUGH
 
 

@@ -254,6 +254,7 @@ static bool run_step(struct step *step)
         [SEND] = run_send, [RECV] = run_recv, [COPY] = run_copy, [FOLD] = run_fold};
     if (!run[step->instruction->kind](step))
         return false;
+    step->engine->steps++;
     count_move(step->engine, step->elements * step->op->collective.width);
     return true;
 }

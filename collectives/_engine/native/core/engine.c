@@ -31,7 +31,7 @@ struct engine *engine_new(int rank, int size, enum cores cores)
     engine->rank = rank;
     engine->cores = cores;
     engine->core = NO_CORE;
-    engine->no_yield_until = cores == RATIONED ? INT64_MAX : 0;
+    engine->no_yield_until = cores == RATIONED || cores == OVERLOADED ? INT64_MAX : 0;
     TAILQ_INIT(&engine->busy);
     init_locks(engine);
     engine->kick = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

@@ -151,7 +151,12 @@ struct peer {
 };
 
 /* How the ranks of a host compare with its cores. */
-enum cores { ENOUGH_CORES, OVERSUBSCRIBED, RATIONED /* by a cgroup's quota, which spinning would use up */ };
+enum cores {
+    ENOUGH_CORES,
+    OVERSUBSCRIBED,
+    RATIONED,   /* by a cgroup's quota, which spinning would use up */
+    OVERLOADED, /* so many share a core that a yield, which goes round all of them, costs more than a sleep */
+};
 
 /* A caller within engine_wait. */
 struct driver {
@@ -178,8 +183,10 @@ struct engine {
     bool thorough; /* an operation that is stuck looks at all that it needs, and not only at the next thing */
     uint64_t waits;
     bool leaving, stopped;
-    uint64_t moves; /* grows with every change that could end a wait */
-    int64_t quota;  /* the bytes that one operation or channel may still move before the others get a turn */
+    uint64_t moves;             /* grows with every change that could end a wait */
+    uint64_t steps, stalled_at; /* of plans: so far, and as they have been since `stalled_since` */
+    int64_t stalled_since;
+    int64_t quota; /* the bytes that one operation or channel may still move before the others get a turn */
 
     pthread_mutex_t lock;
     atomic_uint contenders;

@@ -8,6 +8,7 @@
 #include "../kernels/copy.h"
 
 #define STANDSTILL (100 * MILLISECOND)
+#define LATE_PEER (50 * MILLISECOND)
 
 /* No plan sends one peer more than this many frames before it takes one from that peer. If we take in as many for
  * a collective that is stuck, its ranks cannot block each other, whatever else fills their channels. */
@@ -121,6 +122,19 @@ static bool could_want_more(struct engine *engine, struct group *holding, int pe
     return receives_await(engine, peer) && is_stuck_on_message(engine, holding, peer);
 }
 
+/* A rank whose only operation is a collective of that group most likely waits for a late peer, and will then take the
+ * frames where they are. To set them aside meanwhile would copy all of them twice. */
+static bool is_worth_waiting(struct engine *engine, const struct group *holding)
+{
+    if (engine->unfinished != 1 || TAILQ_EMPTY(&holding->collectives) || LIST_EMPTY(&engine->drivers))
+        return false;
+    if (engine->stalled_at != engine->steps) {
+        engine->stalled_at = engine->steps;
+        engine->stalled_since = now();
+    }
+    return now() - engine->stalled_since < LATE_PEER;
+}
+
 void collectives_sweep(struct engine *engine, int peer, bool dig)
 {
     struct channel *channel = channel_to(engine, peer, COLLECTIVES);
@@ -130,7 +144,8 @@ void collectives_sweep(struct engine *engine, int peer, bool dig)
         struct group *group = frame->kind == FRAME_COLLECTIVE ? group_get(engine, frame->group) : NULL;
         if (group && !group->failure.fault)
             check_frame(engine, group, peer, frame);
-        if (group && !group->failure.fault && !(dig && could_want_more(engine, group, peer))) {
+        if (group && !group->failure.fault &&
+            !(dig && could_want_more(engine, group, peer) && !is_worth_waiting(engine, group))) {
             channel->held = !channel->taking && !could_want_more(engine, group, peer);
             return;
         }

@@ -57,6 +57,11 @@ static int64_t bet_on_spinning(struct engine *engine, const struct op *op, int64
     return engine->spin_credit > 0 ? time + SPIN_TIME_IN_CROWD : 0;
 }
 
+static int64_t time_awake(const struct engine *engine, bool may_yield)
+{
+    return may_yield ? TIME_AWAKE : engine->cores == ENOUGH_CORES || engine->cores == RATIONED ? SPIN_TIME : 0;
+}
+
 static bool any_done(struct op *const *ops, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -92,7 +97,7 @@ static void drive(struct engine *engine, struct op *const *ops, size_t count, in
         bool may_yield = time >= engine->no_yield_until;
         if (moves != engine->moves) {
             idle_since = time;
-        } else if (time - idle_since >= (may_yield ? TIME_AWAKE : SPIN_TIME)) {
+        } else if (time - idle_since >= time_awake(engine, may_yield)) {
             if (!engine_doze(engine, deadline) || any_done(ops, count))
                 return;
         } else if (time >= next_sweep) {

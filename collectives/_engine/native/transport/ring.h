@@ -30,7 +30,7 @@ struct ring {
     uint64_t slots_passed, bytes_passed; /* written or read so far, counting the bytes skipped at the end of the area */
     uint64_t position;                   /* bytes_passed, within the area */
     uint64_t slots_freed, bytes_freed;   /* for the writer: the reader's counts when it last looked */
-    const char *pool; /* for the reader: the writer's */
+    const char *pool;                    /* for the reader: the writer's */
     uint64_t pool_bytes;
 };
 
