@@ -1,4 +1,4 @@
-"""The only place that pickles and unpickles. The *_object calls alone come here.
+"""Pickles and unpickles for the *_object calls. No other call of a group does.
 
 Large arrays stay out of the pickle. They travel behind it, straight from their own memory, and arrive as views of one
 buffer: a table of the lengths, the pickle, and then the arrays, each at an aligned place.
@@ -16,9 +16,9 @@ import numpy as np
 
 from .._engine.interface import Array
 
-__all__ = ["loads", "pack", "unpack"]
+__all__ = ["LARGE_BYTES", "loads", "pack", "pieces_of", "unpack"]
 
-_LARGE_BYTES = 16 * 1024
+LARGE_BYTES = 16 * 1024
 _ALIGNMENT = 64
 _PADDING = memoryview(bytes(_ALIGNMENT))
 _REFUSALS = (pickle.PicklingError, AttributeError, TypeError)
@@ -32,16 +32,19 @@ def pack(value: Any) -> bytes | list[memoryview]:
         memory = buffer.raw()
         if memory.readonly:
             raise TypeError("the copy would be read-only too")
-        if memory.nbytes >= _LARGE_BYTES:
+        if memory.nbytes >= LARGE_BYTES:
             large.append(memory)
-        return memory.nbytes < _LARGE_BYTES
+        return memory.nbytes < LARGE_BYTES
 
     try:
         data = dumps(value, 5, buffer_callback=stays_within)
     except _REFUSALS:
         data, large = _pack_unusual(value)
-    if not large:
-        return data
+    return pieces_of(data, large) if large else data
+
+
+def pieces_of(data: bytes, large: list[memoryview]) -> list[memoryview]:
+    """For a pickle and the buffers that were left out of it."""
     parts = [memoryview(data), *large]
     table = memoryview(struct.pack(f"<{len(parts) + 1}Q", len(parts), *(part.nbytes for part in parts)))
     pieces = (piece for part in [table, *parts] for piece in (part, _PADDING[: -part.nbytes % _ALIGNMENT]))
@@ -64,9 +67,9 @@ def _pack_unusual(value: Any) -> tuple[bytes, list[memoryview]]:
     large: list[memoryview] = []
 
     def stays_within(buffer: PickleBuffer) -> bool:
-        if buffer.raw().nbytes >= _LARGE_BYTES:
+        if buffer.raw().nbytes >= LARGE_BYTES:
             large.append(buffer.raw())
-        return buffer.raw().nbytes < _LARGE_BYTES
+        return buffer.raw().nbytes < LARGE_BYTES
 
     for by_value in (False, True):
         stream = io.BytesIO()

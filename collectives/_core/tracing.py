@@ -157,7 +157,7 @@ class _Recorder:
 
     def _counting_input(self, unpickle: Callable[[Any], Any]) -> Callable[[Any], Any]:
         def counting(data: Any) -> Any:
-            self._note_pickle(data.nbytes)
+            self._note_pickle(len(data))
             return unpickle(data)
 
         return counting

@@ -80,7 +80,10 @@ class Context(Protocol):
         """Ranks agree on the bytes, or in a reduction on count, `dtype` and `op`. `out` may be longer than needed."""
 
     def run_byte_blocks(self, name: str, kind: str, xs: Any, outs: Any, root: int, async_op: Any, /) -> Any:
-        """Both are lists. A block may be shorter than its `out`. Without `outs`, it returns a list of new buffers."""
+        """Both are lists. A block may be shorter than its `out`. Without `outs`, it returns a list of new buffers.
+
+        A block of `xs` may be a list of flat memoryviews, which travel as if they were joined.
+        """
 
     def send_bytes(self, name: str, data: Any, dest: int, tag: int, synchronous: Any, async_op: Any, /) -> Any:
         """A `synchronous` send is done only once it has been received."""

@@ -58,7 +58,7 @@ def input_slot(content: Content, x: Any, name: str = "x") -> Slot:
         array = as_input(x, name)
         return holding(array, describe(array.dtype, array.shape))
     if content is Content.BYTES:
-        return Slot(content, Buffer(_memory_of(x, writable=False)))
+        return Slot(content, Buffer(_memory_of(b"".join(x) if type(x) is list else x, writable=False)))
     packed = hooks.pack(x)
     if isinstance(packed, bytes):
         return Slot(content, Buffer(np.frombuffer(packed, np.uint8), OBJECT))

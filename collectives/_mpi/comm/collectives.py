@@ -7,7 +7,7 @@ from typing import Any
 
 from ..objects.handles import PREDEFINED, Handle
 from ..objects.ops import SUM, Op
-from ..objects.pickling import pickle
+from ..objects.pickling import from_block, pickle, to_block
 from . import moves, reductions
 from .forms import all_forms
 from .state import Communicator
@@ -46,9 +46,9 @@ class CollectiveCalls(Handle):
             is_root = root == comm.rank
         else:
             root, is_root, _ = comm.roles(root)
-        xs = [pickle._dumps(obj, pickle._protocol)] if is_root else None
+        xs = [to_block(obj)] if is_root else None
         blocks = comm.context.run_byte_blocks("bcast", "broadcast", xs, None, root, False)
-        return pickle._loads(blocks[0]) if blocks else None
+        return from_block(blocks[0]) if blocks else None
 
     def gather(self, sendobj: Any, root: int = 0) -> list[Any] | None:
         return _gather(self._live(), "gather", sendobj, root)
@@ -56,18 +56,18 @@ class CollectiveCalls(Handle):
     def scatter(self, sendobj: Iterable[Any] | None, root: int = 0) -> Any:
         comm = self._live()
         root, is_root, _ = comm.roles(root)
-        xs = dumps_each(sendobj, comm.peers) if is_root else None
+        xs = [*map(to_block, one_each(sendobj, comm.peers))] if is_root else None
         blocks = comm.context.run_byte_blocks("scatter", "scatter", xs, None, root, False)
-        return pickle._loads(blocks[0]) if blocks else None
+        return from_block(blocks[0]) if blocks else None
 
     def allgather(self, sendobj: Any) -> list[Any]:
-        context, xs = (self._state or self._live()).context, [pickle._dumps(sendobj, pickle._protocol)]
-        return [*map(pickle._loads, context.run_byte_blocks("allgather", "all_gather", xs, None, 0, False))]
+        context, xs = (self._state or self._live()).context, [to_block(sendobj)]
+        return [*map(from_block, context.run_byte_blocks("allgather", "all_gather", xs, None, 0, False))]
 
     def alltoall(self, sendobj: Iterable[Any] | None) -> list[Any]:
         comm = self._live()
-        xs = dumps_each(sendobj, comm.peers)
-        return [*map(pickle._loads, comm.context.run_byte_blocks("alltoall", "all_to_all", xs, None, 0, False))]
+        xs = [*map(to_block, one_each(sendobj, comm.peers))]
+        return [*map(from_block, comm.context.run_byte_blocks("alltoall", "all_to_all", xs, None, 0, False))]
 
     def reduce(self, sendobj: Any, op: Op | Fold = SUM, root: int = 0) -> Any:
         name, fold = _NAMED_FOLDS.get(("reduce", id(op))) or _named_fold("reduce", op)
@@ -99,17 +99,17 @@ class Scans(Handle):
         return _scan(self._live(), "exscan", sendobj, op, self._state.rank)
 
 
-def dumps_each(objects: Iterable[Any] | None, count: int) -> list[bytes]:
+def one_each(objects: Iterable[Any] | None, count: int) -> list[Any]:
     listed = [None] * count if objects is None else list(objects)
     if len(listed) != count:
         raise ValueError(f"expected {count} items, one for each rank, not {len(listed)}")
-    return list(map(pickle.dumps, listed))
+    return listed
 
 
 def _gather(comm: Communicator, name: str, obj: Any, root: int) -> list[Any] | None:
     root, is_root, is_member = comm.roles(root)
-    blocks = comm.context.run_byte_blocks(name, "gather", [pickle.dumps(obj)] if is_member else None, None, root, False)
-    return list(map(pickle._loads, blocks)) if is_root else None
+    blocks = comm.context.run_byte_blocks(name, "gather", [to_block(obj)] if is_member else None, None, root, False)
+    return list(map(from_block, blocks)) if is_root else None
 
 
 def _scan(comm: Communicator, call: str, obj: Any, op: Op | Fold, used: int) -> Any:

@@ -5,10 +5,12 @@ import pickle as standard
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ..._core.objects import LARGE_BYTES, pieces_of, unpack
 from ..data.buffers import buffer
 
 _DEFAULT_PROTOCOL = int(os.environ.get("MPI4PY_PICKLE_PROTOCOL", standard.HIGHEST_PROTOCOL))
 _DEFAULT_THRESHOLD = int(os.environ.get("MPI4PY_PICKLE_THRESHOLD", 2**18))
+_IN_PIECES = b"collectives: a pickle, followed by its large buffers".ljust(64, b"\0")  # which keeps them aligned
 
 
 class Pickle:
@@ -36,6 +38,7 @@ class Pickle:
     def PROTOCOL(self, protocol: int | None) -> None:
         dumps = self._chosen_dumps
         self._protocol = _DEFAULT_PROTOCOL if protocol is None and dumps is standard.dumps else protocol
+        self._is_standard = dumps is standard.dumps and self._chosen_loads is standard.loads and self._protocol == 5
         self._dumps: Callable[..., bytes] = (lambda obj, _: dumps(obj)) if self._protocol is None else dumps
 
     @property
@@ -71,3 +74,27 @@ class Pickle:
 
 
 pickle = Pickle()
+
+
+class _LargeBuffers(list[memoryview]):
+    def stays_in_band(self, candidate: standard.PickleBuffer) -> bool:
+        memory = candidate.raw()
+        if memory.nbytes < LARGE_BYTES or memory.readonly:
+            return True
+        self.append(memory)
+        return False
+
+
+def to_block(obj: Any) -> bytes | list[memoryview]:
+    """For a collective, where large arrays go from their own memory. A message may be read as bytes, and cannot."""
+    if not pickle._is_standard:
+        return pickle._dumps(obj, pickle._protocol)
+    large = _LargeBuffers()
+    data = standard.dumps(obj, 5, buffer_callback=large.stays_in_band)
+    return [memoryview(_IN_PIECES), *pieces_of(data, large)] if large else data
+
+
+def from_block(block: Any) -> Any:
+    if len(block) > LARGE_BYTES and block[: len(_IN_PIECES)].tobytes() == _IN_PIECES:
+        return unpack(block[len(_IN_PIECES) :])
+    return pickle._loads(block)

@@ -123,6 +123,22 @@ def test_objects(comm):
     assert comm.scan(str(rank)) == "012"[: rank + 1] and comm.exscan(1) == (rank or None)
 
 
+def test_large_arrays_within_objects_arrive_as_copies(comm):
+    def state(rank):
+        frozen = np.arange(5000.0) + rank
+        frozen.flags.writeable = False
+        return [np.full((300, 70), rank, order="F"), np.full(3, rank), frozen, bytearray([rank]) * 50_000]
+
+    mine = state(comm.rank)
+    arrived = [(1, comm.bcast(mine, 1)), (2, comm.scatter([mine] * 3, 2))]
+    for listed in comm.allgather(mine), comm.alltoall([mine] * 3), comm.gather(mine) or []:
+        arrived += enumerate(listed)
+    for sender, parts in arrived:
+        np.testing.assert_equal(parts, state(sender))
+        assert [part.flags.writeable for part in parts[:3]] == [True, True, False]
+        assert parts[0].flags.f_contiguous and parts[0].flags.aligned and not np.shares_memory(parts[0], mine[0])
+
+
 def test_allreduce_of_objects_of_which_only_one_is_large(comm):
     texts = ["a", "b" * 100_000, "c"]
     assert comm.allreduce(texts[comm.rank]) == "".join(texts)

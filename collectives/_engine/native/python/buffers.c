@@ -180,20 +180,24 @@ bool set_bytes(RequestObject *request, int index, PyObject *data, bool writable)
 
 /* Objects */
 
-/* `packed` is a list of memoryviews, which travel as if they were joined. */
-static bool set_pieces(struct buffer *buffer, PyObject *packed)
+/* `packed` is a list of memoryviews, which travel as if they were joined. Takes over the reference. */
+static bool set_pieces(RequestObject *request, int index, PyObject *packed)
 {
+    struct buffer *buffer = &request->op.buffers[index];
+    request->slots[index].owner = packed;
     size_t count = PyList_GET_SIZE(packed);
     struct pieces *pieces = calloc(1, sizeof *pieces + count * sizeof *pieces->items);
     if (!pieces)
         return refused(PyErr_NoMemory());
     pieces->count = count;
+    buffer->pieces = pieces;
     for (size_t i = 0; i < count; i++) {
+        if (!PyMemoryView_Check(PyList_GET_ITEM(packed, i)))
+            return refused(PyErr_Format(PyExc_TypeError, "the pieces of a buffer must be memoryviews"));
         const Py_buffer *memory = PyMemoryView_GET_BUFFER(PyList_GET_ITEM(packed, i));
         pieces->items[i] = (struct piece){memory->buf, buffer->size, buffer->size + memory->len};
         buffer->size += memory->len;
     }
-    buffer->pieces = pieces;
     return true;
 }
 
@@ -207,8 +211,7 @@ static bool set_object(RequestObject *request, int index, PyObject *x)
         lend(request, index, packed, PyBytes_AS_STRING(packed), PyBytes_GET_SIZE(packed));
         return describe_as(buffer, "O");
     }
-    request->slots[index].owner = packed;
-    return set_pieces(buffer, packed) && describe_as(buffer, "O+");
+    return set_pieces(request, index, packed) && describe_as(buffer, "O+");
 }
 
 /* Any content */
@@ -217,7 +220,10 @@ bool set_input(RequestObject *request, int index, PyObject *x, int position)
 {
     if (request->content == ARRAYS)
         return describe_own(request, index, set_input_array(request, index, x, NULL, position), false);
-    return request->content == OBJECTS ? set_object(request, index, x) : set_bytes(request, index, x, false);
+    if (request->content == OBJECTS)
+        return set_object(request, index, x);
+    bool in_pieces = position >= 0 && PyList_CheckExact(x) && PyList_GET_SIZE(x);
+    return in_pieces ? set_pieces(request, index, Py_NewRef(x)) : set_bytes(request, index, x, false);
 }
 
 bool set_output(RequestObject *request, int index, PyObject *out, int position)
