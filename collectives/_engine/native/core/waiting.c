@@ -48,10 +48,11 @@ static void yield_warily(struct engine *engine, int64_t start)
 }
 
 /* Where ranks share cores, a waiter yields at once. But two ranks that trade messages need no switch at all while both
- * are running, so a receive spins first if that has nearly always paid. Says until when, or 0. */
+ * are running, so a receive from one rank spins first if that has nearly always paid. Says until when, or 0. */
 static int64_t bet_on_spinning(struct engine *engine, const struct op *op, int64_t time)
 {
-    if (engine->cores != OVERSUBSCRIBED || op->kind != OP_RECV || time - engine->yielded_at > LONGEST_TURN)
+    if (engine->cores != OVERSUBSCRIBED || op->kind != OP_RECV || op->transfer.peer == WILDCARD ||
+        time - engine->yielded_at > LONGEST_TURN)
         return 0;
     engine->spin_credit += engine->spin_credit < MOST_CREDIT;
     return engine->spin_credit > 0 ? time + SPIN_TIME_IN_CROWD : 0;
