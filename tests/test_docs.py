@@ -53,5 +53,5 @@ def test_every_call_flag_and_variable_is_in_the_manual():
     source = "\n".join(
         path.read_text() for folder in ("collectives", "launcher") for path in (ROOT / folder).rglob("*.py")
     )
-    variables = re.findall(r"COLLECTIVES_[A-Z_]+", source)
+    variables = re.findall(r"\bCOLLECTIVES_[A-Z_]+", source)
     assert sorted({name for name in [*calls, *flags, *variables] if name not in MANUAL}) == []

@@ -17,7 +17,7 @@ from collectives._core.conveniences import colors
 from tests.library.helpers import alarm, is_large, large
 
 
-def ctrl_c(*_):
+def ctrl_c(*_, **__):
     raise KeyboardInterrupt
 
 

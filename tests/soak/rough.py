@@ -35,14 +35,14 @@ class Interrupted(NamedTuple):
             if group.rank == self.rank and threading.current_thread() is threading.main_thread():
                 try:
                     with alarm(_ctrl_c, self.seconds):
-                        self._make(own)
+                        self._call(own)
                 except KeyboardInterrupt:
-                    self._make(own)
+                    self._call(own)
             else:
-                self._make(own)
+                self._call(own)
             own.barrier()
 
-    def _make(self, group):
+    def _call(self, group):
         size = group.size
         if self.call == "all_reduce_many":  # like transfers, of which any two would match
             xs = [np.full((512, 256), 10.0**power).T for power in range(3)]

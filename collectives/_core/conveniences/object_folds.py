@@ -16,8 +16,10 @@ def reduce_objects(context: Context, name: str, kind: str, x: Any, op: Callable[
     refuse_reducer(op, "a function of two objects, such as operator.add or max")
     root = check_rank(root, "root", context.planner.layout.size)
 
-    objects = context.blocks(name, kind, Content.OBJECTS, x, root, None, False, _label(name, name_of_op(op), root))
-    return None if objects is None else reduce(op, objects)
+    def fold(objects: list[Any] | None) -> Any:
+        return None if objects is None else reduce(op, objects)
+
+    return context.blocks(name, kind, Content.OBJECTS, x, root, None, False, _label(name, name_of_op(op), root), fold)
 
 
 @lru_cache(64)

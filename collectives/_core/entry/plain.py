@@ -218,7 +218,7 @@ class PlainContext:
         request = self._message((name, None, None, None), operation, slot, (False, peer, tag))
         request.make_result = lambda: self._envelope_of(operation, content, None)
         if not block:
-            self._engine.ask(lambda: self._look(operation))
+            self._engine.ask(lambda: self._look(request, operation))
             if operation.failure and not self.failure:
                 return None  # a peer that has gone has simply sent nothing
         return self._finish(request)
@@ -226,8 +226,9 @@ class PlainContext:
     def probe_bytes(self, name: str, source: int, tag: int, block: Any) -> Any:
         return self.probe(name, source, tag, block, Content.BYTES)
 
-    def _look(self, probe: Receiving) -> None:
+    def _look(self, request: PlainRequest, probe: Receiving) -> None:
         self._group.post(probe)
+        self._engine.poll(request)
         self._group.abandon(probe)
 
     def _address(

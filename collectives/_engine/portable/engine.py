@@ -132,6 +132,12 @@ class Engine:
     def count_move(self) -> None:
         self._moves += 1
 
+    def poll(self, request: Any) -> None:
+        """One round of work, as for a thread that asks whether the request is done."""
+        self._waiters[id(request)] = _Waiter([request], polls=True)
+        self._work()
+        del self._waiters[id(request)]
+
     def transmit(self, peer: int, frame: Frame) -> bool:
         assert self._wire
         if peer in self.ended or self._stopped or not self._wire.send(peer, frame):

@@ -56,7 +56,7 @@ class CollectiveCalls(Handle):
     def scatter(self, sendobj: Iterable[Any] | None, root: int = 0) -> Any:
         comm = self._live()
         root, is_root, _ = comm.roles(root)
-        xs = [*map(to_block, one_each(sendobj, comm.peers))] if is_root else None
+        xs = [*map(to_block, objects_for_each(sendobj, comm.peers))] if is_root else None
         blocks = comm.context.run_byte_blocks("scatter", "scatter", xs, None, root, False)
         return from_block(blocks[0]) if blocks else None
 
@@ -66,7 +66,7 @@ class CollectiveCalls(Handle):
 
     def alltoall(self, sendobj: Iterable[Any] | None) -> list[Any]:
         comm = self._live()
-        xs = [*map(to_block, one_each(sendobj, comm.peers))]
+        xs = [*map(to_block, objects_for_each(sendobj, comm.peers))]
         return [*map(from_block, comm.context.run_byte_blocks("alltoall", "all_to_all", xs, None, 0, False))]
 
     def reduce(self, sendobj: Any, op: Op | Fold = SUM, root: int = 0) -> Any:
@@ -99,7 +99,7 @@ class Scans(Handle):
         return _scan(self._live(), "exscan", sendobj, op, self._state.rank)
 
 
-def one_each(objects: Iterable[Any] | None, count: int) -> list[Any]:
+def objects_for_each(objects: Iterable[Any] | None, count: int) -> list[Any]:
     listed = [None] * count if objects is None else list(objects)
     if len(listed) != count:
         raise ValueError(f"expected {count} items, one for each rank, not {len(listed)}")

@@ -11,7 +11,7 @@ from ..data.specs import one_each, region_of, regions_of, typed_regions_of
 from ..errors import ERR_ARG
 from ..objects.activities import Activity
 from ..objects.pickling import pickle
-from .collectives import one_each
+from .collectives import objects_for_each
 from .communicators import Comm, Intercomm, Intracomm, split
 from .forms import Start, all_forms
 from .moves import unpack_each
@@ -124,7 +124,7 @@ class Topocomm(Intracomm):
         return _exchange_objects(self._live(), "neighbor_allgather", [pickle.dumps(sendobj)] * self.outdegree)
 
     def neighbor_alltoall(self, sendobj: Iterable[Any] | None) -> list[Any]:
-        pickles = [*map(pickle.dumps, one_each(sendobj, self.outdegree))]
+        pickles = [*map(pickle.dumps, objects_for_each(sendobj, self.outdegree))]
         return _exchange_objects(self._live(), "neighbor_alltoall", pickles)
 
 
