@@ -26,11 +26,11 @@ if TYPE_CHECKING:
     from ._control.errors import PeerLostError as PeerLostError
     from ._core.arguments import ANY as ANY
     from ._core.conveniences import Grid as Grid
+    from ._core.entry.requests import Request as Request
+    from ._core.entry.requests import Status as Status
+    from ._core.entry.requests import wait_all as wait_all
+    from ._core.entry.requests import wait_any as wait_any
     from ._core.group import Group as Group
-    from ._core.requests import Request as Request
-    from ._core.requests import Status as Status
-    from ._core.requests import wait_all as wait_all
-    from ._core.requests import wait_any as wait_any
     from ._core.world import init as init
     from ._functions.local import run as run
     from .common import Parameter as Parameter
@@ -46,7 +46,7 @@ _NAMES_BY_MODULE = {
     "._core.arguments": ("ANY",),
     "._core.conveniences": ("Grid",),
     "._core.group": ("Group",),
-    "._core.requests": ("Request", "Status", "wait_all", "wait_any"),
+    "._core.entry.requests": ("Request", "Status", "wait_all", "wait_any"),
     "._core.world": ("init",),
     "._functions.local": ("run",),
     ".common": ("Parameter", "Tensor", "dtype"),

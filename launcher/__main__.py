@@ -12,8 +12,8 @@ from ._errors import USAGE, LaunchError, refusal
 
 # Each command is a module with `main(arguments) -> exit status`, loaded on use.
 _COMMANDS = {
-    "run": ("._cli.run", "start a program on several ranks"),
-    "bench": ("._cli.bench", "measure latency and bandwidth on this machine or a cluster"),
+    "run": ("._commands.run", "start a program on several ranks"),
+    "bench": ("._commands.bench", "measure latency and bandwidth on this machine or a cluster"),
 }
 
 _HELP = "\n".join(

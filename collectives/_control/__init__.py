@@ -2,15 +2,7 @@
 
 A failure travels from left to right, and its report comes back the same way:
 
-    client -> connection -> (ZeroMQ) -> server -> coordinator -> inquiries -> reports
-
-In a rank:           client, connection, threads, senders, sleepers, abridge
-Between the two:     messages, records, codec, links, keys
-In the coordinator:  server does all the I/O. coordinator is the state machine: it keeps the ranks in roster and the
-                     groups in books, and leaves the start to rendezvous, failed calls to inquiries, long waits to
-                     stalls, and all text to reports
-Finding the job:     discovery. Under another launcher: foreign, boards, handover, and standalone for the coordinator
-For everyone:        job, errors, wording, addresses, listening
+    rank.client -> protocol -> coordinator.server -> coordinator.state_machine -> coordinator.reports
 """
 
 import os

@@ -13,10 +13,10 @@ from .._engine.interface import Array
 from .arguments import ANY, Op, Wildcard, check_integer, check_rank, check_timeout
 from .entry.context import Context
 from .entry.forwarding import forwarded
+from .entry.requests import Request, Status
 from .entry.routes import Content
 from .hashing import hash64
 from .hints import Hints
-from .requests import Request, Status
 from .runtime import Runtime
 from .sites import call_site
 

@@ -6,13 +6,14 @@ import weakref
 from typing import TYPE_CHECKING
 
 from .._control.errors import DeadlockError, JobError
-from .._control.records import Calls, Cause, Failure, Ledger
+from .._control.protocol.records import Calls, Cause, Failure, Ledger
 from .._control.senders import on_own_thread
 from .._engine.interface import WILDCARD, Fault
+from .._engine.startup import native
 from .descriptions import OBJECT, show, show_arrival
-from .entry.context import open_context
+from .entry.context import Context
 from .entry.labels import label_of_collective
-from .requests import Request
+from .entry.requests import Request
 from .sites import call_site, site_of
 
 if TYPE_CHECKING:
@@ -40,7 +41,16 @@ class Membership:
         self._holder = weakref.ref(holder)
         self._error: JobError | None = None
         self._explaining = threading.RLock()
-        self.context = open_context(runtime.engine, self, self.placement.planner)
+        self.context = self._open_context()
+
+    def _open_context(self) -> Context:
+        engine, planner = self.runtime.engine, self.placement.planner
+        if planner.native:
+            context: Context = native.Context(engine, self.id, self.members, self, planner)
+            return context
+        from .entry.plain import PlainContext
+
+        return PlainContext(engine, self, planner)
 
     def ranks_on_this_host(self) -> list[int]:
         hosts = self.context.planner.layout.hosts

@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any, NoReturn
 
-from .._control.discovery import place_taken_by
+from .._control.bootstrap.discovery import place_taken_by
 from .group import Group
 
 _PLACE = "COLLECTIVES_PLACE"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from .._control.errors import JobError, JobTimeoutError, exit_at_once, fatal_exception
 from .._control.job import WORKER, Job
-from .._control.records import Cause, Failure, Ledger, Snapshot
+from .._control.protocol.records import Cause, Failure, Ledger, Snapshot
 from .._control.wording import aborted
 from .._engine.startup import start_alone, start_with_peers
 from .entry import hooks
@@ -21,7 +21,7 @@ from .membership import Membership
 from .waiting import Waiter
 
 if TYPE_CHECKING:
-    from .._control.client import Client
+    from .._control.rank.client import Client
 
 _PAUSE = 0.02
 _HASTY_EXIT_SECONDS = 0.5
@@ -50,7 +50,7 @@ class Runtime:
         self._open: dict[int, Membership] = {}
         self._sweep_at = _FEWEST_TO_SWEEP
         if job:
-            from .._control import client
+            from .._control.rank import client
 
             self.client = client.Client(job)
             started = start_with_peers(job, self.client)

@@ -19,9 +19,9 @@ import numpy as np
 
 from . import objects
 from .entry import hooks
+from .entry.requests import Request
 from .group import Group
 from .membership import Membership
-from .requests import Request
 from .sites import call_site
 from .waiting import Waiter
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from .._control.abridge import MOST_WAITS
-from .._control.records import Wait
+from .._control.protocol.records import Wait
+from .._control.rank.abridge import MOST_WAITS
 from .._control.senders import others_are_idle
-from .requests import Request
+from .entry.requests import Request
 
 if TYPE_CHECKING:
     from .runtime import Runtime

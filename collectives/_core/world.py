@@ -3,7 +3,7 @@
 import os
 import threading
 
-from .._control.discovery import find_job
+from .._control.bootstrap.discovery import find_job
 from .._control.job import Job
 from .arguments import check_timeout
 from .group import Group

@@ -17,11 +17,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .._control.addresses import join_address
 from .._control.errors import JobError
 from .._control.job import Job
-from .._control.records import Cause, Failure
+from .._control.protocol.records import Cause, Failure
 from .links import STREAMS, Links
 
 if TYPE_CHECKING:
-    from .._control.client import Client
+    from .._control.rank.client import Client
 
 _FIELDS = struct.Struct("<HHB")
 GREETING_BYTES = _FIELDS.size + 32

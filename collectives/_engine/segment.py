@@ -14,7 +14,7 @@ from . import framing, shared_memory
 from .handshake import lost_while_starting
 
 if TYPE_CHECKING:
-    from .._control.client import Client
+    from .._control.rank.client import Client
 
 _PAUSE = 0.05
 

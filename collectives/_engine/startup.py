@@ -11,8 +11,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._control.addresses import host_identity, join_address
+from .._control.bootstrap.discovery import chosen_transport
 from .._control.cores import cpu_quotas
-from .._control.discovery import chosen_transport
 from .._control.errors import MismatchError
 from .._control.job import Job
 from .._control.listening import listen
@@ -24,7 +24,7 @@ from .links import STREAMS, Links
 from .segment import join_neighbours
 
 if TYPE_CHECKING:
-    from .._control.client import Client
+    from .._control.rank.client import Client
 
 native: Any = None
 with suppress(ImportError):

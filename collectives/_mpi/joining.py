@@ -3,7 +3,7 @@
 from functools import cache
 
 from .._aliases.mpi4py import started_by_a_rank
-from .._control.discovery import place_taken_by
+from .._control.bootstrap.discovery import place_taken_by
 from .._core.group import Group
 from .._core.world import current, init, meet
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import ray
 
-from .._control import handover
+from .._control.bootstrap import handover
 from .._control.errors import JobTimeoutError, MismatchError, PeerLostError
 from .._control.senders import count_as_own
 from .._control.settings import SETTINGS

@@ -1,1 +1,1 @@
-"""The commands, and how their arguments become a plan."""
+"""How the arguments of a command become a plan."""

@@ -5,7 +5,7 @@ import socket
 from collections.abc import Callable
 from typing import NamedTuple
 
-from collectives._control.server import Server
+from collectives._control.coordinator.server import Server
 from collectives._control.wording import fate, name_ranks
 
 from .. import _messages as messages

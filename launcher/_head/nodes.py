@@ -18,8 +18,8 @@ from .._cli.options import Options
 from .._errors import LaunchError
 from .._link import Link
 from .._loop import Timer
+from .authenticated import SealedLink
 from .head import Head
-from .sealed import SealedLink
 from .station import Station
 
 _DEFAULT_PORT = 29500

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from collectives._bench.calls import show_bytes
-from launcher._cli.bench import parse_sizes
+from launcher._commands.bench import parse_sizes
 from tests.benchmarks import harness, simulated
 
 RANK = Path(__file__).with_name("costs_rank.py")

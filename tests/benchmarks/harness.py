@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from collectives._bench.calls import show_bytes
-from launcher._cli.bench import parse_sizes
+from launcher._commands.bench import parse_sizes
 from tests.benchmarks.peers import peer
 from tests.jobs import COMMAND, environment
 

@@ -9,7 +9,7 @@ import math
 from statistics import geometric_mean
 
 from collectives._bench.calls import show_bytes
-from launcher._cli.bench import parse_calls
+from launcher._commands.bench import parse_calls
 from tests.benchmarks import harness
 
 CALLS = "all_reduce,all_gather,reduce_scatter,broadcast,gather,all_to_all,sendrecv"

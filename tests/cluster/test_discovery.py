@@ -9,8 +9,8 @@ from contextlib import ExitStack
 import pytest
 
 from collectives import JobTimeoutError
-from collectives._control.boards import FolderBoard, exchange_on
-from collectives._control.discovery import find_job, foreign_place
+from collectives._control.bootstrap.discovery import find_job, foreign_place
+from collectives._control.bootstrap.stores import FolderBoard, exchange_on
 from collectives._control.job import Job
 from tests.cluster.launchers import PROGRAMS
 from tests.cluster.testbed import finish
@@ -138,6 +138,6 @@ def test_a_mistake_is_explained_once_without_our_launcher(tmp_path):
 
 
 def test_a_rank_that_cannot_start_tells_the_others(tmp_path):
-    source = "from collectives._control.discovery import find_job; find_job()"
+    source = "from collectives._control.bootstrap.discovery import find_job; find_job()"
     for rank in step(tmp_path, "-c", source, variables=[{}, {"COLLECTIVES_INTERFACE": "nope0"}]):
         assert "the job cannot start: rank 1: " in rank.stderr and "no working interface 'nope0'" in rank.stderr

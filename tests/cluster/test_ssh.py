@@ -60,7 +60,7 @@ def test_a_remote_rank_0_reads_stdin(launchers, program, tmp_path):
 def test_the_secret_is_on_no_command_line(launchers, program, way):
     script = program("""
         import os, time
-        from collectives._control.discovery import find_job
+        from collectives._control.bootstrap.discovery import find_job
         os.write(1, f"secret {find_job().secret}\\n".encode())
         time.sleep(60)
     """)

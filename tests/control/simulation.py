@@ -3,10 +3,10 @@
 import zlib
 
 from collectives import __version__
-from collectives._control import messages as m
-from collectives._control.coordinator import Coordinator
-from collectives._control.records import Calls, Failure, Ledger, Snapshot, Wait
-from collectives._control.roster import DumpStacks, Say, Send
+from collectives._control.coordinator.roster import DumpStacks, Say, Send
+from collectives._control.coordinator.state_machine import Coordinator
+from collectives._control.protocol import messages as m
+from collectives._control.protocol.records import Calls, Failure, Ledger, Snapshot, Wait
 
 MAIN_THREAD = m.Thread(1, "MainThread", True, "train.py:7", "", main=True)
 

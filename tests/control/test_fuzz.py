@@ -10,8 +10,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from collectives._control import messages as m
-from collectives._control.records import Cause
+from collectives._control.protocol import messages as m
+from collectives._control.protocol.records import Cause
 from tests.control.simulation import Simulation
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))

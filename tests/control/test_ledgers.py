@@ -2,8 +2,8 @@
 
 import pytest
 
-from collectives._control import messages as m
-from collectives._control.records import Cause
+from collectives._control.protocol import messages as m
+from collectives._control.protocol.records import Cause
 from tests.control.simulation import Simulation, call, ledger
 
 

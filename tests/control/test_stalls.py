@@ -2,7 +2,7 @@
 
 import pytest
 
-from collectives._control import messages as m
+from collectives._control.protocol import messages as m
 from tests.control.simulation import Simulation
 
 FEEDER = m.Thread(2, "feeder", False, "loader.py:3", '  File "loader.py", line 3, in feed\n')

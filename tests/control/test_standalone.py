@@ -14,7 +14,7 @@ from tests.jobs import environment
 PREAMBLE = """
 import os, signal, sys, time
 from collectives._control.job import Job
-from collectives._control.standalone import start_coordinator
+from collectives._control.coordinator.standalone import start_coordinator
 from collectives._core.world import meet
 
 rank, secret = int(sys.argv[1]), "a secret for this test"

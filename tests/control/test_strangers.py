@@ -15,10 +15,11 @@ import pytest
 import zmq
 
 from collectives import JobError, __version__
-from collectives._control import keys, links
-from collectives._control import messages as m
-from collectives._control.client import Client
 from collectives._control.job import Job
+from collectives._control.protocol import keys
+from collectives._control.protocol import messages as m
+from collectives._control.protocol.sockets import PURPOSE
+from collectives._control.rank.client import Client
 from tests.jobs import started
 
 HUGE = struct.pack(">Q", 1 << 40)
@@ -82,7 +83,7 @@ def speak_zmq(endpoint, stack, secret, *messages):
     stranger = stack.enter_context(zmq.Context.instance().socket(zmq.DEALER))
     stranger.linger = 0
     if secret:
-        keys.guard_client(stranger, secret, links.PURPOSE)
+        keys.guard_client(stranger, secret, PURPOSE)
     stranger.connect(endpoint)
     for message in messages:
         with contextlib.suppress(zmq.Again):

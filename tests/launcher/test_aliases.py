@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-from collectives._control.discovery import foreign_place
+from collectives._control.bootstrap.discovery import foreign_place
 from launcher._agent.aliases import with_aliases
 from tests.jobs import ROOT, environment, succeed
 from tests.launcher.support import shell

@@ -13,8 +13,8 @@ from ..descriptions import Shape, show
 from ..entry.context import Context
 from ..entry.elements import Element, element_of
 from ..entry.labels import Label, along, label_of, name_of_op
+from ..entry.requests import Misfit
 from ..entry.routes import Content
-from ..requests import Misfit
 
 _CACHED_LABELS = 128
 

@@ -17,11 +17,11 @@ from ..arguments import check_function, check_op, check_rank
 from ..descriptions import Dtype, Shape, show
 from ..entry.context import Context, Then
 from ..entry.labels import Label, name_of_op
+from ..entry.requests import Misfit, Request
 from ..hashing import hash64
 from ..membership import Membership
-from ..requests import Misfit, Request
 from .containers import Forms, Keys, Outs, as_inputs, forms_of, like_each, repack, show_all, spell, unpack
-from .parcels import Contents, unwrap, wrap
+from .packing import Contents, unwrap, wrap
 
 _ALONE_BYTES = 1 << 20  # from here on, packing an array costs more than a transfer of its own
 _CACHED_LAYOUTS = 32

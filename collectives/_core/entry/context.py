@@ -3,14 +3,12 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
-from ..._engine.interface import Engine, Failure
-from ..._engine.startup import native
+from ..._engine.interface import Failure
 from .labels import Label, Signature
 from .routes import Content, Planner
 
 if TYPE_CHECKING:
-    from ..membership import Membership
-    from ..requests import Request
+    from .requests import Request
 
 Then = Callable[[Any], Any]
 # Consecutive collectives that are alike: the first one's number, how many, and their check, signature and place.
@@ -112,12 +110,3 @@ class Context(Protocol):
         """Fail what is unfinished, drop what comes, and tell the members, behind all that we sent them."""
 
     def close(self) -> None: ...
-
-
-def open_context(engine: Engine, membership: "Membership", planner: Planner) -> Context:
-    if planner.native:
-        context: Context = native.Context(engine, membership.id, membership.members, membership, planner)
-        return context
-    from .plain import PlainContext
-
-    return PlainContext(engine, membership, planner)

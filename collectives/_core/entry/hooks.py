@@ -9,10 +9,10 @@ from ..arguments import ANY, check_one_each, check_rank, check_tag
 from ..arrays import as_input, as_output, like, refuse_out
 from ..descriptions import Shape, dtype_of, show
 from ..objects import loads, pack, unpack
-from ..requests import Received, Request, Status
 from ..sites import attributed_site, is_users
 from .elements import element_of, names_within
 from .functions import by_function
+from .requests import Received, Request, Status
 from .routes import Route, refuse_shape
 
 __all__ = [

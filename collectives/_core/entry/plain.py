@@ -13,13 +13,13 @@ from ..._engine.portable.operations import Arithmetic, Collective, Operation, Re
 from ..arguments import ANY, check_one_each, check_rank, check_tag
 from ..arrays import Out, as_input, like
 from ..descriptions import ARRAY, describe, parse
-from ..requests import Received, Request, Status
 from . import hooks
 from .context import Run, Then
 from .elements import Element, element_of
 from .labels import Label, Signature, label_of_collective
 from .plain_buffers import Slot, holding, input_slot, output_slot, unused
 from .plain_requests import PlainRequest
+from .requests import Received, Request, Status
 from .routes import Content, Planner, Route, Yield
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from ..._engine.interface import Failure
 from ..._engine.portable.operations import Collective, Operation, Receiving
-from ..requests import Request
 from ..sites import call_site
 from .labels import Signature
 from .plain_buffers import Slot
+from .requests import Request
 
 if TYPE_CHECKING:
     from ..membership import Membership

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import zmq
 
-from ..._control.keys import curve_pair
-from ..._control.links import is_local, keep_alive, next_event, readable
+from ..._control.protocol.keys import curve_pair
+from ..._control.protocol.sockets import is_local, keep_alive, next_event, readable
 from ..interface import Array
 
 PART_BYTES = 1024 * 1024

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..._core.requests import Request as Operation
+from ..._core.entry.requests import Request as Operation
 from ..errors import ERR_REQUEST, Error, call_back, not_implemented
 from .status import Status
 

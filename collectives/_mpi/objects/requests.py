@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
-from ..._core.requests import Request as Operation
-from ..._core.requests import wait_any
+from ..._core.entry.requests import Request as Operation
+from ..._core.entry.requests import wait_any
 from ..constants import UNDEFINED
 from ..errors import ERR_IN_STATUS, ERR_REQUEST, Error, lacking
 from .activities import Activity, Generalized, Persistent

@@ -5,9 +5,9 @@ from datetime import timedelta
 from functools import partial
 from urllib.parse import urlsplit
 
-from ..._control.boards import exchange_on
-from ..._control.discovery import foreign_place
-from ..._control.handover import job_by
+from ..._control.bootstrap.discovery import foreign_place
+from ..._control.bootstrap.handover import job_by
+from ..._control.bootstrap.stores import exchange_on
 from ..._core.world import meet
 from ..communication import groups
 from ..errors import warn

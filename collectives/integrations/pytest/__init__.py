@@ -93,7 +93,7 @@ def pytest_runtestloop(session: pytest.Session) -> Generator[None, Any, None]:
 
 
 def _is_in_a_job() -> bool:
-    from ..._control.discovery import foreign_place
+    from ..._control.bootstrap.discovery import foreign_place
 
     return bool(os.environ.get("COLLECTIVES_JOB") or foreign_place())
 

@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 from ... import Group, JobError
-from ..._control.boards import StoreBoard, exchange_on
-from ..._control.discovery import place_taken_by
-from ..._control.handover import job_by
+from ..._control.bootstrap.discovery import place_taken_by
+from ..._control.bootstrap.handover import job_by
+from ..._control.bootstrap.stores import StoreBoard, exchange_on
 from ..._control.job import Job
 from ..._core import world
 from ..._core.arguments import check_op

@@ -151,7 +151,7 @@ struct RequestObject {
     unsigned long maker;                     /* the thread that is making the result, or 0 */
     PyObject *out, *model;                   /* the user's, and the input whose kind of container the result takes */
     PyObject *sending;                       /* of a synchronous send, which is the receive of its receipt */
-    PyObject *result, *then, *value, *error; /* see _core/requests.py */
+    PyObject *result, *then, *value, *error; /* see _core/entry/requests.py */
     PyObject *dict, *weak_references;
     TAILQ_ENTRY(RequestObject) in_retained;
     struct slot inline_slots[INLINE_BUFFERS];

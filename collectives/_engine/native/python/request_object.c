@@ -1,5 +1,5 @@
 /* A request: an operation, together with the Python objects whose memory it uses. Dropping it abandons it.
- * Its base class, in _core/requests.py, has all that is slow or rare. */
+ * Its base class, in _core/entry/requests.py, has all that is slow or rare. */
 #include "binding.h"
 
 #include <structmember.h>

@@ -1,6 +1,6 @@
 """Cuts what a rank reports down to what fits a message. Only detail is lost, never what a check compares."""
 
-from .records import Ledger, Wait
+from ..protocol.records import Ledger, Wait
 
 _MOST_RUNS = 1024  # over all the ledgers in a message
 MOST_WAITS = 8  # of one thread

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from .messages import Dying, FailGroup, Lost, Query, Report, Shrunk, State, Thread, ToRank
-from .records import Wait
+from ..protocol.messages import Dying, FailGroup, Lost, Query, Report, Shrunk, State, Thread, ToRank
+from ..protocol.records import Wait
 
 
 class Send(NamedTuple):

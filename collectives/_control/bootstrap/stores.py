@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Protocol
 
-from .errors import JobTimeoutError
-from .wording import name_ranks
+from ..errors import JobTimeoutError
+from ..wording import name_ranks
 
 _GRACE = 2.0  # rank 0 gives up first, since only it can tell who is missing
 

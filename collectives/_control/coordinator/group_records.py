@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from .messages import Report
-from .records import Calls, Cause, Failure, Ledger
+from ..protocol.messages import Report
+from ..protocol.records import Calls, Cause, Failure, Ledger
 
 FORGOTTEN = 0  # stands for the number of a collective that has left the ledgers' recent calls
 

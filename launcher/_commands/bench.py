@@ -9,8 +9,8 @@ from functools import partial
 from collectives._bench.calls import CALLS, DTYPES, UNITS
 from collectives._control.settings import seconds
 
-from .options import FLAGS, Flag, one_of
-from .parser import Parser, parse
+from .._cli.options import FLAGS, Flag, one_of
+from .._cli.parser import Parser, parse
 from .run import launch
 
 _USAGE = "collectives bench [options]"

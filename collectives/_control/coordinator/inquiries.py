@@ -4,10 +4,10 @@ A book is opened when a rank first mentions its group, and is thrown away once e
 gone. An inquiry asks the members for their ledgers, and never waits longer than `PATIENCE` for them.
 """
 
+from ..protocol.messages import Explained, FailGroup, Report, Shrink, Shrunk
+from ..protocol.records import Cause, Failure, Ledger
 from . import reports
-from .books import Book
-from .messages import Explained, FailGroup, Report, Shrink, Shrunk
-from .records import Cause, Failure, Ledger
+from .group_records import Book
 from .roster import Roster
 
 PATIENCE = 0.7

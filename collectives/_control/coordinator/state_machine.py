@@ -11,14 +11,14 @@ import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .. import __version__
-from . import messages as m
+from ... import __version__
+from ..protocol import messages as m
+from ..wording import aborted
 from . import reports
 from .inquiries import Inquiries
 from .rendezvous import Rendezvous
 from .roster import Action, Member, Roster, Send
 from .stalls import Stalls
-from .wording import aborted
 
 _EXIT_NEWS_SECONDS = 0.5  # a launcher's word on an exit says more than the dropped connection, and may come later
 _LAST_WORDS_SECONDS = 0.05

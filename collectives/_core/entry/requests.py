@@ -5,15 +5,15 @@ from threading import RLock
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._engine.interface import Array, Failure
-from .._engine.startup import native
-from .arguments import check_timeout
-from .descriptions import Dtype, Shape
-from .entry.labels import Signature, label_of_collective, text_of_message
-from .sites import site_of
+from ..._engine.interface import Array, Failure
+from ..._engine.startup import native
+from ..arguments import check_timeout
+from ..descriptions import Dtype, Shape
+from ..sites import site_of
+from .labels import Signature, label_of_collective, text_of_message
 
 if TYPE_CHECKING:
-    from .membership import Membership
+    from ..membership import Membership
 
 _BRISK_SECONDS = 0.002
 

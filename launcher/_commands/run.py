@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from .._agent.processes import allow_descriptors
+from .._cli.options import Options
+from .._cli.parser import Parser, parse
+from .._cli.plan import describe, make_plan
 from .._head.head import Head, Host
 from .._head.station import Station
-from .options import Options
-from .parser import Parser, parse
-from .plan import describe, make_plan
 
 _USAGE = "collectives run [options] (SCRIPT.py | -m MODULE | PROGRAM) [its arguments]"
 _DESCRIPTION = """\

@@ -9,12 +9,12 @@ from typing import cast
 
 import zmq
 
-from .job import Job
-from .keys import guard_client
-from .links import PURPOSE, next_event, open_link, readable
-from .messages import FROM_RANK, MAX_MESSAGE_BYTES, TO_RANK, Closed, FromRank, ToRank
-from .records import Ledger
-from .senders import own_thread
+from ..job import Job
+from ..protocol.keys import guard_client
+from ..protocol.messages import FROM_RANK, MAX_MESSAGE_BYTES, TO_RANK, Closed, FromRank, ToRank
+from ..protocol.records import Ledger
+from ..protocol.sockets import PURPOSE, next_event, open_link, readable
+from ..senders import own_thread
 
 _TICK_MILLISECONDS = 200
 _CURVE_OVERHEAD = 64

@@ -4,9 +4,9 @@ import sys
 import threading
 from types import FrameType
 
-from . import PACKAGE
-from .messages import Thread
-from .senders import is_idle, is_own, outwards
+from .. import PACKAGE
+from ..protocol.messages import Thread
+from ..senders import is_idle, is_own, outwards
 
 _BLOCKING_MODULES = ("threading", "selectors", "queue", "socket", "zmq")  # what the library sleeps in
 _DEEPEST_STACK = 50

@@ -12,14 +12,15 @@ from contextlib import suppress
 from types import TracebackType
 from typing import Any
 
-from .. import __version__
-from . import abridge, errors
-from . import messages as m
+from ... import __version__
+from .. import errors
+from ..errors import JobError, exit_at_once, fatal_exception
+from ..job import Job
+from ..protocol import messages as m
+from ..protocol.records import Cause, Failure, Ledger, Observed, Wait
+from ..sleepers import Sleepers
+from . import abridge
 from .connection import Connection
-from .errors import JobError, exit_at_once, fatal_exception
-from .job import Job
-from .records import Cause, Failure, Ledger, Observed, Wait
-from .sleepers import Sleepers
 from .threads import program_threads
 
 _STALL_SECONDS = 0.25  # a shorter wait is not worth a message
@@ -97,7 +98,7 @@ class Client:
             return self._error(answer.report)
         if self._connection.broken and failure.cause in (Cause.LOST, Cause.ABANDONED):
             return self._coordinator_lost()
-        from .reports import unaided
+        from ..coordinator.reports import unaided
 
         report = unaided(self._job.rank, failure)
         silence = f"\nThe coordinator on host {self._coordinator_host}, which would know more, does not answer."
@@ -192,7 +193,7 @@ class Client:
         self._earlier_hooks[0](kind, error, trace)
 
     def _coordinator_lost(self) -> JobError:
-        from .reports import coordinator_lost
+        from ..coordinator.reports import coordinator_lost
 
         return _to_error(coordinator_lost(self._job, self._coordinator_host))
 

@@ -6,7 +6,7 @@ All ranks here count over every process of the job. A group's id is a 64-bit num
 from enum import Enum
 from typing import NamedTuple, Protocol
 
-from .errors import JobError
+from ..errors import JobError
 
 
 class Calls(NamedTuple):

@@ -10,8 +10,8 @@ import sys
 import time
 from contextlib import suppress
 
-from .listening import listen
-from .senders import own_thread
+from ..listening import listen
+from ..senders import own_thread
 from .server import Server, endpoint_of
 
 _STARTER_CHECK_SECONDS = 0.5

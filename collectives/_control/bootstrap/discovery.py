@@ -4,9 +4,9 @@ import os
 import sys
 from zlib import crc32
 
-from .. import _aliases
-from .job import Job
-from .settings import read_setting
+from ... import _aliases
+from ..job import Job
+from ..settings import read_setting
 
 # Children inherit a launcher's variables. This one, "pid/checksum of our launcher's", says that the place is taken.
 _JOINED = "COLLECTIVES_JOINED"

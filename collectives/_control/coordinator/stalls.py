@@ -8,10 +8,10 @@ with nothing moved, and with the second round asked for after all of the first w
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ..protocol.messages import SHRINKING, State, Thread
+from ..protocol.records import Snapshot, Wait
 from . import reports
 from .inquiries import Inquiries
-from .messages import SHRINKING, State, Thread
-from .records import Snapshot, Wait
 from .roster import DumpStacks, Member, Roster
 
 _SETTLING_SECONDS = 0.15  # between the two rounds of a proof

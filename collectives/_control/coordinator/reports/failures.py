@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 
-from ..books import Book
-from ..job import Job
-from ..messages import RENDEZVOUS, Report, Shrink
-from ..records import Cause, Failure
+from ...job import Job
+from ...protocol.messages import RENDEZVOUS, Report, Shrink
+from ...protocol.records import Cause, Failure
+from ...wording import Row, in_group, name_ranks, table
+from ..group_records import Book
 from ..roster import Member, Roster
-from ..wording import Row, in_group, name_ranks, table
 from .parts import SAME_ORDER, compose, doing, fate_of, fates_of
 
 _TO_SURVIVE = "To go on without a lost rank, run with --min-ranks, catch this error and call shrink()."

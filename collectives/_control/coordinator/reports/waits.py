@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Mapping
 
-from ..books import Book
-from ..messages import Report
-from ..records import Wait
+from ...protocol.messages import Report
+from ...protocol.records import Wait
+from ...wording import agree, in_groups, name_ranks, table
+from ..group_records import Book
 from ..roster import Member, Roster
-from ..wording import agree, in_groups, name_ranks, table
 from .failures import missed
 from .parts import compose, doing, fate_of, wait_row
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from ..messages import Report
-from ..records import Wait
+from ...protocol.messages import Report
+from ...protocol.records import Wait
+from ...wording import Row, by_value, fate, in_group, name_ranks
 from ..roster import Member
-from ..wording import Row, by_value, fate, in_group, name_ranks
 
 SAME_ORDER = "Every member of a group must make the same collectives on it, in the same order."
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable
 
 import zmq
 
-from .coordinator import Blame, Coordinator
-from .keys import guard_server
-from .links import PURPOSE, next_event, open_link, readable
-from .messages import FROM_RANK, TO_RANK, Hello
+from ..protocol.keys import guard_server
+from ..protocol.messages import FROM_RANK, TO_RANK, Hello
+from ..protocol.sockets import PURPOSE, next_event, open_link, readable
 from .roster import DumpStacks, Say, Send
+from .state_machine import Blame, Coordinator
 
 _MESSAGES_PER_TURN = 1000  # so that the loop's other work goes on
 

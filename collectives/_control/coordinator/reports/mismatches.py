@@ -2,11 +2,11 @@
 
 import re
 
-from ..books import FORGOTTEN, Book
-from ..messages import Report
-from ..records import Calls
+from ...protocol.messages import Report
+from ...protocol.records import Calls
+from ...wording import agree, by_value, in_group, name_ranks, table
+from ..group_records import FORGOTTEN, Book
 from ..roster import Member, Roster
-from ..wording import agree, by_value, in_group, name_ranks, table
 from .parts import SAME_ORDER, compose, fate_of
 
 _REMEDIES = {

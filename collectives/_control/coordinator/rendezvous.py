@@ -1,7 +1,7 @@
 """The start of a job: every rank gets all the ranks' cards, or the reason why it never will."""
 
+from ..protocol.messages import RENDEZVOUS, FailGroup, Report, Welcome
 from . import reports
-from .messages import RENDEZVOUS, FailGroup, Report, Welcome
 from .roster import Member, Roster
 
 

@@ -11,10 +11,10 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote, unquote
 
-from .boards import FolderBoard, StoreBoard, exchange_on
-from .errors import JobError, JobTimeoutError
+from ..errors import JobError, JobTimeoutError
+from ..job import Job
 from .handover import Exchange, job_by
-from .job import Job
+from .stores import FolderBoard, StoreBoard, exchange_on
 
 # Together these tell a job from all others that share its folder. They must be the same on every rank, which
 # srun's own port is not: it differs between the components of a heterogeneous job.

@@ -11,10 +11,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import addresses
-from .errors import JobError
-from .job import MAX_RANKS, Job
-from .settings import SETTINGS, read_settings
+from .. import addresses
+from ..errors import JobError
+from ..job import MAX_RANKS, Job
+from ..settings import SETTINGS, read_settings
 
 # Takes this rank's introduction, a function that rank 0 applies to those of all ranks, and a limit in seconds.
 # Gives that function's result on every rank.
@@ -64,7 +64,7 @@ def accept(rank: int, invitation: str) -> Job:
 
 
 def _convene(ranks: list[dict[str, Any]]) -> dict[str, Any]:
-    from .standalone import start_coordinator
+    from ..coordinator.standalone import start_coordinator
 
     variables: dict[str, str] = {}
     for number, rank in enumerate(ranks):

@@ -1,0 +1,1 @@
+"""How a process finds its job, under our launcher or another."""

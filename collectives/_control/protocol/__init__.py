@@ -1,0 +1,1 @@
+"""What ranks and their coordinator say to each other, and how it is encoded and authenticated."""
