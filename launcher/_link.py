@@ -38,7 +38,7 @@ class Link:
         fields = message._asdict()
         data = fields.pop("data", b"")
         text = json.dumps([type(message).__name__, list(fields.values())]).encode()
-        data = self._seal(text, data)
+        data = self._authenticate(text, data)
         self._send_bytes(_LENGTHS.pack(len(text), len(data)) + text + data)
 
     def keep_alive(self, limit: float) -> None:
@@ -87,7 +87,7 @@ class Link:
             for fd in {self._reading, self._writing}:
                 os.close(fd)
 
-    def _seal(self, text: bytes, data: bytes) -> bytes:
+    def _authenticate(self, text: bytes, data: bytes) -> bytes:
         """The data as it travels. A link over a network adds its proof here."""
         return data
 

@@ -6,7 +6,7 @@ import weakref
 from typing import TYPE_CHECKING
 
 from .._control.errors import DeadlockError, JobError
-from .._control.protocol.records import Calls, Cause, Failure, Ledger
+from .._control.protocol.records import CallHistory, Calls, Cause, Failure
 from .._control.senders import on_own_thread
 from .._engine.interface import WILDCARD, Fault
 from .._engine.startup import native
@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 
 _CAUSES = {
     Fault.MISMATCH: Cause.MISMATCH,
-    Fault.UNFIT: Cause.UNFIT,
+    Fault.BUFFER_MISMATCH: Cause.BUFFER_MISMATCH,
     Fault.LOST: Cause.LOST,
-    Fault.ABANDONED: Cause.ABANDONED,
+    Fault.PEER_REVOKED: Cause.PEER_REVOKED,
 }
 
 
@@ -70,35 +70,39 @@ class Membership:
 
     def interrupted(self, request: Request, kind: type[BaseException]) -> None:
         """An exception has left a blocking collective. A retry would meet the peers' next call."""
-        self._give_up(kind.__name__, request._number, request._text, request._site)
+        self._revoke(kind.__name__, request._number, request._text, request._site)
 
     def interrupted_between(self, text: str, kind: type[BaseException]) -> None:
         """An exception has left a call that is made of several transfers."""
         self.context.revoke()
         if not self.closed:
-            self._give_up(kind.__name__, 0, text, call_site())
+            self._revoke(kind.__name__, 0, text, call_site())
 
     def may_drop(self, request: Request) -> bool:
         assert request._failure
-        peer_left = request._failure[0] in (Fault.LOST, Fault.ABANDONED) and not self.context.failure
+        peer_left = request._failure[0] in (Fault.LOST, Fault.PEER_REVOKED) and not self.context.failure
         return peer_left and not request._number and request._signature[0] in self.droppable_sends
 
     def error_of(self, request: Request) -> Exception:
         assert request._failure
         fault, peer, number = request._failure
-        if not request._number and fault == Fault.UNFIT and not self.context.failure:
+        if not request._number and fault == Fault.BUFFER_MISMATCH and not self.context.failure:
             return ValueError(self._why_message_stays(request))
         if fault == Fault.NO_MEMORY:
             if number or request._number:
-                self._give_up("MemoryError", number, request._text, request._site)
+                self._revoke("MemoryError", number, request._text, request._site)
             return MemoryError(f"not enough memory for what arrives in {request._text}")
         if self.closed and not self._error:
             return ValueError(f"the group was closed before {request._text} was done")
-        detail = self._why_unfit(request, peer) if fault == Fault.UNFIT and number == request._number else ""
+        detail = (
+            self._why_buffer_mismatch(request, peer)
+            if fault == Fault.BUFFER_MISMATCH and number == request._number
+            else ""
+        )
         return self._explain(fault, peer, number, request._text, request._site, detail)
 
     def misfit(self, request: Request, detail: str) -> JobError:
-        return self._report(Cause.UNFIT, request._number, -1, request._text, request._site, detail)
+        return self._report(Cause.BUFFER_MISMATCH, request._number, -1, request._text, request._site, detail)
 
     def time_out(self, request: Request) -> None:
         peer = next((rank for rank in request._needs() if rank != self.runtime.rank), -1)
@@ -119,13 +123,13 @@ class Membership:
         self.runtime.has_had_trouble = True
         self.context.revoke()
 
-    def ledger(self) -> Ledger:
+    def history(self) -> CallHistory:
         calls, digest, runs = self.context.history()
         recent = []
         for first, repeats, check, signature, where, instruction in runs:
             label = label_of_collective(signature)
             recent.append(Calls(first, repeats, check, label.text, site_of(where, instruction), label.terms))
-        return Ledger(self.id, self.members, calls, digest, recent, self.context.failure is not None)
+        return CallHistory(self.id, self.members, calls, digest, recent, self.context.failure is not None)
 
     def finish_requests(self) -> Exception | None:
         """Withdraw unmatched receives, and wait for the other requests, since peers count on them.
@@ -143,9 +147,9 @@ class Membership:
         for request in self.context.retained():
             request._retire()
         failure = self.context.failure
-        if knew or not failure or (failure[0] == Fault.GIVEN_UP and not self._error):
+        if knew or not failure or (failure[0] == Fault.REVOKED and not self._error):
             return next((request._error for request in self.context.retained() if request._error), None)
-        calls = (run for run in self.ledger().recent if run.first <= failure[2] < run.first + run.repeats)
+        calls = (run for run in self.history().recent if run.first <= failure[2] < run.first + run.repeats)
         return self._explain(*failure, *next(((run.text, run.site) for run in calls), ("close()", call_site())))
 
     def stop_waiting(self, error: BaseException | None = None) -> None:
@@ -184,24 +188,24 @@ class Membership:
             self._free()
 
     def _free(self) -> None:
-        ledger = self.ledger()
+        history = self.history()
         if not self.closed:  # a signal's handler or a finalizer may have done it meanwhile
             self.closed = True
             self.context.close()
-            self.runtime.forget(ledger)
+            self.runtime.forget(history)
 
     def _unfinished(self) -> list[Request]:
         return [request for request in self.context.retained() if not request._finished]
 
-    def _why_unfit(self, request: Request, peer: int) -> str:
-        description, nbytes, out = request._unfit()
+    def _why_buffer_mismatch(self, request: Request, peer: int) -> str:
+        description, nbytes, out = request._mismatched_buffer()
         route = request._signature[0]
         sender = "the root" if route.from_root else f"rank {self.members.index(peer)}"
         held = show(out.dtype, out.shape) if description else f"{memoryview(out).nbytes} bytes"
         return f"out is {held}, but {sender} sent {show_arrival(description, nbytes)}."
 
     def _why_message_stays(self, request: Request) -> str:
-        (description, nbytes, out), (sender, tag) = request._unfit(), request._envelope
+        (description, nbytes, out), (sender, tag) = request._mismatched_buffer(), request._envelope
         if description.startswith(OBJECT):
             remedy = "only recv_object takes it"
         else:
@@ -217,17 +221,17 @@ class Membership:
             return error
         with self._explaining:
             reason = "MemoryError" if fault == Fault.NO_MEMORY else "an interruption"
-            self._give_up(reason, number, text, site)
+            self._revoke(reason, number, text, site)
             assert self._error
             return _fresh(self._error)
 
-    def _give_up(self, reason: str, number: int, text: str, site: str) -> None:
+    def _revoke(self, reason: str, number: int, text: str, site: str) -> None:
         with self._explaining:
             if not self._error:
                 advice = "Only shrink() and close() work on it now."
                 self.fail(
                     JobError(
-                        f"this group was given up after {reason} in {text} at {site}. {advice}", [self.runtime.rank]
+                        f"this group was revoked after {reason} in {text} at {site}. {advice}", [self.runtime.rank]
                     )
                 )
                 self.runtime.explain(Failure(Cause.LOCAL, self.id, self.members, number, -1, text, site, reason))

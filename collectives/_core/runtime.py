@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from .._control.errors import JobError, JobTimeoutError, exit_at_once, fatal_exception
 from .._control.job import WORKER, Job
-from .._control.protocol.records import Cause, Failure, Ledger, Snapshot
+from .._control.protocol.records import CallHistory, Cause, Failure, Snapshot
 from .._control.wording import aborted
 from .._engine.startup import start_alone, start_with_peers
 from .entry import hooks
@@ -89,10 +89,10 @@ class Runtime:
         neighbours = [member for member in members if self.nodes[member] == self.nodes[self.rank]]
         return Placement(rank, neighbours.index(self.rank), len(neighbours), planner_for(rank, hosts, self.framing))
 
-    def forget(self, ledger: Ledger) -> None:
+    def forget(self, history: CallHistory) -> None:
         if self.client:
-            self.client.closed(ledger)
-        del self._open[ledger.group]
+            self.client.closed(history)
+        del self._open[history.group]
 
     def require_own_process(self) -> None:
         if self.forked:
@@ -150,13 +150,13 @@ class Runtime:
             return
         self._leaving = True
         dying = fatal_exception() is not None
-        ledgers = unraised = None
+        histories = unraised = None
         try:
             for membership in [] if dying else list(self._open.values()):
                 if (error := membership.finish_requests()) and not unraised:
                     text = f"on rank {self.rank}, a call that nobody waited for raised {error!r}"
                     unraised = error if isinstance(error, JobError) else JobError(text, [self.rank])
-            ledgers, start = self._ledgers(), monotonic()  # before the engine gives every group up
+            histories, start = self._histories(), monotonic()  # before the engine revokes every group
             while not self.engine.drain(_PAUSE) and not (dying and monotonic() - start > _HASTY_EXIT_SECONDS):
                 self.drop_silent_peers()
         finally:
@@ -164,7 +164,7 @@ class Runtime:
             self.engine.stop()
             self._links.close()
             if self.client:
-                self.client.leave(ledgers or self._ledgers(), unraised)
+                self.client.leave(histories or self._histories(), unraised)
 
     # What the control thread asks: see `records.Observed`.
 
@@ -180,9 +180,9 @@ class Runtime:
     def working_groups(self) -> list[int]:
         return [membership.id for membership in list(self._open.values()) if not membership.context.failure]
 
-    def ledger(self, group: int) -> Ledger | None:
+    def history(self, group: int) -> CallHistory | None:
         membership = self._open.get(group)
-        return membership.ledger() if membership else None
+        return membership.history() if membership else None
 
     def lose_peer(self, rank: int) -> None:
         self.engine.lose(rank)
@@ -196,8 +196,8 @@ class Runtime:
         if fatal_exception() is not None and sum(not thread.daemon for thread in threading.enumerate()) > 1:
             self.stop()
 
-    def _ledgers(self) -> list[Ledger]:
-        return [membership.ledger() for membership in list(self._open.values())]
+    def _histories(self) -> list[CallHistory]:
+        return [membership.history() for membership in list(self._open.values())]
 
     def _leave_to_parent(self) -> None:
         """In a forked child. If it kept the sockets, peers would not see the rank die."""

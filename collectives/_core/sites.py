@@ -47,6 +47,6 @@ def site_of(where: CodeType | str | None, instruction: int) -> str:
 
 @lru_cache(maxsize=256)
 def _line_of(code: CodeType, instruction: int) -> int:
-    """A ledger's many runs come from a loop's few lines, so each is looked for once."""
+    """A history's many runs come from a loop's few lines, so each is looked for once."""
     line = next((line for start, end, line in code.co_lines() if start <= instruction < end), None)
     return line or code.co_firstlineno

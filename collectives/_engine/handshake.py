@@ -33,14 +33,14 @@ class Greeting(NamedTuple):
     receiver: int
     stream: int
 
-    def seal(self, secret: str) -> bytes:
+    def sign(self, secret: str) -> bytes:
         fields = _FIELDS.pack(*self)
         return fields + hmac.digest(secret.encode(), b"data link" + fields, "sha256")
 
     @classmethod
     def unseal(cls, data: bytes, secret: str) -> "Greeting | None":
         greeting = cls(*_FIELDS.unpack_from(data)) if len(data) == GREETING_BYTES else None
-        return greeting if greeting and hmac.compare_digest(greeting.seal(secret), data) else None
+        return greeting if greeting and hmac.compare_digest(greeting.sign(secret), data) else None
 
 
 class Handshakes:
@@ -65,7 +65,7 @@ class Handshakes:
                 events = self._selector.select(0.05)
                 for key, _ in events:
                     key.data()
-                self._give_up_if_hopeless(set() if events else lost, monotonic() - start)
+                self._fail_if_hopeless(set() if events else lost, monotonic() - start)
             return self._links
         except BaseException:
             self._links.close()
@@ -94,7 +94,7 @@ class Handshakes:
 
     def _greet(self, connection: socket.socket, greeting: Greeting) -> None:
         try:
-            connection.send(greeting.seal(self._job.secret))
+            connection.send(greeting.sign(self._job.secret))
         except OSError as error:
             raise self._unreachable(greeting.receiver, error.strerror) from None
         del self._dialling[connection]
@@ -143,7 +143,7 @@ class Handshakes:
 
     def _answer(self, connection: socket.socket, peer: int, stream: int) -> None:
         try:
-            connection.send(Greeting(self._job.rank, peer, stream).seal(self._job.secret))
+            connection.send(Greeting(self._job.rank, peer, stream).sign(self._job.secret))
         except ConnectionError:
             raise self._lost(peer) from None
         self._adopt(connection, peer, stream)
@@ -158,7 +158,7 @@ class Handshakes:
         self._selector.unregister(connection)
         connection.close()
 
-    def _give_up_if_hopeless(self, lost: set[int], waited: float) -> None:
+    def _fail_if_hopeless(self, lost: set[int], waited: float) -> None:
         awaited = {peer for peer, _ in self._missing} if lost or waited > self._job.host_timeout else set()
         if awaited & lost:
             raise self._lost(min(awaited & lost))

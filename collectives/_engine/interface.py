@@ -23,11 +23,11 @@ class Fault(IntEnum):
     """Why an operation failed. `enum fault` in native/engine.h has the same numbers."""
 
     MISMATCH = 1  # a frame disagrees with our call
-    UNFIT = 2  # the arriving description is not the one expected
+    BUFFER_MISMATCH = 2  # the arriving description is not the one expected
     LOST = 3
-    ABANDONED = 4  # the peer gave the group up
+    PEER_REVOKED = 4  # the peer gave the group up
     NO_MEMORY = 5
-    GIVEN_UP = 6  # we gave the group up, or withdrew the operation
+    REVOKED = 6  # we gave the group up, or withdrew the operation
 
 
 class Engine(Protocol):

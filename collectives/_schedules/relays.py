@@ -91,14 +91,14 @@ def _relay(layout: Layout, holder: Callable[[_Block, int], int], held: Sequence[
     used = 0
 
     def by_peer(holding: list[_Block], after: int) -> list[tuple[int, list[_Block]]]:
-        parcels = defaultdict(list)
+        batches = defaultdict(list)
         for block in sorted(holding):
-            parcels[holder(block, after)].append(block)
-        return [(peer, parcel) for peer, parcel in parcels.items() if peer != rank]
+            batches[holder(block, after)].append(block)
+        return [(peer, batch) for peer, batch in batches.items() if peer != rank]
 
-    def reserve(parcel: list[_Block]) -> tuple[Span, list[Span]]:
+    def reserve(batch: list[_Block]) -> tuple[Span, list[Span]]:
         nonlocal used
-        first, used = used, used + len(parcel)
+        first, used = used, used + len(batch)
         return Span(STAGING, first, used, size), [Span(STAGING, at, at + 1, size) for at in range(first, used)]
 
     schedule: Schedule = []
@@ -106,13 +106,13 @@ def _relay(layout: Layout, holder: Callable[[_Block, int], int], held: Sequence[
         packing: Round = []
         sends: Round = []
         receives: Round = []
-        for peer, parcel in by_peer(held[done], done + 1):
-            packed, slots = reserve(parcel)
-            packing += _copies(slots, [places[block] for block in parcel])
+        for peer, batch in by_peer(held[done], done + 1):
+            packed, slots = reserve(batch)
+            packing += _copies(slots, [places[block] for block in batch])
             sends.append(Send(peer, packed))
-        for peer, parcel in by_peer(held[done + 1], done):
-            packed, slots = reserve(parcel)
-            places.update(zip(parcel, slots, strict=True))
+        for peer, batch in by_peer(held[done + 1], done):
+            packed, slots = reserve(batch)
+            places.update(zip(batch, slots, strict=True))
             receives.append(Recv(peer, packed))
         schedule += [[*packing, Finish(), *sends], [*receives, Finish()]]
     return [*schedule, _copies(blocks(OUTPUT, size), [places[source, rank] for source in range(size)])]

@@ -10,10 +10,10 @@ from .._loop import Loop
 from .._messages import Greeting
 
 _GREETING = b'["Greeting", []]'
-_BYTES = 32  # of a nonce, and of a seal
+_BYTES = 32  # of a nonce, and of a signature
 
 
-class SealedLink(Link):
+class AuthenticatedLink(Link):
     """Each side opens with a `Greeting` that holds a nonce. Every later message ends in an HMAC of itself and its
     number, under a key made of the token and both nonces, so none can be forged, replayed, reflected or dropped.
     """
@@ -29,7 +29,7 @@ class SealedLink(Link):
         self._sent, self._received = itertools.count(), itertools.count()
         self.send(Greeting(self._nonce))
 
-    def _seal(self, text: bytes, data: bytes) -> bytes:
+    def _authenticate(self, text: bytes, data: bytes) -> bytes:
         return data + self._sign(self._is_head, next(self._sent), text, data) if self._key else data
 
     def _unseal(self, text: bytes, data: bytes) -> bytes:
@@ -38,9 +38,9 @@ class SealedLink(Link):
                 raise ValueError("this is no launcher")
             self._key = hmac.digest(self._token, self._nonce + data if self._is_head else data + self._nonce, "sha256")
             return b""
-        data, seal = data[:-_BYTES], data[-_BYTES:]
-        if not hmac.compare_digest(seal, self._sign(not self._is_head, next(self._received), text, data)):
-            raise ValueError("the seal is wrong")
+        data, signature = data[:-_BYTES], data[-_BYTES:]
+        if not hmac.compare_digest(signature, self._sign(not self._is_head, next(self._received), text, data)):
+            raise ValueError("the signature is wrong")
         self.limit = Link.limit
         return data
 

@@ -18,12 +18,12 @@ from .._cli.options import Options
 from .._errors import LaunchError
 from .._link import Link
 from .._loop import Timer
-from .authenticated import SealedLink
+from .authenticated import AuthenticatedLink
 from .head import Head
 from .station import Station
 
 _DEFAULT_PORT = 29500
-_MOST_STRANGERS = 32  # connections that have yet to prove the token; the oldest makes room
+_MOST_UNAUTHENTICATED = 32  # connections that have yet to prove the token; the oldest makes room
 _RETRY_SECONDS = 0.1
 _CONNECT_SECONDS = 5.0
 _LAST_SECONDS = 1.0  # once the head is lost, for the ranks to notice by themselves, and again before SIGKILL
@@ -59,7 +59,7 @@ class Reception:
 
     def __init__(self, head: Head, listener: socket.socket) -> None:
         self._head, self._station = head, head.station
-        self._strangers: list[Link] = []
+        self._unauthenticated: list[Link] = []
         self._listener = listener
         self._listener.setblocking(False)
         self._station.loop.on_readable(self._listener.fileno(), self._accept)
@@ -69,11 +69,11 @@ class Reception:
             connection, _ = self._listener.accept()
             if self._station.finished:  # it belongs to the next job on this port, and will try again
                 return connection.close()
-            link = SealedLink(self._station.loop, connection, self._station.token, is_head=True)
+            link = AuthenticatedLink(self._station.loop, connection, self._station.token, is_head=True)
             link.on_message = partial(self._hear, link)
-            self._strangers = [*(other for other in self._strangers if not other.closed), link]
-            if len(self._strangers) > _MOST_STRANGERS + len(self._head.hosts):
-                self._strangers.pop(0).close()
+            self._unauthenticated = [*(other for other in self._unauthenticated if not other.closed), link]
+            if len(self._unauthenticated) > _MOST_UNAUTHENTICATED + len(self._head.hosts):
+                self._unauthenticated.pop(0).close()
 
     def _hear(self, link: Link, join: messages.Message) -> None:
         if not isinstance(join, messages.Join):
@@ -82,7 +82,7 @@ class Reception:
         if problem := self._problem(join, vacant):
             link.send(messages.Finish(1, f"collectives: node 0 refused this node: {problem}."))
             return
-        self._strangers.remove(link)
+        self._unauthenticated.remove(link)
         node = join.node or vacant[0]
         host = self._head.hosts[node]
         host.name, host.count = f"{join.host} (node {node})", join.ranks
@@ -163,7 +163,7 @@ class Follower:
 
     def _join(self, connection: socket.socket, address: str) -> None:
         self._wait_for_head("something listens there, but does not answer")
-        link = SealedLink(self._loop, connection, self._station.token, is_head=False)
+        link = AuthenticatedLink(self._loop, connection, self._station.token, is_head=False)
         link.on_message = partial(self._obey, link, address)
         link.on_end = partial(self._lose_head, link)
         self._station.links.append(link)

@@ -10,7 +10,7 @@ import pytest
 
 from collectives import JobTimeoutError
 from collectives._control.bootstrap.discovery import find_job, foreign_place
-from collectives._control.bootstrap.stores import FolderBoard, exchange_on
+from collectives._control.bootstrap.stores import FolderStore, exchange_on
 from collectives._control.job import Job
 from tests.cluster.launchers import PROGRAMS
 from tests.cluster.testbed import finish
@@ -87,13 +87,13 @@ def test_a_child_does_not_take_the_place_of_its_parent():
 
 
 def exchange(folder, rank, size, limit=20):
-    return exchange_on(FolderBoard(str(folder), "job"), rank, size, f"from {rank}", ", ".join, limit)
+    return exchange_on(FolderStore(str(folder), "job"), rank, size, f"from {rank}", ", ".join, limit)
 
 
 def test_an_exchange_ignores_what_an_earlier_one_left(tmp_path):
-    board = FolderBoard(str(tmp_path), "job")
-    board.put("call", "stale")
-    board.put("stale-1", "ticket from the dead")
+    store = FolderStore(str(tmp_path), "job")
+    store.put("call", "stale")
+    store.put("stale-1", "ticket from the dead")
     assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {0o600}
     with ThreadPoolExecutor(3) as pool:
         answers = pool.map(lambda rank: [exchange(tmp_path, rank, 3) for _ in range(5)], [2, 1, 0])

@@ -6,7 +6,7 @@ from collectives import __version__
 from collectives._control.coordinator.roster import DumpStacks, Say, Send
 from collectives._control.coordinator.state_machine import Coordinator
 from collectives._control.protocol import messages as m
-from collectives._control.protocol.records import Calls, Failure, Ledger, Snapshot, Wait
+from collectives._control.protocol.records import CallHistory, Calls, Failure, Snapshot, Wait
 
 MAIN_THREAD = m.Thread(1, "MainThread", True, "train.py:7", "", main=True)
 
@@ -17,14 +17,14 @@ def call(name="all_reduce", site="train.py:88", **terms):
     return f"{name}({terms['dtype']}[{terms['shape']}], {terms['op']}{root})", site, terms
 
 
-def ledger(members, *calls, group=0, repeats=1, remembered=99, failed=False):
+def history(members, *calls, group=0, repeats=1, remembered=99, failed=False):
     """Of `calls` in order, the first of them made `repeats` times."""
     runs, first, digest = [], 1, 0
     for text, site, terms in calls:
         count, check = repeats if first == 1 else 1, zlib.crc32(repr(terms).encode())
         runs.append(Calls(first, count, check, text, site, terms))
         first, digest = first + count, zlib.crc32(repr([check] * count).encode(), digest)
-    return Ledger(group, tuple(members), first - 1, digest, runs[-remembered:], failed)
+    return CallHistory(group, tuple(members), first - 1, digest, runs[-remembered:], failed)
 
 
 class Simulation:
@@ -49,22 +49,22 @@ class Simulation:
         self.coordinator.receive(str(peer).encode(), m.FROM_RANK.decode(m.FROM_RANK.encode(message)), self.now)
         self.advance()
 
-    def state(self, waits=(), ledgers=(), threads=(), moves=0, sent=None, taken=None):
+    def state(self, waits=(), histories=(), threads=(), moves=0, sent=None, taken=None):
         counts = [[[(given or {}).get(rank, 0) for rank in self.everyone]] for given in (sent, taken)]
         snapshot = Snapshot(list(waits), tuple({rank for wait in waits for rank in wait.on}), moves, *counts)
-        return m.State(0, snapshot, [MAIN_THREAD._replace(in_library=bool(waits)), *threads], list(ledgers))
+        return m.State(0, snapshot, [MAIN_THREAD._replace(in_library=bool(waits)), *threads], list(histories))
 
     def block(self, rank, on, text="recv()", group=0, number=0, bounded=False, **state):
         wait = Wait(1, group, self.everyone, number, text, "train.py:7", tuple(on), 0.3, bounded)
         self.states[rank] = self.state([wait], **state)
         self.send(rank, self.states[rank])
 
-    def fail(self, rank, cause, peer, number=0, ledger=None, detail=""):
+    def fail(self, rank, cause, peer, number=0, history=None, detail=""):
         failure = Failure(cause, 0, self.everyone, number, peer, "barrier()", "train.py:9", detail)
-        self.send(rank, m.Failed(1, failure, ledger))
+        self.send(rank, m.Failed(1, failure, history))
 
-    def leave(self, rank, *ledgers, crash="", status=0):
-        for each in ledgers:
+    def leave(self, rank, *histories, crash="", status=0):
+        for each in histories:
             self.send(rank, m.Closed([each]))
         self.send(rank, m.Goodbye(9, crash))
         if status is not None:

@@ -6,7 +6,7 @@ import pytest
 
 from collectives._control.protocol import messages as m
 from collectives._control.protocol.records import Cause
-from tests.control.simulation import Simulation, call, ledger
+from tests.control.simulation import Simulation, call, history
 
 
 def test_all_get_all_cards_in_rank_order_once_the_last_has_come():
@@ -84,7 +84,7 @@ def test_a_notice_is_printed_once():
 def test_a_loss_is_explained_when_the_fate_is_known_and_names_the_first_to_go():
     job = Simulation(3)
     job.fail(1, Cause.LOST, peer=2)
-    job.fail(0, Cause.ABANDONED, peer=1)
+    job.fail(0, Cause.PEER_REVOKED, peer=1)
     assert job.error(1) is None
     job.exit(2, -signal.SIGSEGV)
     for rank in (0, 1):
@@ -147,7 +147,7 @@ def test_blame_waits_for_the_rank_that_is_still_exiting():
 def test_of_two_ranks_that_blame_each_other_the_earlier_error_is_printed(first):
     job = Simulation(2, min_ranks=2)
     job.send(1, m.Shrink(7, 0, job.everyone))
-    job.fail(0, Cause.ABANDONED, peer=1)
+    job.fail(0, Cause.PEER_REVOKED, peer=1)
     job.wait(1)
     job.send(0, m.Dying(2, 0, job.error(0).text))
     job.leave(0, status=None)
@@ -193,7 +193,7 @@ def test_shrink_waits_until_each_member_has_called_closed_or_gone():
         job.send(rank, m.Shrink(7, 0, job.everyone))
     job.exit(2, -9)
     assert not job.got(1, m.Shrunk)
-    job.send(3, m.Closed([ledger(job.everyone, failed=True)]))
+    job.send(3, m.Closed([history(job.everyone, failed=True)]))
     (answer,) = job.got(1, m.Shrunk)
     assert answer.members == (1, 4) and answer.group != 0
     assert job.got(4, m.Shrunk) == [answer]
@@ -227,9 +227,9 @@ def test_shrink_fails_when_the_launcher_is_about_to_end_the_job():
 
 def test_without_a_launcher_the_last_goodbye_fails_a_job_with_a_mismatch():
     job = Simulation(2, supervised=False)
-    job.leave(0, ledger((0, 1), call("broadcast", root="0")), status=None)
+    job.leave(0, history((0, 1), call("broadcast", root="0")), status=None)
     assert not job.coordinator.finished()
-    job.leave(1, ledger((0, 1), call("broadcast", root="1")), status=None)
+    job.leave(1, history((0, 1), call("broadcast", root="1")), status=None)
     assert [job.got(rank, m.Noted)[0].must_fail for rank in (0, 1)] == [False, True]
     assert len(job.said) == 1 and job.coordinator.finished()
 

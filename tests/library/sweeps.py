@@ -102,7 +102,7 @@ def run_each_call(group, count):
 
 
 def run_large_moves(group):
-    """Blocks that are large enough to be pulled, and end in a short frame."""
+    """Blocks that are large enough for a single copy, and end in a short frame."""
     random, calls = Random(0), itertools.product(model.MOVES, ("plain", "in place"))
     for name, out in calls:
         _case(group, random, name, FLOAT32, (3 * 2**19 + 3,), out=out).start(group)()

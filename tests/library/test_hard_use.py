@@ -52,7 +52,7 @@ def interrupted_fold(name):
     return call
 
 
-def test_an_interrupt_between_or_after_the_transfers_of_a_call_gives_the_group_up(group):
+def test_an_interrupt_between_or_after_the_transfers_of_a_call_revokes_the_group(group):
     calls = [
         (interrupt_many, reduce_many),
         (interrupt_split, lambda own: own.split(0, 2**70)),
@@ -66,7 +66,7 @@ def test_an_interrupt_between_or_after_the_transfers_of_a_call_gives_the_group_u
                 continue
             with pytest.raises(KeyboardInterrupt):
                 interrupted(own)
-            with pytest.raises(JobError, match="given up after KeyboardInterrupt"):
+            with pytest.raises(JobError, match="revoked after KeyboardInterrupt"):
                 own.barrier(async_op=True)
 
 

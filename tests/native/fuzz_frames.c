@@ -194,7 +194,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         else if (step % 8 == 4)
             make_call(&job, &script);
         else if (step % 8 == 5 && job.call_count)
-            engine_abandon(job.engine, &job.calls[draw(&script) % job.call_count].op);
+            engine_cancel(job.engine, &job.calls[draw(&script) % job.call_count].op);
         else if (step == 6)
             engine_lose(job.engine, 1);
         else

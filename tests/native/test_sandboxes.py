@@ -9,7 +9,7 @@ from tests.jobs import succeed
 pytestmark = pytest.mark.cluster
 
 
-def test_nothing_is_pulled_from_the_wrong_process(program):
+def test_nothing_is_copied_directly_from_the_wrong_process(program):
     """Without random addresses, the wrong process has an array just where the right one has."""
     source = """
         import os

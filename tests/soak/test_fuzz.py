@@ -98,7 +98,7 @@ def test_records_keep_their_offsets_and_titles():
 @quickly
 @given(GREETINGS, st.integers(0, 8 * GREETING_BYTES - 1))
 def test_only_an_untouched_greeting_with_the_secret_is_taken(greeting, bit):
-    sealed = greeting.seal("the secret")
+    sealed = greeting.sign("the secret")
     assert Greeting.unseal(sealed, "the secret") == greeting
     assert Greeting.unseal(sealed, "another secret") is None
     flipped = (int.from_bytes(sealed) ^ 1 << bit).to_bytes(GREETING_BYTES)

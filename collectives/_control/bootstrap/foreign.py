@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote
 from ..errors import JobError, JobTimeoutError
 from ..job import Job
 from .handover import Exchange, job_by
-from .stores import FolderBoard, StoreBoard, exchange_on
+from .stores import FolderStore, TorchStore, exchange_on
 
 # Together these tell a job from all others that share its folder. They must be the same on every rank, which
 # srun's own port is not: it differs between the components of a heterogeneous job.
@@ -36,8 +36,8 @@ def job_under(launcher: str, rank: int, size: int, timeout: float | None) -> Job
         exchange = partial(_through_pmi, rank, size)
     else:
         name = ascii([os.environ.get(variable) for variable in _JOB_NAMES[launcher]])
-        board = FolderBoard(_shared_folder(), f"{launcher}-{hashlib.sha256(name.encode()).hexdigest()[:16]}")
-        exchange = partial(exchange_on, board, rank, size)
+        store = FolderStore(_shared_folder(), f"{launcher}-{hashlib.sha256(name.encode()).hexdigest()[:16]}")
+        exchange = partial(exchange_on, store, rank, size)
     return job_by(exchange, rank, size, timeout)
 
 
@@ -72,7 +72,7 @@ def _through_torch(rank: int, size: int, text: str, respond: Callable[[Sequence[
     try:
         store = TCPStore(host.strip("[]"), int(port), None, serves, timedelta(seconds=limit), False, multi_tenant=True)
         _stores.append(store)
-        return exchange_on(StoreBoard(store), rank, size, text, respond, limit)
+        return exchange_on(TorchStore(store), rank, size, text, respond, limit)
     except DistError as error:
         kind = JobTimeoutError if "timed out" in str(error) else JobError
         reason = str(error).partition("\n")[0]

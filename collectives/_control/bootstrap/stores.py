@@ -1,6 +1,6 @@
 """An exchange over anything that all ranks can put texts in and get them from: a folder, or a store of torch's.
 
-Such a board may still hold what an earlier attempt left there. So rank 0 posts a fresh call, each rank replies to it
+Such a store may still hold what an earlier attempt left there. So rank 0 posts a fresh call, each rank replies to it
 under a fresh ticket, and rank 0 answers to the tickets: no stale text can be taken for a new one.
 """
 
@@ -19,7 +19,7 @@ from ..wording import name_ranks
 _GRACE = 2.0  # rank 0 gives up first, since only it can tell who is missing
 
 
-class Board(Protocol):
+class KeyValueStore(Protocol):
     advice: str  # a sentence for when a rank does not show up
 
     def put(self, key: str, text: str) -> None: ...
@@ -31,54 +31,56 @@ class Board(Protocol):
 
 
 def exchange_on(
-    board: Board, rank: int, size: int, text: str, respond: Callable[[Sequence[str]], str], limit: float
+    store: KeyValueStore, rank: int, size: int, text: str, respond: Callable[[Sequence[str]], str], limit: float
 ) -> str:
     """With its first three arguments bound, an `Exchange`."""
-    answer = _lead(board, size, text, respond, limit) if rank == 0 else _follow(board, rank, text, limit)
+    answer = _lead(store, size, text, respond, limit) if rank == 0 else _follow(store, rank, text, limit)
     if missing := answer.get("missing"):
         raise JobTimeoutError(
-            f"{name_ranks(missing)} did not call collectives.init() within {limit:g} s. {board.advice}", missing
+            f"{name_ranks(missing)} did not call collectives.init() within {limit:g} s. {store.advice}", missing
         )
     return str(answer["text"])
 
 
-def _lead(board: Board, size: int, text: str, respond: Callable[[Sequence[str]], str], limit: float) -> dict[str, Any]:
+def _lead(
+    store: KeyValueStore, size: int, text: str, respond: Callable[[Sequence[str]], str], limit: float
+) -> dict[str, Any]:
     call, texts, tickets = secrets.token_hex(8), {0: text}, []
     missing = list(range(1, size))
-    board.put("call", call)
+    store.put("call", call)
     try:
         for _ in _polls(limit):
             for rank in missing:
-                if reply := board.get(f"{call}-{rank}"):
+                if reply := store.get(f"{call}-{rank}"):
                     ticket, texts[rank] = reply.split(" ", 1)
                     tickets.append(ticket)
-                    board.remove(f"{call}-{rank}")
+                    store.remove(f"{call}-{rank}")
             if not (missing := [rank for rank in missing if rank not in texts]):
                 break
     finally:
-        board.remove("call")
+        store.remove("call")
     answer: dict[str, Any] = {"missing": missing} if missing else {"text": respond([texts[r] for r in range(size)])}
     for ticket in tickets:
-        board.put(ticket, json.dumps(answer))
+        store.put(ticket, json.dumps(answer))
     return answer
 
 
-def _follow(board: Board, rank: int, text: str, limit: float) -> dict[str, Any]:
+def _follow(store: KeyValueStore, rank: int, text: str, limit: float) -> dict[str, Any]:
     ticket, calls = secrets.token_hex(8), []
     try:
         for _ in _polls(limit + _GRACE):
-            # In this order, a call that belongs to the next exchange on the board is never replied to.
-            call, answer = board.get("call"), board.get(ticket)
+            # In this order, a call that belongs to the next exchange on the store is never replied to.
+            call, answer = store.get("call"), store.get(ticket)
             if answer:
                 return dict(json.loads(answer))
             if call and call not in calls:
                 calls.append(call)
-                board.put(f"{call}-{rank}", f"{ticket} {text}")
+                store.put(f"{call}-{rank}", f"{ticket} {text}")
     finally:
         for key in (ticket, *(f"{call}-{rank}" for call in calls)):
-            board.remove(key)
+            store.remove(key)
     if calls:
-        raise JobTimeoutError(f"not every rank called collectives.init() within {limit:g} s. {board.advice}")
+        raise JobTimeoutError(f"not every rank called collectives.init() within {limit:g} s. {store.advice}")
     return {"missing": [0]}
 
 
@@ -90,7 +92,7 @@ def _polls(limit: float) -> Iterator[None]:
         yield
 
 
-class FolderBoard:
+class FolderStore:
     """Files that only this user can read, whose names start with `job`."""
 
     def __init__(self, folder: str, job: str) -> None:
@@ -125,7 +127,7 @@ class FolderBoard:
         return os.path.join(self._folder, f"{self._job}-{key}")
 
 
-class StoreBoard:
+class TorchStore:
     """Keys in a `torch.distributed.Store`."""
 
     advice = "Every rank must call it."

@@ -102,7 +102,7 @@ class Stalls:
             self._proof = Proof(moves, self._roster.interventions, now + _SETTLING_SECONDS)
 
     def _declare(self, waits: dict[int, list[Wait]]) -> None:
-        report = reports.deadlock(waits, self._roster, self._inquiries.books)
+        report = reports.deadlock(waits, self._roster, self._inquiries.logs)
         # Ranks in shrink() are recovering already. Failing the others brings those there too.
         others = {rank: its for rank, its in waits.items() if any(wait.number != SHRINKING for wait in its)}
         for rank, its_waits in (others or waits).items():
@@ -152,7 +152,7 @@ class Stalls:
 
 
 def _is_blocked(state: State, waits: list[Wait], main_only: bool) -> bool:
-    failed = {ledger.group for ledger in state.ledgers if ledger.failed}
+    failed = {history.group for history in state.histories if history.failed}
     ending = any(w.bounded or (not w.on if w.number == SHRINKING else w.group in failed) for w in waits)
     return bool(waits) and not ending and not any(thread.main or not main_only for thread in _free_threads(state))
 

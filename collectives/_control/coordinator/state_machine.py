@@ -185,16 +185,16 @@ class Coordinator:
             case m.State():
                 member.state, member.heard = message, now
                 member.stacks = [thread for thread in message.threads if thread.stack] or member.stacks
-                for ledger in message.ledgers:
-                    self.inquiries.enter(rank, ledger)
+                for history in message.histories:
+                    self.inquiries.enter(rank, history)
             case m.Failed(ticket, failure, known):
                 member.state = member.state and member.state._replace(snapshot=m.NO_WAITS)
                 if known:
                     self.inquiries.enter(rank, known)
                 self.inquiries.failed(rank, ticket, failure, now)
-            case m.Closed(ledgers):
-                for ledger in ledgers:
-                    self.inquiries.enter(rank, ledger, closed=True)
+            case m.Closed(histories):
+                for history in histories:
+                    self.inquiries.enter(rank, history, closed=True)
             case m.Raised(case):
                 self.inquiries.raised(case)
             case m.Shrink():

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from .codec import Codec
-from .records import Failure, Ledger, Snapshot
+from .records import CallHistory, Failure, Snapshot
 
 MAX_MESSAGE_BYTES = 8 << 20
 MAX_CARD_BYTES = 4096  # so that a Welcome for the largest job fits a message
@@ -55,18 +55,18 @@ class State(NamedTuple):
     query: int  # the latest Query that the rank has seen
     snapshot: Snapshot
     threads: list[Thread]
-    ledgers: list[Ledger]  # of the groups that it waits on or was asked about
+    histories: list[CallHistory]  # of the groups that it waits on or was asked about
     exiting: bool = False  # its program has ended, and it is delivering what it sent
 
 
 class Failed(NamedTuple):
     ticket: int
     failure: Failure
-    ledger: Ledger | None
+    history: CallHistory | None
 
 
 class Closed(NamedTuple):
-    ledgers: list[Ledger]
+    histories: list[CallHistory]
 
 
 class Raised(NamedTuple):
@@ -164,14 +164,14 @@ def fits(message: FromRank, size: int) -> bool:
     """Whether a well-formed message also makes sense in a job of `size` ranks."""
     lists: list[tuple[int, ...]] = []
     match message:
-        case State(_, snapshot, _, ledgers):
+        case State(_, snapshot, _, histories):
             if any(len(counts) != size for counts in snapshot.sent + snapshot.taken):
                 return False
-            lists = [snapshot.needs, *(w.members + w.on for w in snapshot.waits), *(each.members for each in ledgers)]
-        case Failed(_, failure, ledger):
-            lists = [failure.members, () if failure.peer == -1 else (failure.peer,), ledger.members if ledger else ()]
-        case Closed(ledgers):
-            lists = [each.members for each in ledgers]
+            lists = [snapshot.needs, *(w.members + w.on for w in snapshot.waits), *(each.members for each in histories)]
+        case Failed(_, failure, history):
+            lists = [failure.members, () if failure.peer == -1 else (failure.peer,), history.members if history else ()]
+        case Closed(histories):
+            lists = [each.members for each in histories]
         case Shrink(members=members):
             lists = [members]
     return all(min(ranks) >= 0 and max(ranks) < size for ranks in lists if ranks)

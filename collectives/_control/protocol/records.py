@@ -20,7 +20,7 @@ class Calls(NamedTuple):
     terms: dict[str, str]  # what the hash covers: "call", and where they apply "dtype", "shape", "op" and "root"
 
 
-class Ledger(NamedTuple):
+class CallHistory(NamedTuple):
     """The collectives that a rank has started on one group."""
 
     group: int
@@ -28,7 +28,7 @@ class Ledger(NamedTuple):
     calls: int
     digest: int  # a running hash of the checks of all the calls
     recent: list[Calls]  # oldest first; only the latest runs are kept
-    failed: bool  # this rank has given the group up
+    failed: bool  # this rank has revoked the group
 
 
 class Wait(NamedTuple):
@@ -60,11 +60,11 @@ class Snapshot(NamedTuple):
 
 class Cause(Enum):
     MISMATCH = "mismatch"  # a frame from `peer` disagrees with our collective `number`, which may be an earlier one
-    UNFIT = "unfit"  # `out` does not fit what `peer` sent; `detail` says how, as a sentence
+    BUFFER_MISMATCH = "buffer mismatch"  # `out` does not fit what `peer` sent; `detail` says how, as a sentence
     LOST = "lost"  # our connection to `peer` ended
-    ABANDONED = "abandoned"  # `peer` gave the group up: it closed it, is shrinking it, or reported a failure itself
+    PEER_REVOKED = "peer revoked"  # `peer` closed the group, is shrinking it, or reported a failure itself
     TIMEOUT = "timeout"  # the limit given to `init` passed while we waited for `peer`; `detail` is the limit
-    LOCAL = "local"  # we gave up for a reason of our own, which `detail` names: "KeyboardInterrupt", "MemoryError"
+    LOCAL = "local"  # we revoked it for a reason of our own, which `detail` names: "KeyboardInterrupt", "MemoryError"
 
 
 class Failure(NamedTuple):
@@ -89,9 +89,9 @@ class Observed(Protocol):
     def snapshot(self) -> Snapshot: ...
 
     def working_groups(self) -> list[int]:
-        """Those that are neither closed nor given up."""
+        """Those that are neither closed nor revoked."""
 
-    def ledger(self, group: int) -> Ledger | None: ...
+    def history(self, group: int) -> CallHistory | None: ...
 
     def lose_peer(self, rank: int) -> None:
         """`rank` ended without a goodbye, or cannot be reached: deliver what is here already, and expect no more."""

@@ -1,8 +1,8 @@
 """Cuts what a rank reports down to what fits a message. Only detail is lost, never what a check compares."""
 
-from ..protocol.records import Ledger, Wait
+from ..protocol.records import CallHistory, Wait
 
-_MOST_RUNS = 1024  # over all the ledgers in a message
+_MOST_RUNS = 1024  # over all the histories in a message
 MOST_WAITS = 8  # of one thread
 _LONGEST_TEXT = 400
 
@@ -12,21 +12,21 @@ def text(whole: str) -> str:
     return whole if len(whole) <= _LONGEST_TEXT else f"{whole[:half]} ... {whole[-half:]}"
 
 
-def ledgers(whole: list[Ledger], most_runs: int = _MOST_RUNS) -> list[Ledger]:
+def histories(whole: list[CallHistory], most_runs: int = _MOST_RUNS) -> list[CallHistory]:
     """Each keeps its count and digest, and its share of the latest runs."""
-    return [_ledger(ledger, max(1, most_runs // len(whole))) for ledger in whole]
+    return [_history(history, max(1, most_runs // len(whole))) for history in whole]
 
 
-def _ledger(ledger: Ledger, runs: int) -> Ledger:
-    if not ledger.recent:
-        return ledger
+def _history(history: CallHistory, runs: int) -> CallHistory:
+    if not history.recent:
+        return history
     recent = [
         run._replace(text=text(run.text), terms={name: text(term) for name, term in run.terms.items()})
         if len(run.text) > _LONGEST_TEXT
         else run
-        for run in ledger.recent[-runs:]
+        for run in history.recent[-runs:]
     ]
-    return ledger._replace(recent=recent)
+    return history._replace(recent=recent)
 
 
 def waits(whole: list[Wait]) -> list[Wait]:

@@ -17,7 +17,7 @@ from .. import errors
 from ..errors import JobError, exit_at_once, fatal_exception
 from ..job import Job
 from ..protocol import messages as m
-from ..protocol.records import Cause, Failure, Ledger, Observed, Wait
+from ..protocol.records import CallHistory, Cause, Failure, Observed, Wait
 from ..sleepers import Sleepers
 from . import abridge
 from .connection import Connection
@@ -90,13 +90,13 @@ class Client:
 
     def explain(self, failure: Failure) -> JobError:
         """The error for a failed call, with all that the coordinator can find out about it."""
-        ledger = next(iter(abridge.ledgers(self._ledgers({failure.group}))), None)
+        history = next(iter(abridge.histories(self._histories({failure.group}))), None)
         failure = failure._replace(text=abridge.text(failure.text), detail=abridge.text(failure.detail))
         seconds = 0 if failure.cause is Cause.LOCAL else _ANSWER_SECONDS
-        answer = self._ask(lambda ticket: m.Failed(ticket, failure, ledger), seconds)
+        answer = self._ask(lambda ticket: m.Failed(ticket, failure, history), seconds)
         if isinstance(answer, m.Explained):
             return self._error(answer.report)
-        if self._connection.broken and failure.cause in (Cause.LOST, Cause.ABANDONED):
+        if self._connection.broken and failure.cause in (Cause.LOST, Cause.PEER_REVOKED):
             return self._coordinator_lost()
         from ..coordinator.reports import unaided
 
@@ -104,11 +104,11 @@ class Client:
         silence = f"\nThe coordinator on host {self._coordinator_host}, which would know more, does not answer."
         return _to_error(report._replace(text=report.text + silence * bool(seconds)))
 
-    def closed(self, ledger: Ledger) -> None:
+    def closed(self, history: CallHistory) -> None:
         if self._unraised:
             self._tell_raised()
-            self._unraised.pop(ledger.group, None)
-        self._connection.send_closed(*abridge.ledgers([ledger]))
+            self._unraised.pop(history.group, None)
+        self._connection.send_closed(*abridge.histories([history]))
 
     def shrink(
         self, group: int, members: tuple[int, ...], pause: Callable[[], object], patience: float | None = None
@@ -130,7 +130,7 @@ class Client:
         assert isinstance(answer, m.Shrunk)
         return answer.group, answer.members
 
-    def leave(self, ledgers: Iterable[Ledger], unraised: JobError | None = None) -> None:
+    def leave(self, histories: Iterable[CallHistory], unraised: JobError | None = None) -> None:
         """Say goodbye, and wait for the answer: the coordinator must hear it before it hears of our exit.
 
         `unraised` is an error that came too late for the program to see, and that must fail the job.
@@ -139,8 +139,8 @@ class Client:
             return
         self._ended, self._observed = True, None
         self._tell_raised()
-        for ledger in ledgers:
-            self.closed(ledger)
+        for history in histories:
+            self.closed(history)
         # Rank 0 may be kept for as long as the job needs a coordinator on its host.
         seconds = _FOR_EVER if self._job.rank == 0 else _GOODBYE_SECONDS
         report = _to_report(unraised) if unraised else None
@@ -202,9 +202,9 @@ class Client:
             if error.__traceback__ and self._unraised.pop(group, None):
                 self._connection.send(m.Raised(vars(error)["_case"]))
 
-    def _ledgers(self, groups: set[int]) -> list[Ledger]:
+    def _histories(self, groups: set[int]) -> list[CallHistory]:
         observed = self._observed
-        return list(filter(None, map(observed.ledger, groups))) if observed else []
+        return list(filter(None, map(observed.history, groups))) if observed else []
 
     # The rest runs on the control thread.
 
@@ -267,10 +267,10 @@ class Client:
             [(thread.ident, thread.in_library, thread.idle) for thread in threads],
         )
         if asked or gist != self._reported:
-            ledgers = self._ledgers(groups | {wait.group for wait in waits})
-            ledgers = abridge.ledgers(ledgers) if groups else abridge.ledgers(ledgers, _UNASKED_RUNS)
+            histories = self._histories(groups | {wait.group for wait in waits})
+            histories = abridge.histories(histories) if groups else abridge.histories(histories, _UNASKED_RUNS)
             exiting = not threading.main_thread().is_alive()
-            self._connection.send(m.State(self._query, snapshot, threads, ledgers, exiting))
+            self._connection.send(m.State(self._query, snapshot, threads, histories, exiting))
         self._reported = gist if waits else None
 
 

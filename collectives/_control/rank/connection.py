@@ -12,7 +12,7 @@ import zmq
 from ..job import Job
 from ..protocol.keys import guard_client
 from ..protocol.messages import FROM_RANK, MAX_MESSAGE_BYTES, TO_RANK, Closed, FromRank, ToRank
-from ..protocol.records import Ledger
+from ..protocol.records import CallHistory
 from ..protocol.sockets import PURPOSE, next_event, open_link, readable
 from ..senders import own_thread
 
@@ -32,7 +32,7 @@ class Connection:
         self._established = False
         self._attempts = 0
         self._descriptor: int | None = None
-        self._outbox: deque[bytes | Ledger] = deque()
+        self._outbox: deque[bytes | CallHistory] = deque()
         self._closing = False
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self._socket = open_link(self._context, zmq.DEALER, job.coordinator, job.host_timeout)
@@ -52,12 +52,12 @@ class Connection:
             self._outbox.append(data)
             self._ring()
 
-    def send_closed(self, ledger: Ledger) -> None:
+    def send_closed(self, history: CallHistory) -> None:
         """Short-lived groups share a message, which goes with the next tick or before the next other message."""
-        if ledger.failed or len(ledger.recent) > _FEW_RUNS:
-            self.send(Closed([ledger]))
+        if history.failed or len(history.recent) > _FEW_RUNS:
+            self.send(Closed([history]))
         elif not self.broken:
-            self._outbox.append(ledger)
+            self._outbox.append(history)
             if len(self._outbox) >= _MOST_CLOSED:
                 self._ring()
 
@@ -109,11 +109,11 @@ class Connection:
             self._bell.close()
 
     def _next_message(self) -> bytes:
-        ledgers: list[Ledger] = []
-        while self._outbox and len(ledgers) < _MOST_CLOSED and isinstance(first := self._outbox[0], Ledger):
-            ledgers.append(first)
+        histories: list[CallHistory] = []
+        while self._outbox and len(histories) < _MOST_CLOSED and isinstance(first := self._outbox[0], CallHistory):
+            histories.append(first)
             self._outbox.popleft()
-        return FROM_RANK.encode(Closed(ledgers)) if ledgers else cast(bytes, self._outbox.popleft())
+        return FROM_RANK.encode(Closed(histories)) if histories else cast(bytes, self._outbox.popleft())
 
     def _note(self, event: int, value: int) -> None:
         if event == zmq.EVENT_CONNECTED:

@@ -21,7 +21,7 @@ from ..entry.requests import Misfit, Request
 from ..hashing import hash64
 from ..membership import Membership
 from .containers import Forms, Keys, Outs, as_inputs, forms_of, like_each, repack, show_all, spell, unpack
-from .packing import Contents, unwrap, wrap
+from .packing import Contents, pack_arrays, unpack_arrays
 
 _ALONE_BYTES = 1 << 20  # from here on, packing an array costs more than a transfer of its own
 _CACHED_LAYOUTS = 32
@@ -97,18 +97,18 @@ def _plan_reduction(names: tuple[str, ...] | None, forms: Forms, op: str, apart:
 
 
 def broadcast_many(context: Context, xs: Any, root: Any, out: Any, async_op: Any) -> Any:
-    root, parcel = check_rank(root, "root", context.planner.layout.size), None
+    root, packed = check_rank(root, "root", context.planner.layout.size), None
     if context.planner.layout.rank == root:
         keys, items = unpack(xs, "xs")
         arrays = as_inputs(keys, items)
         forms = forms_of(arrays)
         targets = _checked_outs(out, keys, forms)
-        parcel = wrap(xs, keys, forms, arrays)
+        packed = pack_arrays(xs, keys, forms, arrays)
     else:
         targets = None if out is None else Outs(out)
 
     def finish(arrived: Array) -> Any:
-        contents, results = unwrap(arrived)
+        contents, results = unpack_arrays(arrived)
         if not targets:
             return _in_own_form(xs, contents, results)
         if misfit := targets.misfit(contents.keys, contents.forms):
@@ -116,7 +116,7 @@ def broadcast_many(context: Context, xs: Any, root: Any, out: Any, async_op: Any
         return targets.fill(contents.keys, results)
 
     label = _label_of_broadcast(root)
-    return context.collective("broadcast", parcel, "", root, parcel, async_op, label, finish, bool(targets))
+    return context.collective("broadcast", packed, "", root, packed, async_op, label, finish, bool(targets))
 
 
 @lru_cache(_CACHED_LAYOUTS)

@@ -23,33 +23,33 @@ class Contents(NamedTuple):
     kind: type
     keys: Keys
     forms: Forms
-    offsets: list[int]  # where each array starts, and last where the parcel ends
+    offsets: list[int]  # where each array starts, and last where the buffer ends
     has_records: bool
 
 
-def wrap(container: Any, keys: Keys, forms: Forms, arrays: Sequence[Array]) -> Array:
+def pack_arrays(container: Any, keys: Keys, forms: Forms, arrays: Sequence[Array]) -> Array:
     kind = next((name for name, kind in _KINDS.items() if isinstance(container, kind)), "dict")
     table = _write_table(kind, spell(keys), forms)
     contents = _read_table(table)
-    parcel = np.zeros(contents.offsets[-1], np.uint8)
-    parcel[: len(table)] = np.frombuffer(table, np.uint8)
-    for place, array in zip(_views(parcel, contents), arrays, strict=True):
+    packed = np.zeros(contents.offsets[-1], np.uint8)
+    packed[: len(table)] = np.frombuffer(table, np.uint8)
+    for place, array in zip(_views(packed, contents), arrays, strict=True):
         place[...] = array
-    return parcel
+    return packed
 
 
-def unwrap(parcel: Array) -> tuple[Contents, list[Array]]:
-    length = int.from_bytes(parcel[:_LENGTH_BYTES].tobytes(), "little")
-    table = parcel[: _LENGTH_BYTES + length].tobytes()
+def unpack_arrays(packed: Array) -> tuple[Contents, list[Array]]:
+    length = int.from_bytes(packed[:_LENGTH_BYTES].tobytes(), "little")
+    table = packed[: _LENGTH_BYTES + length].tobytes()
     contents = _read_table(table)
     if contents.has_records:  # their fields can be renamed in place, so results must not share the cache's dtypes
         contents = _read_table.__wrapped__(table)
-    return contents, _views(parcel, contents)
+    return contents, _views(packed, contents)
 
 
-def _views(parcel: Array, contents: Contents) -> list[Array]:
+def _views(packed: Array, contents: Contents) -> list[Array]:
     places = zip(contents.forms, contents.offsets, strict=False)
-    return [np.ndarray(shape, dtype, parcel, offset) for (dtype, shape), offset in places]
+    return [np.ndarray(shape, dtype, packed, offset) for (dtype, shape), offset in places]
 
 
 @lru_cache(_CACHED_TABLES)

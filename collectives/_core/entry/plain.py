@@ -229,7 +229,7 @@ class PlainContext:
     def _look(self, request: PlainRequest, probe: Receiving) -> None:
         self._group.post(probe)
         self._engine.poll(request)
-        self._group.abandon(probe)
+        self._group.cancel(probe)
 
     def _address(
         self, name: str, content: Content, peer: Any, tag: Any, sends: bool, may_be_none: bool = True
@@ -329,7 +329,7 @@ class PlainContext:
             hooks.on_start(requests[0])
 
     def _end_interrupted(self, requests: Sequence[PlainRequest], kind: type[BaseException]) -> None:
-        cut_short = self._engine.ask(lambda: [self._group.abandon(request.operation) for request in requests])
+        cut_short = self._engine.ask(lambda: [self._group.cancel(request.operation) for request in requests])
         interrupted = cut_short[0] or not issubclass(kind, Exception)
         if interrupted and requests[0].operation.number and not self._membership.runtime.forked:
             self._membership.interrupted(requests[0], kind)

@@ -63,8 +63,8 @@ class PlainRequest(Request):
             self._made.append(self.make_result())
         return self._made[0]
 
-    def _unfit(self) -> tuple[bytes, int, Any]:
-        slot = self._slots[self.operation.unfit]
+    def _mismatched_buffer(self) -> tuple[bytes, int, Any]:
+        slot = self._slots[self.operation.mismatched]
         return slot.buffer.description, slot.buffer.arrived, slot.array
 
     def _needs(self) -> list[int]:
@@ -75,11 +75,11 @@ class PlainRequest(Request):
         return (
             isinstance(operation, Receiving)
             and not self.sending
-            and self._ask(lambda: operation.group.abandon(operation))
+            and self._ask(lambda: operation.group.cancel(operation))
         )
 
-    def _abandon(self) -> None:
-        self._ask(lambda: self.operation.group.abandon(self.operation))
+    def _cancel(self) -> None:
+        self._ask(lambda: self.operation.group.cancel(self.operation))
 
     def _release(self) -> None:
         self._retained.pop(self, None)

@@ -79,7 +79,7 @@ class Request:
         def _result(self) -> Any:
             """Of a request that has succeeded, before `_then`. It is made once."""
 
-        def _unfit(self) -> tuple[bytes, int, Any]:
+        def _mismatched_buffer(self) -> tuple[bytes, int, Any]:
             """The description and the size of what could not be taken, and the buffer that it was due in."""
 
         def _needs(self) -> list[int]:
@@ -88,7 +88,7 @@ class Request:
         def _withdraw(self) -> bool:
             """Cancel a receive that has not matched."""
 
-        def _abandon(self) -> None:
+        def _cancel(self) -> None:
             """Let go of the user's memory at once. A message stays whole; a collective takes its group with it."""
 
         def _release(self) -> None:

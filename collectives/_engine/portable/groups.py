@@ -58,7 +58,7 @@ class GroupState:
         except (Failed, MemoryError) as error:
             operation.end(_failure_of(error))
 
-    def abandon(self, operation: Operation) -> bool:
+    def cancel(self, operation: Operation) -> bool:
         """Says whether it was still unfinished."""
         if operation.done:
             return False
@@ -67,7 +67,7 @@ class GroupState:
             self._matching.unpost(operation)
         elif operation.number:
             self.revoke()
-        operation.end((Fault.GIVEN_UP, -1, 0))
+        operation.end((Fault.REVOKED, -1, 0))
         return True
 
     def history(self) -> tuple[int, int, list[Any]]:
@@ -75,7 +75,7 @@ class GroupState:
 
     def revoke(self) -> None:
         self.engine.count_move()
-        self._fail((Fault.GIVEN_UP, -1, 0))
+        self._fail((Fault.REVOKED, -1, 0))
 
     def close(self) -> None:
         self._closed = True
@@ -143,7 +143,7 @@ class GroupState:
 
     def fault_of(self, peer: int) -> Fault | None:
         if peer in self._aborted:
-            return Fault.ABANDONED
+            return Fault.PEER_REVOKED
         return Fault.LOST if peer in self.engine.ended else None
 
     def require(self, peer: int, number: int) -> None:

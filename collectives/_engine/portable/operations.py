@@ -44,7 +44,7 @@ class Operation:
         self.done = False
         self.failure: Failure | None = None
         self.envelope = (WILDCARD, WILDCARD)
-        self.unfit = 0  # the buffer that could not take what came for it
+        self.mismatched = 0  # the buffer that could not take what came for it
 
     def needs(self) -> list[int]:
         return []
@@ -55,11 +55,11 @@ class Operation:
 
     def accept(self, index: int, description: bytes, nbytes: int, source: int) -> Array:
         """The memory for described data."""
-        buffer, self.unfit = self.buffers[index], index
+        buffer, self.mismatched = self.buffers[index], index
         expected, buffer.description, buffer.arrived = buffer.description, description, nbytes
         room = nbytes if buffer.data is None else len(buffer.data)
         if not description.startswith(expected) or room < nbytes or (room > nbytes and not buffer.at_most):
-            raise Failed(Fault.UNFIT, source, self.number)
+            raise Failed(Fault.BUFFER_MISMATCH, source, self.number)
         buffer.data = np.empty(nbytes, np.uint8) if buffer.data is None else buffer.data[:nbytes]
         return buffer.data
 

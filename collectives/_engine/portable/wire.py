@@ -24,7 +24,7 @@ class Kind(IntEnum):
     COLLECTIVE = 1
     MESSAGE = 2
     CREDIT = 3  # leave to send `total` more frames of collectives
-    ABORT = 4  # the sender has given the group up
+    ABORT = 4  # the sender has revoked the group
     FAREWELL = 5
 
 

@@ -63,7 +63,7 @@ class NamedGroup:
         return MismatchError(text, {first + self.ranks[rank] for rank in (self.rank, *peers)})
 
     def interrupted(self, text: str, kind: type[BaseException]) -> None:
-        """An exception has left a call of several transfers, so give up every Group behind this name."""
+        """An exception has left a call of several transfers, so revoke every Group behind this name."""
         for group in {self.group, *self._groups.values()}:
             group._membership.interrupted_between(text, kind)
 

@@ -11,7 +11,7 @@ from ..._control.bootstrap.stores import exchange_on
 from ..._core.world import meet
 from ..communication import groups
 from ..errors import warn
-from .store import DEFAULT_TIMEOUT, TCPStore, TCPStoreBoard
+from .store import DEFAULT_TIMEOUT, TCPStore, TCPStoreAdapter
 
 
 def meet_at(place: str | TCPStore, rank: int, size: int, timeout: timedelta | None) -> None:
@@ -24,7 +24,7 @@ def meet_at(place: str | TCPStore, rank: int, size: int, timeout: timedelta | No
     elif size > 1:
         timeout = timeout or DEFAULT_TIMEOUT
         store = TCPStore(*address, None, rank == 0, timeout) if isinstance(place, str) else place
-        job = job_by(partial(exchange_on, TCPStoreBoard(store), rank, size), rank, size, timeout.total_seconds())
+        job = job_by(partial(exchange_on, TCPStoreAdapter(store), rank, size), rank, size, timeout.total_seconds())
         groups.state.own_world = meet(job)
 
 

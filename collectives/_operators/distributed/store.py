@@ -121,7 +121,7 @@ class TCPStore:
         return f"{self.host}:{self.port}"
 
 
-class TCPStoreBoard:
+class TCPStoreAdapter:
     """Lets ranks meet through a store."""
 
     advice = "Every rank must call init_process_group with the same init_method or store."

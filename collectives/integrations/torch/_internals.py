@@ -9,7 +9,7 @@ from typing import Any
 from ... import Group, JobError
 from ..._control.bootstrap.discovery import place_taken_by
 from ..._control.bootstrap.handover import job_by
-from ..._control.bootstrap.stores import StoreBoard, exchange_on
+from ..._control.bootstrap.stores import TorchStore, exchange_on
 from ..._control.job import Job
 from ..._core import world
 from ..._core.arguments import check_op
@@ -46,7 +46,7 @@ def join_job(store: Any, rank: int, size: int, timeout: float) -> Group:
     """Make a new job of the processes that share a torch store. `collectives.init()` knows nothing of it."""
     if size == 1:
         return world.meet(None)
-    job = job_by(partial(exchange_on, StoreBoard(store), rank, size), rank, size, timeout)
+    job = job_by(partial(exchange_on, TorchStore(store), rank, size), rank, size, timeout)
     return world.meet(job._replace(rendezvous_timeout=min(job.rendezvous_timeout, timeout)))
 
 
@@ -58,8 +58,8 @@ def leave_job(group: Group) -> None:
 
 
 def revoke(group: Group, reason: str, call: str, site: str) -> None:
-    """Fail the group on every member, with a report that it was given up after `reason` in `call` at `site`."""
-    group._membership._give_up(reason, 0, call, site)
+    """Fail the group on every member, with a report that it was revoked after `reason` in `call` at `site`."""
+    group._membership._revoke(reason, 0, call, site)
 
 
 def abort(group: Group, error: JobError) -> None:

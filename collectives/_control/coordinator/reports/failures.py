@@ -6,44 +6,44 @@ from ...job import Job
 from ...protocol.messages import RENDEZVOUS, Report, Shrink
 from ...protocol.records import Cause, Failure
 from ...wording import Row, in_group, name_ranks, table
-from ..group_records import Book
+from ..group_logs import GroupLog
 from ..roster import Member, Roster
 from .parts import SAME_ORDER, compose, doing, fate_of, fates_of
 
 _TO_SURVIVE = "To go on without a lost rank, run with --min-ranks, catch this error and call shrink()."
 
 
-def failure(book: Book, rank: int, origin: Failure, roster: Roster) -> Report:
-    """For a group whose trouble began when `origin` befell `rank`."""
-    calls = {each: row for each in sorted(book.members) if (row := _call_of(book, roster[each], origin.number))}
+def failure(log: GroupLog, rank: int, origin: Failure, roster: Roster) -> Report:
+    """For a group whose trouble began with the failure `origin` on `rank`."""
+    calls = {each: row for each in sorted(log.members) if (row := _call_of(log, roster[each], origin.number))}
     if origin.cause is Cause.TIMEOUT:
-        return _timeout(book, rank, origin, calls, roster)
-    if origin.cause in (Cause.LOST, Cause.ABANDONED) and origin.peer >= 0:
-        return _lost(book, rank, origin, calls, roster)
+        return _timeout(log, rank, origin, calls, roster)
+    if origin.cause in (Cause.LOST, Cause.PEER_REVOKED) and origin.peer >= 0:
+        return _lost(log, rank, origin, calls, roster)
     return unaided(rank, origin, calls.items())
 
 
-def _call_of(book: Book, member: Member, number: int) -> Row | None:
+def _call_of(log: GroupLog, member: Member, number: int) -> Row | None:
     """The call in which it failed, or waits, or else its side of collective `number`."""
-    waits = (wait for wait in member.waits if wait.group == book.group)
-    call = book.failures.get(member.rank) or next(waits, None) or book.call(member.rank, number)
+    waits = (wait for wait in member.waits if wait.group == log.group)
+    call = log.failures.get(member.rank) or next(waits, None) or log.call(member.rank, number)
     return (call.site, call.text) if call else None
 
 
-def _timeout(book: Book, rank: int, origin: Failure, calls: dict[int, Row], roster: Roster) -> Report:
+def _timeout(log: GroupLog, rank: int, origin: Failure, calls: dict[int, Row], roster: Roster) -> Report:
     if origin.number:
-        late = [each for each in book.members if each not in calls and book.calls_of(each) < origin.number]
+        late = [each for each in log.members if each not in calls and log.calls_of(each) < origin.number]
     else:
-        late = [each for each in book.members if each != rank and origin.peer == -1]
+        late = [each for each in log.members if each != rank and origin.peer == -1]
     late = late or [peer for peer in [origin.peer] if peer >= 0]
-    rows = [*calls.items(), *((r, row) for r in late if r not in calls for row in doing(roster[r], book.query))]
+    rows = [*calls.items(), *((r, row) for r in late if r not in calls for row in doing(roster[r], log.query))]
     return unaided(rank, origin, rows, late)
 
 
-def _lost(book: Book, rank: int, origin: Failure, calls: dict[int, Row], roster: Roster) -> Report:
-    peer, where = roster[origin.peer], in_group(book.group, book.members)
+def _lost(log: GroupLog, rank: int, origin: Failure, calls: dict[int, Row], roster: Roster) -> Report:
+    peer, where = roster[origin.peer], in_group(log.group, log.members)
     # Ranks that went because they had lost another are not the news.
-    lost = [each for each in (roster[r] for r in book.members) if each.gone and each.failed and each.culprit < 0]
+    lost = [each for each in (roster[r] for r in log.members) if each.gone and each.failed and each.culprit < 0]
     if peer.culprit >= 0 and not peer.crash and roster[peer.culprit].failed and roster[peer.culprit] not in lost:
         lost.append(roster[peer.culprit])
     if peer.going and peer not in lost and (peer.culprit < 0 or peer.crash or not lost):
@@ -52,22 +52,22 @@ def _lost(book: Book, rank: int, origin: Failure, calls: dict[int, Row], roster:
     ranks = [member.rank for member in lost or [peer]]
     rows = [(each, row) for each, row in calls.items() if each not in ranks]
     for each in ranks:
-        if last := book.call(each, book.calls_of(each)):
+        if last := log.call(each, log.calls_of(each)):
             rows.append((each, (last.site, f"{last.text} was its last known collective")))
     if lost:
-        return missed(lost, where, rows, book.group, origin.detail)
+        return missed(lost, where, rows, log.group, origin.detail)
     if origin.cause is Cause.LOST:
         head = f"rank {rank} lost its connection to rank {peer.rank} on host {peer.host}."
         sign = (
-            "That rank still runs" if peer.answered(book.query) else "That rank does not answer the coordinator either"
+            "That rank still runs" if peer.answered(log.query) else "That rank does not answer the coordinator either"
         )
         advice = f"{sign}. Check the host, the network, and any firewall."
     else:
-        deed = "called shrink() on" if peer.rank in book.shrinking else "closed"
+        deed = "called shrink() on" if peer.rank in log.shrinking else "closed"
         head = f"rank {peer.rank} {deed} a group while others{where} needed it."
-        advice = "A rank may give a group up only after its part in all of the group's calls."
+        advice = "A rank may close a group only after its part in all of the group's calls."
         advice += "\nA group is closed too if the program keeps no reference to it." * (deed == "closed")
-    return compose("PeerLostError", [head, *table(rows), origin.detail, advice], ranks, book.group, peer.rank)
+    return compose("PeerLostError", [head, *table(rows), origin.detail, advice], ranks, log.group, peer.rank)
 
 
 def missed(lost: list[Member], where: str, rows: list[tuple[int, Row]], group: int, detail: str = "") -> Report:
@@ -86,7 +86,7 @@ def unaided(rank: int, failure: Failure, rows: Collection[tuple[int, Row]] = (),
         case Cause.MISMATCH:
             head = f"rank {rank} disagrees with {peer} on collective #{failure.number}{where}."
             return compose("MismatchError", [head, *shown, SAME_ORDER], [rank, *peers], failure.group)
-        case Cause.UNFIT:
+        case Cause.BUFFER_MISMATCH:
             head = f"the out of rank {rank} does not fit what {peer} sent in collective #{failure.number}{where}."
             lines = [head, *shown, failure.detail, "Give out the shape and dtype of the result, or leave it out."]
             return compose("MismatchError", lines, [rank, *peers], failure.group)

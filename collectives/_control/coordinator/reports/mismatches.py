@@ -1,11 +1,11 @@
-"""Reports on ranks whose ledgers disagree."""
+"""Reports on ranks whose histories disagree."""
 
 import re
 
 from ...protocol.messages import Report
 from ...protocol.records import Calls
 from ...wording import agree, by_value, in_group, name_ranks, table
-from ..group_records import FORGOTTEN, Book
+from ..group_logs import FORGOTTEN, GroupLog
 from ..roster import Member, Roster
 from .parts import SAME_ORDER, compose, fate_of
 
@@ -22,33 +22,33 @@ _REMEDIES = {
 }
 
 
-def mismatch(book: Book, number: int, roster: Roster) -> Report:
-    where = in_group(book.group, book.members)
+def mismatch(log: GroupLog, number: int, roster: Roster) -> Report:
+    where = in_group(log.group, log.members)
     if number == FORGOTTEN:
-        return _forgotten_mismatch(book, where)
-    calls = {rank: call for rank in book.members if (call := book.call(rank, number))}
-    absent = [rank for rank in book.members if rank not in calls]
+        return _forgotten_mismatch(log, where)
+    calls = {rank: call for rank in log.members if (call := log.call(rank, number))}
+    absent = [rank for rank in log.members if rank not in calls]
     sides = by_value({rank: call.check for rank, call in calls.items()})
     rows = [(rank, (calls[rank].site, calls[rank].text)) for side in sides for rank in side]
-    rows += [(rank, ("", _absence(book, roster[rank], number))) for rank in absent]
+    rows += [(rank, ("", _absence(log, roster[rank], number))) for rank in absent]
     if len(sides) > 1:
         few = [rank for side in sides[:-1] for rank in side]
         head = f"{agree(few, 'disagrees', 'disagree')} with {name_ranks(sides[-1])} on collective #{number}{where}."
         advice, involved = _advice([calls[side[0]] for side in sides]), list(calls)
     else:
-        behind = [rank for rank in absent if book.calls_of(rank) < number]
+        behind = [rank for rank in absent if log.calls_of(rank) < number]
         head = f"{name_ranks(behind or absent)} never made collective #{number}{where}, as others did."
-        advice, involved = [SAME_ORDER, "Look for a loop or a branch that depends on the rank."], list(book.members)
-    return compose("MismatchError", [head, *table(rows), *advice], involved, book.group)
+        advice, involved = [SAME_ORDER, "Look for a loop or a branch that depends on the rank."], list(log.members)
+    return compose("MismatchError", [head, *table(rows), *advice], involved, log.group)
 
 
-def _absence(book: Book, member: Member, number: int) -> str:
-    calls = book.calls_of(member.rank)
+def _absence(log: GroupLog, member: Member, number: int) -> str:
+    calls = log.calls_of(member.rank)
     if calls >= number:
         return f"has gone on to collective #{calls}, and no longer remembers this one"
-    if member.left and member.rank not in book.ledgers:
+    if member.left and member.rank not in log.histories:
         return "exited, and never made this group"
-    if member.rank in book.closed:
+    if member.rank in log.closed:
         return f"closed the group or exited after {calls} collective{'s' * (calls != 1)}"
     return fate_of(member) if member.gone else "had not reached it"
 
@@ -85,12 +85,12 @@ def _is_python_number(call: Calls) -> bool:
     return call.terms.get("shape") == "()" and call.terms.get("dtype") in ("bool", "int64", "float64", "complex128")
 
 
-def _forgotten_mismatch(book: Book, where: str) -> Report:
-    head = f"{name_ranks(book.ledgers)} disagreed on a collective{where}, too long ago to say which. Their last were:"
-    last = {rank: call for rank in sorted(book.ledgers) if (call := book.call(rank, book.calls_of(rank)))}
-    rows = [(rank, (call.site, f"#{book.calls_of(rank)} {call.text}")) for rank, call in last.items()]
+def _forgotten_mismatch(log: GroupLog, where: str) -> Report:
+    head = f"{name_ranks(log.histories)} disagreed on a collective{where}, too long ago to say which. Their last were:"
+    last = {rank: call for rank in sorted(log.histories) if (call := log.call(rank, log.calls_of(rank)))}
+    rows = [(rank, (call.site, f"#{log.calls_of(rank)} {call.text}")) for rank, call in last.items()]
     advice = "Look for a call in which two ranks both took themselves for the root."
-    return compose("MismatchError", [head, *table(rows), SAME_ORDER, advice], book.ledgers, book.group)
+    return compose("MismatchError", [head, *table(rows), SAME_ORDER, advice], log.histories, log.group)
 
 
 def unnoticed(found: list[Report]) -> str:

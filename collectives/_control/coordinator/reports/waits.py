@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from ...protocol.messages import Report
 from ...protocol.records import Wait
 from ...wording import agree, in_groups, name_ranks, table
-from ..group_records import Book
+from ..group_logs import GroupLog
 from ..roster import Member, Roster
 from .failures import missed
 from .parts import compose, doing, fate_of, wait_row
@@ -13,13 +13,13 @@ from .parts import compose, doing, fate_of, wait_row
 _MOST_THREADS = 4
 
 
-def deadlock(waits: Mapping[int, list[Wait]], roster: Roster, books: Mapping[int, Book]) -> Report:
+def deadlock(waits: Mapping[int, list[Wait]], roster: Roster, logs: Mapping[int, GroupLog]) -> Report:
     """A receive from ANY outlives its sender. So the cause may be a lost rank that no call was told of."""
     every = [wait for its_waits in waits.values() for wait in its_waits]
     head = f"{agree(waits, 'waits for itself', 'wait for each other')}, so none of these calls can ever return."
     places = in_groups({wait.group: wait.members for wait in every})
     rows = [(rank, wait_row(wait, places[wait.group])) for rank in sorted(waits) for wait in waits[rank]]
-    if lost := [member for member in roster if member.gone and _was_needed(member, waits, books)]:
+    if lost := [member for member in roster if member.gone and _was_needed(member, waits, logs)]:
         return missed(lost, "", rows, every[0].group)
     senders = {rank for waiter, its in waits.items() for wait in its if waiter in wait.on for rank in wait.members}
     rows += [(rank, ("", fate_of(roster[rank]))) for rank in sorted(senders) if roster[rank].gone]
@@ -34,11 +34,11 @@ def deadlock(waits: Mapping[int, list[Wait]], roster: Roster, books: Mapping[int
     return compose("DeadlockError", [head, *table(rows), advice], waits, every[0].group)
 
 
-def _was_needed(gone: Member, waits: Mapping[int, list[Wait]], books: Mapping[int, Book]) -> bool:
+def _was_needed(gone: Member, waits: Mapping[int, list[Wait]], logs: Mapping[int, GroupLog]) -> bool:
     """Whether it never made a collective that is awaited, or failed while a receive from ANY could have had it."""
     for waiter, its_waits in waits.items():
         for wait in (wait for wait in its_waits if gone.rank in wait.members):
-            calls = books[wait.group].calls_of(gone.rank) if wait.group in books else 0
+            calls = logs[wait.group].calls_of(gone.rank) if wait.group in logs else 0
             if wait.number > calls or (gone.failed and waiter in wait.on):
                 return True
     return False

@@ -32,7 +32,7 @@ enum fit buffer_accept(struct buffer *buffer, const char *description, size_t de
     }
     fits &= !buffer->data || size == buffer->size || (buffer->at_most && size < buffer->size);
     buffer->size = size;
-    return fits ? FITS : UNFIT;
+    return fits ? FITS : BUFFER_MISMATCH;
 }
 
 static const struct piece *piece_at(struct pieces *pieces, uint64_t position)

@@ -31,7 +31,7 @@ struct buffer {
 /* Room for a new description. NULL if there is no memory. */
 char *buffer_new_description(struct buffer *buffer, size_t described);
 
-enum fit { FITS, UNFIT, NO_ROOM_FOR_DESCRIPTION };
+enum fit { FITS, BUFFER_MISMATCH, NO_ROOM_FOR_DESCRIPTION };
 /* Checks an arrival against what the buffer expects, and keeps its description and size. */
 enum fit buffer_accept(struct buffer *buffer, const char *description, size_t described, uint64_t size);
 

@@ -77,8 +77,8 @@ static bool prepare(struct step *step, const struct operand *operand, int peer, 
     struct buffer *buffer = buffer_of(step->op, operand);
     enum fit fit = buffer_accept(buffer, description, described, size);
     if (fit != FITS) {
-        step->op->unfit = operand->span.buffer;
-        return fail(step, fit == UNFIT ? FAULT_UNFIT : FAULT_NO_MEMORY, peer);
+        step->op->mismatched = operand->span.buffer;
+        return fail(step, fit == BUFFER_MISMATCH ? FAULT_BUFFER_MISMATCH : FAULT_NO_MEMORY, peer);
     }
     if (!buffer->data) {
         buffer->data = allocate_bulk(size);
@@ -99,7 +99,7 @@ static const struct frame *next_frame(struct step *step, int peer)
         frame = member->aborted[COLLECTIVES] ? NULL : channel_peek(channel_to(engine, peer, COLLECTIVES));
         if (frame && frame->group == op->group->id && frame->kind == FRAME_COLLECTIVE)
             break;
-        if (!frame || engine->quota <= 0 || !set_frame_aside(engine, peer)) {
+        if (!frame || engine->quota <= 0 || !queue_unexpected(engine, peer)) {
             fail(step, group_cannot_receive(engine, op->group, peer, COLLECTIVES), peer);
             return NULL;
         }
@@ -173,15 +173,15 @@ static bool run_recv(struct step *step)
     if (!target)
         return false;
     if (member->first) {
-        if (!(frame->flags & FRAME_PULLED))
+        if (!(frame->flags & FRAME_COPIED))
             copy_bytes(target, member->first->body, frame->length);
-        drop_set_aside(member);
+        drop_unexpected(member);
         return true;
     }
     const struct buffer *buffer = buffer_of(step->op, operand);
     uint64_t rest_of_span = frame->total - step->chunk * step->op->collective.chunk * width_of(step->op, operand);
     if (rest_of_span > frame->length && operand->span.buffer >= 0 && !overwrites_input(step->op))
-        channel_pull(channel, target, smaller(rest_of_span, buffer->data + buffer->size - target));
+        channel_copy_directly(channel, target, smaller(rest_of_span, buffer->data + buffer->size - target));
     return channel_take(channel, target, outgrows_cache(buffer->size)) ||
            fail(step, channel->ended ? FAULT_LOST : NO_FAULT, peer);
 }
@@ -241,7 +241,7 @@ static bool run_fold(struct step *step)
             continue;
         int peer = peer_of(op, &operands[i]);
         if (op->group->members[peer].first)
-            drop_set_aside(&op->group->members[peer]);
+            drop_unexpected(&op->group->members[peer]);
         else
             channel_release(channel_to(step->engine, peer, COLLECTIVES));
     }

@@ -48,7 +48,7 @@ struct engine *engine_new(int rank, int size, enum cores cores)
     engine->size = size;
     for (int peer = 0; peer < size; peer++) {
         TAILQ_INIT(&engine->peers[peer].sends);
-        engine->peers[peer].mourned = peer == rank;
+        engine->peers[peer].loss_handled = peer == rank;
         for (int stream = 0; stream < STREAMS; stream++)
             channel_break(channel_to(engine, peer, stream));
     }
@@ -105,16 +105,16 @@ void engine_post(struct engine *engine, struct op *op)
         receive_post(engine, op);
 }
 
-void engine_abandon(struct engine *engine, struct op *op)
+void engine_cancel(struct engine *engine, struct op *op)
 {
     if (op->done)
         return;
     if (op->kind == OP_COLLECTIVE)
-        group_fail(engine, op->group, GIVEN_UP);
+        group_fail(engine, op->group, REVOKED);
     else if (op->kind == OP_SEND)
-        send_abandon(engine, op);
+        send_cancel(engine, op);
     else
-        receive_abandon(engine, op);
+        receive_cancel(engine, op);
 }
 
 void engine_lose(struct engine *engine, int peer)
@@ -132,13 +132,13 @@ void engine_leave(struct engine *engine)
     for (int bucket = 0; bucket < GROUP_BUCKETS; bucket++) {
         struct group *group;
         LIST_FOREACH (group, &engine->groups[bucket], in_bucket)
-            group_fail(engine, group, GIVEN_UP);
+            group_fail(engine, group, REVOKED);
     }
 }
 
-/* A pull beats the ring only if the data outgrows the caches, and the writer's core has better things to do than to
- * copy: to run another rank, or to receive. */
-static bool pull_could_pay(const struct engine *engine, const struct op *op, uint64_t total)
+/* A single copy beats the ring only if the data outgrows the caches, and the writer's core has better things to do than
+ * to copy: to run another rank, or to receive. */
+static bool single_copy_could_pay(const struct engine *engine, const struct op *op, uint64_t total)
 {
     bool also_receives = engine->unfinished > 1 || (op->kind == OP_COLLECTIVE && op->collective.plan->hears_any);
     return total >= SMALLEST_OFFER && (also_receives || engine->cores != ENOUGH_CORES);
@@ -156,10 +156,10 @@ bool op_send(struct engine *engine, struct op *op, int index, const struct frame
 {
     struct channel *channel = channel_at(engine, index);
     struct multicast multicast = multicast_of(op);
-    if (place == FIRST_OF_OFFERED && channel->shared && pull_could_pay(engine, op, frame->total))
-        pulls_begin_offer(&channel->pulls, op, data, frame->total);
-    else if (place != LATER && channel->pulls.owner == op)
-        channel->pulls.owner = NULL; /* an earlier operation had this address */
+    if (place == FIRST_OF_OFFERED && channel->shared && single_copy_could_pay(engine, op, frame->total))
+        single_copy_begin_offer(&channel->single_copy, op, data, frame->total);
+    else if (place != LATER && channel->single_copy.owner == op)
+        channel->single_copy.owner = NULL; /* an earlier operation had this address */
     if (channel->waits != engine->waits)
         channel->in_a_row = 0;
     channel->waits = engine->waits;

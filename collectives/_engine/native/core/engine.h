@@ -25,7 +25,15 @@ enum { WILDCARD = -1, GROUP_BUCKETS = 256 };
 enum stream { COLLECTIVES, MESSAGES, STREAMS };
 
 /* As `Fault` in interface.py. */
-enum fault { NO_FAULT, FAULT_MISMATCH, FAULT_UNFIT, FAULT_LOST, FAULT_ABANDONED, FAULT_NO_MEMORY, FAULT_GIVEN_UP };
+enum fault {
+    NO_FAULT,
+    FAULT_MISMATCH,
+    FAULT_BUFFER_MISMATCH,
+    FAULT_LOST,
+    FAULT_PEER_REVOKED,
+    FAULT_NO_MEMORY,
+    FAULT_REVOKED
+};
 
 struct failure {
     enum fault fault;
@@ -39,7 +47,7 @@ static inline struct failure because(enum fault fault, int peer)
 }
 
 #define SUCCESS because(NO_FAULT, -1)
-#define GIVEN_UP because(FAULT_GIVEN_UP, -1)
+#define REVOKED because(FAULT_REVOKED, -1)
 
 /* An operation: one collective, send, receive or probe. */
 
@@ -80,7 +88,7 @@ struct op {
     struct group *group;
     uint64_t number; /* of a collective on its group, from 1 */
     struct buffer *buffers;
-    size_t buffer_count, unfit; /* `unfit` is the one that could not take what came for it */
+    size_t buffer_count, mismatched; /* `mismatched` is the one that could not take what came for it */
     union {
         struct collective collective;
         struct transfer transfer;
@@ -97,7 +105,7 @@ struct message {
     int source;
     int64_t tag;
     uint64_t receipt, total, arrived;
-    uint64_t pulled; /* up to here, data may be in place before its frames have arrived */
+    uint64_t copied; /* up to here, data may be in place before its frames have arrived */
     char *data;      /* the receiver's buffer, or our own; NULL if there was no memory for it */
     bool owns_data;
     size_t described;
@@ -105,8 +113,8 @@ struct message {
 };
 
 /* A collective's frame that stood before something we needed. */
-struct set_aside {
-    struct set_aside *next;
+struct unexpected_frame {
+    struct unexpected_frame *next;
     struct frame frame;
     char body[]; /* the data, then the description */
 };
@@ -117,8 +125,8 @@ struct member {
     int place;                /* its rank within the group, plus 1; 0 for one that is no member */
     struct op_queue receives; /* and probes, unmatched, that name it */
     struct message_queue messages;
-    struct set_aside *first, *last;
-    unsigned set_aside;
+    struct unexpected_frame *first, *last;
+    unsigned unexpected;
     bool aborted[STREAMS];
 };
 
@@ -147,7 +155,7 @@ struct peer {
     struct op_queue sends;
     struct message *incoming;
     unsigned receivers; /* posted receives that name it */
-    bool mourned;       /* those that named it have failed */
+    bool loss_handled;  /* those that named it have failed */
 };
 
 /* How the ranks of a host compare with its cores. */
@@ -259,11 +267,11 @@ bool engine_connect(struct engine *engine, int peer, enum stream stream, int soc
 bool engine_share(struct engine *engine, struct segment *segment, const int *ranks);
 void engine_free(struct engine *engine);
 void engine_post(struct engine *engine, struct op *op);
-void engine_abandon(struct engine *engine, struct op *op);
+void engine_cancel(struct engine *engine, struct op *op);
 void engine_lose(struct engine *engine, int peer);
-/* Give up all groups without telling anyone, and drop whatever comes. */
+/* Revoke all groups without telling anyone, and drop whatever comes. */
 void engine_leave(struct engine *engine);
-/* As channel_send. A span may be offered (see pulls.h) if none of it will change until it is sent. */
+/* As channel_send. A span may be offered (see single_copy.h) if none of it will change until it is sent. */
 enum frame_place { FIRST, FIRST_OF_OFFERED, LATER };
 bool op_send(struct engine *engine, struct op *op, int index, const struct frame *frame, const char *description,
              const char *data, enum frame_place place);
@@ -295,8 +303,8 @@ void collective_needs(struct engine *engine, struct op *op, bool *needed);
 /* unexpected.c */
 
 /* Gets the next frame of a peer's collectives out of the way. False if that cannot be done yet. */
-bool set_frame_aside(struct engine *engine, int peer);
-void drop_set_aside(struct member *member);
+bool queue_unexpected(struct engine *engine, int peer);
+void drop_unexpected(struct member *member);
 void make_room_for(struct engine *engine, const struct op *op, int peer);
 /* Checks the frame that is next from a peer, and if we may `dig`, takes in what could stand before one we need. */
 void collectives_sweep(struct engine *engine, int peer, bool dig);
@@ -304,7 +312,7 @@ void collectives_sweep(struct engine *engine, int peer, bool dig);
 /* sends.c */
 
 void send_post(struct engine *engine, struct op *op);
-void send_abandon(struct engine *engine, struct op *op);
+void send_cancel(struct engine *engine, struct op *op);
 /* Tells the sender of a synchronous message that it has been received. */
 void send_receipt(struct engine *engine, struct group *group, int peer, uint64_t receipt);
 void sends_advance(struct engine *engine);
@@ -313,7 +321,7 @@ void sends_fail_group(struct engine *engine, struct group *group);
 /* receives.c */
 
 void receive_post(struct engine *engine, struct op *op);
-void receive_abandon(struct engine *engine, struct op *op);
+void receive_cancel(struct engine *engine, struct op *op);
 void receive_from_self(struct engine *engine, struct group *group, const struct frame *frame, struct buffer *buffer);
 /* Whether a posted receive could take a message from the peer. */
 bool receives_await(const struct engine *engine, int peer);
@@ -358,9 +366,9 @@ bool engine_drain(struct engine *engine, double seconds);
 /* spreading.c */
 
 /* Tells the neighbours on which core this rank runs, or with NO_CORE that it sleeps. */
-void crowd_announce(struct engine *engine, int core);
+void announce_core(struct engine *engine, int core);
 /* Moves this thread to an emptier core, if there is one and the time has come. */
-void crowd_spread(struct engine *engine, int64_t time, bool core_is_shared);
+void spread_over_cores(struct engine *engine, int64_t time, bool core_is_shared);
 
 /* background.c */
 

@@ -21,7 +21,7 @@ struct group *group_get(struct engine *engine, uint64_t id)
     }
     LIST_INSERT_HEAD(&engine->groups[id % GROUP_BUCKETS], group, in_bucket);
     if (engine->leaving)
-        group_fail(engine, group, GIVEN_UP);
+        group_fail(engine, group, REVOKED);
     return group;
 }
 
@@ -61,7 +61,7 @@ void group_fail(struct engine *engine, struct group *group, struct failure failu
     sends_fail_group(engine, group);
     for (int peer = 0; peer < engine->size; peer++)
         while (group->members[peer].first)
-            drop_set_aside(&group->members[peer]);
+            drop_unexpected(&group->members[peer]);
     if (!engine->leaving)
         tell_members(engine, group);
 }
@@ -88,7 +88,7 @@ static void forget_if_over(struct engine *engine, struct group *group)
 
 void group_close(struct engine *engine, struct group *group)
 {
-    group_fail(engine, group, GIVEN_UP);
+    group_fail(engine, group, REVOKED);
     group->closed = true;
     forget_if_over(engine, group);
 }
@@ -100,7 +100,7 @@ bool group_take_abort(struct engine *engine, struct group *group, int peer, enum
     count_move(engine, 0);
     group->members[peer].aborted[stream] = true;
     if (stream == MESSAGES)
-        messages_end_from(engine, group, peer, FAULT_ABANDONED);
+        messages_end_from(engine, group, peer, FAULT_PEER_REVOKED);
     forget_if_over(engine, group);
     return true;
 }
@@ -108,13 +108,13 @@ bool group_take_abort(struct engine *engine, struct group *group, int peer, enum
 enum fault group_cannot_send(struct engine *engine, struct group *group, int peer, enum stream stream)
 {
     if (group->members[peer].aborted[COLLECTIVES] || group->members[peer].aborted[MESSAGES])
-        return FAULT_ABANDONED;
+        return FAULT_PEER_REVOKED;
     return channel_to(engine, peer, stream)->unwritable ? FAULT_LOST : NO_FAULT;
 }
 
 enum fault group_cannot_receive(struct engine *engine, struct group *group, int peer, enum stream stream)
 {
     if (group->members[peer].aborted[stream])
-        return FAULT_ABANDONED;
+        return FAULT_PEER_REVOKED;
     return peer != engine->rank && channel_to(engine, peer, stream)->ended ? FAULT_LOST : NO_FAULT;
 }

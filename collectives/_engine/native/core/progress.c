@@ -184,7 +184,7 @@ void engine_visit(struct engine *engine)
 {
     engine->visits++;
     engine_advance(engine);
-    /* A rank that only sends, or is never kept waiting, must still learn that a peer has died or given up. */
+    /* A rank that only sends, or is never kept waiting, must still learn that a peer has died or revoked a group. */
     int64_t roughly_now = time_on(CLOCK_MONOTONIC_COARSE);
     if (roughly_now >= engine->next_look) {
         engine->next_look = roughly_now + LOOK_INTERVAL;
@@ -223,7 +223,7 @@ static void set_asleep(struct engine *engine, bool asleep)
 {
     if (engine->segment)
         segment_set_asleep(engine->segment, asleep);
-    crowd_announce(engine, asleep ? NO_CORE : sched_getcpu());
+    announce_core(engine, asleep ? NO_CORE : sched_getcpu());
 }
 
 bool engine_doze(struct engine *engine, int64_t deadline)

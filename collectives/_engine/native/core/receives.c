@@ -114,7 +114,7 @@ static void relocate(struct engine *engine, struct message *message, char *data,
     if (engine->peers[message->source].incoming == message)
         arrived += channel_to(engine, message->source, MESSAGES)->delivered;
     if (data && message->data)
-        copy_bytes(data, message->data, arrived > message->pulled ? arrived : message->pulled);
+        copy_bytes(data, message->data, arrived > message->copied ? arrived : message->copied);
     if (message->owns_data)
         free(message->data);
     message->data = data;
@@ -133,9 +133,9 @@ static bool offer(struct engine *engine, struct message *message, struct op *op)
     enum fit fit = buffer_accept(buffer, message->description, message->described, message->total);
     if (fit != FITS || op->kind == OP_PROBE) {
         op_finish(engine, op,
-                  because(fit == FITS    ? NO_FAULT
-                          : fit == UNFIT ? FAULT_UNFIT
-                                         : FAULT_NO_MEMORY,
+                  because(fit == FITS              ? NO_FAULT
+                          : fit == BUFFER_MISMATCH ? FAULT_BUFFER_MISMATCH
+                                                   : FAULT_NO_MEMORY,
                           message->source));
         return false;
     }
@@ -211,7 +211,7 @@ static void fail_receives(struct engine *engine, struct op_queue *queue, struct 
     }
 }
 
-void receive_abandon(struct engine *engine, struct op *op)
+void receive_cancel(struct engine *engine, struct op *op)
 {
     struct message *message = op->transfer.message;
     if (!message) {
@@ -224,7 +224,7 @@ void receive_abandon(struct engine *engine, struct op *op)
         move_to_receiver(engine, message);
         end_if_received(engine, message);
     }
-    op_finish(engine, op, GIVEN_UP);
+    op_finish(engine, op, REVOKED);
 }
 
 void messages_end_from(struct engine *engine, struct group *group, int peer, enum fault fault)
@@ -235,9 +235,9 @@ void messages_end_from(struct engine *engine, struct group *group, int peer, enu
     fail_receives(engine, &group->members[peer].receives, because(fault, peer));
 }
 
-static void mourn(struct engine *engine, int peer)
+static void handle_loss(struct engine *engine, int peer)
 {
-    engine->peers[peer].mourned = true;
+    engine->peers[peer].loss_handled = true;
     engine->moves++;
     for (int bucket = 0; bucket < GROUP_BUCKETS; bucket++) {
         struct group *group;
@@ -275,9 +275,9 @@ static bool take_frame(struct engine *engine, int source)
 
     struct message *message = peer->incoming;
     char *target = message && message->data ? message->data + message->arrived : NULL;
-    size_t filled = target ? channel_pull(channel, target, message->total - message->arrived) : 0;
+    size_t filled = target ? channel_copy_directly(channel, target, message->total - message->arrived) : 0;
     if (filled)
-        message->pulled = message->arrived + filled;
+        message->copied = message->arrived + filled;
     if (!channel_take(channel, target, outgrows_cache(frame->total)))
         return false;
     count_move(engine, frame->length);
@@ -302,8 +302,8 @@ static void take_in(struct engine *engine, int source, bool everything)
     renew_quota(engine);
     while (engine->quota > 0 && (everything || is_wanted(engine, source)) && take_frame(engine, source))
         continue;
-    if (peer->channels[MESSAGES].ended && !peer->mourned)
-        mourn(engine, source);
+    if (peer->channels[MESSAGES].ended && !peer->loss_handled)
+        handle_loss(engine, source);
 }
 
 void messages_sweep(struct engine *engine, int peer)

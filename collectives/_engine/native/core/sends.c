@@ -102,7 +102,7 @@ static struct orphan *new_orphan(struct engine *engine, struct group *group, str
     return orphan;
 }
 
-void send_abandon(struct engine *engine, struct op *op)
+void send_cancel(struct engine *engine, struct op *op)
 {
     if (op->transfer.begun && !is_accepted(op)) {
         uint64_t sent = op->transfer.sent, size = op->buffers->size;
@@ -112,7 +112,7 @@ void send_abandon(struct engine *engine, struct op *op)
         buffer_copy_out(op->buffers, orphan->data + sent, sent, size - sent);
         TAILQ_INSERT_BEFORE(op, &orphan->op, link);
     }
-    end_send(engine, op, GIVEN_UP);
+    end_send(engine, op, REVOKED);
 }
 
 void send_receipt(struct engine *engine, struct group *group, int peer, uint64_t receipt)

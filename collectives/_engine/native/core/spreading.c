@@ -41,17 +41,17 @@ static void move_to(int core, const cpu_set_t *allowed)
         sched_setaffinity(0, sizeof *allowed, allowed);
 }
 
-void crowd_announce(struct engine *engine, int core)
+void announce_core(struct engine *engine, int core)
 {
     if (engine->segment && core != engine->core)
         segment_set_core(engine->segment, core);
     engine->core = core;
 }
 
-void crowd_spread(struct engine *engine, int64_t time, bool core_is_shared)
+void spread_over_cores(struct engine *engine, int64_t time, bool core_is_shared)
 {
     int core = sched_getcpu();
-    crowd_announce(engine, core);
+    announce_core(engine, core);
     if (!core_is_shared || !engine->segment || time < engine->next_move || core < 0 || core >= CPU_SETSIZE)
         return;
     engine->next_move = time + MOVE_INTERVAL;
@@ -61,7 +61,7 @@ void crowd_spread(struct engine *engine, int64_t time, bool core_is_shared)
         return;
     int target = emptiest(&allowed, counts, core);
     if (target != core) {
-        crowd_announce(engine, target);
+        announce_core(engine, target);
         move_to(target, &allowed);
     }
 }

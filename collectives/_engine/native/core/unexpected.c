@@ -1,5 +1,5 @@
 /* A collective's frame may come before its call can use it. It then stays in its channel, which holds its sender back,
- * unless it could stand before something that we need: then it is set aside. */
+ * unless it could stand before something that we need: then it goes to the unexpected queue. */
 #include "engine.h"
 
 #include <stdlib.h>
@@ -14,11 +14,11 @@
  * a collective that is stuck, its ranks cannot block each other, whatever else fills their channels. */
 enum { FRAMES_IN_FLIGHT = 4 };
 
-void drop_set_aside(struct member *member)
+void drop_unexpected(struct member *member)
 {
-    struct set_aside *first = member->first;
+    struct unexpected_frame *first = member->first;
     member->first = first->next;
-    member->set_aside--;
+    member->unexpected--;
     free(first);
 }
 
@@ -30,24 +30,24 @@ static bool keep_frame(struct engine *engine, struct group *group, int peer)
     const char *data = channel->taking ? NULL : channel_data(channel);
     if (!data)
         return false;
-    struct set_aside *kept = malloc(sizeof *kept + frame->length + frame->described);
+    struct unexpected_frame *kept = malloc(sizeof *kept + frame->length + frame->described);
     if (!kept) {
         group_fail(engine, group, (struct failure){FAULT_NO_MEMORY, peer, frame->number});
         return true;
     }
-    *kept = (struct set_aside){.frame = *frame};
+    *kept = (struct unexpected_frame){.frame = *frame};
     copy_bytes(kept->body, data, frame->length);
     copy_bytes(kept->body + frame->length, channel->description, frame->described);
 
     struct member *member = &group->members[peer];
     *(member->first ? &member->last->next : &member->first) = kept;
     member->last = kept;
-    member->set_aside++;
+    member->unexpected++;
     channel_release(channel);
     return true;
 }
 
-bool set_frame_aside(struct engine *engine, int peer)
+bool queue_unexpected(struct engine *engine, int peer)
 {
     struct channel *channel = channel_to(engine, peer, COLLECTIVES);
     const struct frame *frame = &channel->head;
@@ -68,9 +68,9 @@ bool set_frame_aside(struct engine *engine, int peer)
 void make_room_for(struct engine *engine, const struct op *op, int peer)
 {
     struct channel *channel = channel_to(engine, peer, COLLECTIVES);
-    if (channel->cramped && hears(op, peer) && op->group->members[peer].set_aside < FRAMES_IN_FLIGHT &&
+    if (channel->cramped && hears(op, peer) && op->group->members[peer].unexpected < FRAMES_IN_FLIGHT &&
         channel_peek(channel))
-        set_frame_aside(engine, peer);
+        queue_unexpected(engine, peer);
 }
 
 /* A frame that our own call will never ask for shows a mismatch too. */
@@ -116,14 +116,14 @@ static bool could_want_more(struct engine *engine, struct group *holding, int pe
     struct group *group;
     TAILQ_FOREACH (group, &engine->busy, in_busy) {
         const struct op *op = TAILQ_FIRST(&group->collectives);
-        if (op && hears(op, peer) && group->members[peer].set_aside < FRAMES_IN_FLIGHT)
+        if (op && hears(op, peer) && group->members[peer].unexpected < FRAMES_IN_FLIGHT)
             return true;
     }
     return receives_await(engine, peer) && is_stuck_on_message(engine, holding, peer);
 }
 
 /* A rank whose only operation is a collective of that group most likely waits for a late peer, and will then take the
- * frames where they are. To set them aside meanwhile would copy all of them twice. */
+ * frames where they are. To queue them meanwhile would copy all of them twice. */
 static bool is_worth_waiting(struct engine *engine, const struct group *holding)
 {
     if (engine->unfinished != 1 || TAILQ_EMPTY(&holding->collectives) || LIST_EMPTY(&engine->drivers))
@@ -149,7 +149,7 @@ void collectives_sweep(struct engine *engine, int peer, bool dig)
             channel->held = !channel->taking && !could_want_more(engine, group, peer);
             return;
         }
-        if (!set_frame_aside(engine, peer))
+        if (!queue_unexpected(engine, peer))
             return;
     }
 }

@@ -12,7 +12,7 @@
 #define QUICKEST_SWITCH (2 * MICROSECOND) /* to another process and back */
 #define COSTLY_YIELD (1 * MILLISECOND)
 #define LONGEST_SPELL (100 * MILLISECOND)
-#define SPIN_TIME_IN_CROWD (8 * MICROSECOND)
+#define SPIN_TIME_ON_SHARED_CORE (8 * MICROSECOND)
 #define LONGEST_TURN (400 * MICROSECOND)
 enum { QUICK_SPINS = 64, COST_OF_LOST_BET = 64, MOST_CREDIT = 2 * COST_OF_LOST_BET };
 
@@ -33,7 +33,7 @@ static void yield_warily(struct engine *engine, int64_t start)
     int64_t end = engine->yielded_at = now();
     if (end - start < COSTLY_YIELD) {
         if (engine->cores == OVERSUBSCRIBED)
-            crowd_spread(engine, end, end - start >= QUICKEST_SWITCH);
+            spread_over_cores(engine, end, end - start >= QUICKEST_SWITCH);
         return;
     }
     /* While large frames move, the process that kept the core is most likely a rank that copies them. */
@@ -55,7 +55,7 @@ static int64_t bet_on_spinning(struct engine *engine, const struct op *op, int64
         time - engine->yielded_at > LONGEST_TURN)
         return 0;
     engine->spin_credit += engine->spin_credit < MOST_CREDIT;
-    return engine->spin_credit > 0 ? time + SPIN_TIME_IN_CROWD : 0;
+    return engine->spin_credit > 0 ? time + SPIN_TIME_ON_SHARED_CORE : 0;
 }
 
 static int64_t time_awake(const struct engine *engine, bool may_yield)

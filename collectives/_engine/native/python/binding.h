@@ -251,7 +251,7 @@ PyTypeObject *make_request_type(PyObject *base);
 RequestObject *request_new(ContextObject *context, enum op_kind kind, enum content content);
 bool request_grow(RequestObject *self, size_t buffer_count);
 /* From now on the engine touches none of its memory. */
-void request_abandon(RequestObject *self);
+void request_cancel(RequestObject *self);
 
 /* results.c */
 

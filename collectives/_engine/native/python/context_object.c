@@ -189,7 +189,7 @@ static PyObject *revoke_group(PyObject *object, PyObject *Py_UNUSED(nothing))
     ContextObject *self = (ContextObject *)object;
     struct engine *engine = enter(self->owner);
     if (self->group)
-        group_fail(engine, self->group, GIVEN_UP);
+        group_fail(engine, self->group, REVOKED);
     engine_keep_going(engine);
     engine_unlock(engine);
     Py_RETURN_NONE;
@@ -213,7 +213,7 @@ static PyObject *close_group(PyObject *object, PyObject *Py_UNUSED(nothing))
 static PyObject *get_failure(PyObject *object, void *Py_UNUSED(closure))
 {
     struct group *group = ((ContextObject *)object)->group;
-    return !group ? failure_tuple(GIVEN_UP) : group->failed ? failure_tuple(group->failure) : Py_NewRef(Py_None);
+    return !group ? failure_tuple(REVOKED) : group->failed ? failure_tuple(group->failure) : Py_NewRef(Py_None);
 }
 
 static PyObject *get_planner(PyObject *object, void *Py_UNUSED(closure))

@@ -131,7 +131,7 @@ static PyObject *probe(ContextObject *self, PyObject *const *args, Py_ssize_t co
     }
     struct op *op = &request->op;
     if (!blocks && !op->done && !wait_without_gil(self->owner, &op, 1, 0, true))
-        request_abandon(request);
+        request_cancel(request);
     /* A peer that has gone has simply sent nothing. */
     bool found_none = !blocks && op->failure.fault && self->group && !self->group->failed;
     PyObject *result = found_none ? Py_NewRef(Py_None) : requests_finish(request, NULL);

@@ -1,4 +1,4 @@
-/* A request: an operation, together with the Python objects whose memory it uses. Dropping it abandons it.
+/* A request: an operation, together with the Python objects whose memory it uses. Dropping it cancels it.
  * Its base class, in _core/entry/requests.py, has all that is slow or rare. */
 #include "binding.h"
 
@@ -46,14 +46,14 @@ bool request_grow(RequestObject *self, size_t buffer_count)
     return true;
 }
 
-void request_abandon(RequestObject *self)
+void request_cancel(RequestObject *self)
 {
     if (self->sending)
-        request_abandon((RequestObject *)self->sending);
+        request_cancel((RequestObject *)self->sending);
     if (!self->posted || self->op.done || !is_own_engine(self->context->owner))
         return;
     struct engine *engine = enter(self->context->owner);
-    engine_abandon(engine, &self->op);
+    engine_cancel(engine, &self->op);
     engine_keep_going(engine);
     engine_unlock(engine);
 }
@@ -94,7 +94,7 @@ static void dealloc(PyObject *object)
 {
     RequestObject *self = (RequestObject *)object;
     PyObject_GC_UnTrack(self);
-    request_abandon(self);
+    request_cancel(self);
     if (self->weak_references)
         PyObject_ClearWeakRefs(object);
     clear(object);
@@ -146,14 +146,14 @@ static PyObject *withdraw(PyObject *self, PyObject *Py_UNUSED(nothing))
     struct engine *engine = enter(request(self)->context->owner);
     bool unmatched = op->kind == OP_RECV && !request(self)->sending && !op->done && !op->transfer.message;
     if (unmatched)
-        engine_abandon(engine, op);
+        engine_cancel(engine, op);
     engine_unlock(engine);
     return PyBool_FromLong(unmatched);
 }
 
-static PyObject *abandon(PyObject *self, PyObject *Py_UNUSED(nothing))
+static PyObject *cancel(PyObject *self, PyObject *Py_UNUSED(nothing))
 {
-    request_abandon(request(self));
+    request_cancel(request(self));
     Py_RETURN_NONE;
 }
 
@@ -163,11 +163,11 @@ static PyObject *release(PyObject *self, PyObject *Py_UNUSED(nothing))
     Py_RETURN_NONE;
 }
 
-static PyObject *unfit(PyObject *self, PyObject *Py_UNUSED(nothing))
+static PyObject *mismatched_buffer(PyObject *self, PyObject *Py_UNUSED(nothing))
 {
     const struct op *op = &request(self)->op;
-    const struct buffer *buffer = &op->buffers[op->unfit];
-    PyObject *out = request(self)->slots[op->unfit].owner;
+    const struct buffer *buffer = &op->buffers[op->mismatched];
+    PyObject *out = request(self)->slots[op->mismatched].owner;
     if (!op->done)
         return PyErr_Format(PyExc_RuntimeError, "the request is not done");
     return Py_BuildValue("y#KO", buffer->described ? buffer->description : "", (Py_ssize_t)buffer->described,
@@ -229,9 +229,9 @@ static PyMethodDef methods[] = {
     {"_result", result, METH_NOARGS, NULL},
     {"_needs", needs, METH_NOARGS, NULL},
     {"_withdraw", withdraw, METH_NOARGS, NULL},
-    {"_abandon", abandon, METH_NOARGS, NULL},
+    {"_cancel", cancel, METH_NOARGS, NULL},
     {"_release", release, METH_NOARGS, NULL},
-    {"_unfit", unfit, METH_NOARGS, NULL},
+    {"_mismatched_buffer", mismatched_buffer, METH_NOARGS, NULL},
     {0},
 };
 

@@ -154,7 +154,7 @@ static void end_interrupted(RequestObject *request)
     bool revokes_group = interrupted && request->op.number && is_own_engine(request->context->owner);
     PyObject *kind, *error, *trace;
     PyErr_Fetch(&kind, &error, &trace);
-    request_abandon(request);
+    request_cancel(request);
     PyObject *told = revokes_group
                          ? PyObject_CallMethod(request->context->membership, "interrupted", "OO", request, kind)
                          : Py_NewRef(Py_None);
@@ -178,7 +178,7 @@ PyObject *requests_finish(RequestObject *first, RequestObject *second)
             Py_SETREF(result, wait_in_python(second));
     }
     if (!result && second)
-        request_abandon(second);
+        request_cancel(second);
     if (!result)
         end_interrupted(first);
     return result;

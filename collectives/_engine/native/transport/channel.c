@@ -23,7 +23,7 @@ bool channel_open_rings(struct channel *channel, struct segment *segment, int pl
         .neighbour = neighbour,
         .index_there = index_there,
         .loans = {.ring = &channel->outbound, .reader = neighbour},
-        .pulls = {.writer = neighbour->pid},
+        .single_copy = {.writer = neighbour->pid},
     };
     ring_attach(&channel->outbound, segment_ring(segment, place, segment->place, stream), sizes.ring_bytes,
                 sizes.frame_bytes);
@@ -74,7 +74,7 @@ void channel_close(struct channel *channel)
 }
 
 /* A frame can be neither completed nor left out, so the peer has to lose us. */
-static void give_up_for_lack_of_memory(struct channel *channel)
+static void break_for_lack_of_memory(struct channel *channel)
 {
     if (channel->shared) {
         segment_leave(channel->shared);
@@ -107,7 +107,7 @@ void channel_add_to_backlog(struct channel *channel, const struct frame *frame, 
         channel->backlog_owner = owner;
     struct backlog *entry = malloc(sizeof *entry + sizeof *frame + frame->described + frame->length - skipped);
     if (!entry) {
-        give_up_for_lack_of_memory(channel);
+        break_for_lack_of_memory(channel);
         return;
     }
     struct iovec pieces[] = {
@@ -171,7 +171,7 @@ bool channel_reserve_input(struct channel *channel, size_t bytes)
         return true;
     char *larger = realloc(channel->input, bytes);
     if (!larger) {
-        give_up_for_lack_of_memory(channel);
+        break_for_lack_of_memory(channel);
         return false;
     }
     channel->input = larger;
@@ -206,16 +206,16 @@ bool channel_take(struct channel *channel, char *target, bool past_cache)
 {
     if (!channel->shared && !socket_take(channel, target))
         return false;
-    if (channel->shared && target && !(channel->head.flags & FRAME_PULLED))
+    if (channel->shared && target && !(channel->head.flags & FRAME_COPIED))
         copy_bulk(target, channel->body, channel->head.length, past_cache);
     channel_release(channel);
     return true;
 }
 
-size_t channel_pull(struct channel *channel, char *target, size_t room)
+size_t channel_copy_directly(struct channel *channel, char *target, size_t room)
 {
     bool in_ring = channel->shared && !channel->end;
-    return in_ring ? pulls_take(&channel->pulls, &channel->inbound, &channel->head, target, room) : 0;
+    return in_ring ? single_copy_take(&channel->single_copy, &channel->inbound, &channel->head, target, room) : 0;
 }
 
 bool channel_may_have_frames(struct channel *channel)

@@ -4,7 +4,7 @@
 
 #include <sys/uio.h>
 
-#include "pulls.h"
+#include "single_copy.h"
 #include "segment.h"
 
 struct channel {
@@ -15,7 +15,7 @@ struct channel {
     int index_there; /* of this channel, among the peer's */
     struct ring inbound, outbound;
     struct loans loans;
-    struct pulls pulls;
+    struct single_copy single_copy;
     unsigned unannounced; /* changes to the rings of which the peer has yet to be told */
     struct channel *next_unannounced;
 
@@ -85,8 +85,8 @@ const char *channel_data(struct channel *channel);
 void channel_release(struct channel *channel);
 /* Instead of those two: move its data to `target`, or drop it if that is NULL. Call again until it gives true. */
 bool channel_take(struct channel *channel, char *target, bool past_cache);
-/* May come before channel_take: see pulls_take. */
-size_t channel_pull(struct channel *channel, char *target, size_t room);
+/* May come before channel_take: see single_copy_take. */
+size_t channel_copy_directly(struct channel *channel, char *target, size_t room);
 
 /* Whether channel_peek could find anything, apart from what a neighbour has yet to tell us of. */
 bool channel_may_have_frames(struct channel *channel);

@@ -12,13 +12,13 @@ enum frame_kind {
     FRAME_COLLECTIVE = 1,
     FRAME_MESSAGE,  /* the start of a message */
     FRAME_MORE,     /* its next chunk */
-    FRAME_ABORT,    /* the sender has given the group up, and this is its last frame of it on this channel */
+    FRAME_ABORT,    /* the sender has revoked the group, and this is its last frame of it on this channel */
     FRAME_FAREWELL, /* no more will come. Like any frame that its stream has no use for, it ends the channel */
 };
 
 enum frame_flag {
     FRAME_IN_BURST = 1, /* the frames after it may be waiting for its acknowledgement: see sockets.c */
-    FRAME_PULLED = 2,   /* it comes without its data, which the receiver has already: see pulls.h */
+    FRAME_COPIED = 2,   /* it comes without its data, which the receiver has already: see single_copy.h */
     FRAME_POOLED = 4,   /* its data and description are in the sender's pool: see pool.h */
     FRAME_PIECE = 8,    /* its data is a piece of another frame, which found no room in the pool: see rings.c */
 };

@@ -66,7 +66,7 @@ static bool is_inline(const struct frame *frame)
 
 static struct place place_of(const struct ring *ring, const struct frame *frame)
 {
-    bool needs_none = is_inline(frame) || frame->flags & (FRAME_PULLED | FRAME_POOLED);
+    bool needs_none = is_inline(frame) || frame->flags & (FRAME_COPIED | FRAME_POOLED);
     uint64_t bytes = needs_none ? 0 : round_up((uint64_t)frame->length + frame->described, LINE);
     uint64_t left = ring->data_bytes - ring->position;
     return bytes <= left ? (struct place){ring->position, bytes, bytes} : (struct place){0, bytes, left + bytes};
@@ -114,7 +114,7 @@ void ring_write(struct ring *ring, const struct frame *frame, const char *descri
     struct slot *slot = slot_ahead(ring, 0);
     if (!is_inline(frame))
         slot->offer = offer;
-    if (!(frame->flags & FRAME_PULLED)) {
+    if (!(frame->flags & FRAME_COPIED)) {
         char *body = place.bytes ? ring->data + place.start : slot->body;
         copy_bytes(body, data, frame->length);
         copy_bytes(body + frame->length, description, frame->described);
@@ -148,7 +148,7 @@ enum ring_state ring_peek(struct ring *ring, struct frame *frame, const char **b
         *body = place.bytes ? ring->data + place.start : slot->body;
         return RING_READY;
     }
-    /* Even a pulled frame gets a body that can be read, though it means nothing. */
+    /* Even a frame that was copied directly gets a body that can be read, though it means nothing. */
     uint64_t position = frame->flags & FRAME_POOLED ? slot->pool_position : 0;
     if (position > ring->pool_bytes - frame->length - frame->described)
         return RING_CORRUPT;

@@ -13,7 +13,7 @@
 enum { FRAMES_AHEAD = 5 };
 
 /* Where the bytes that follow a frame's data are: in the writer's memory, and among all that the writer has offered.
- * See pulls.h. */
+ * See single_copy.h. */
 struct offer {
     const char *rest; /* NULL for no offer */
     uint64_t position;
@@ -53,7 +53,7 @@ void ring_release(struct ring *ring, const struct frame *frame);
 
 /* The offer of the frame that stands `ahead` places after the next one, if it is here. */
 struct offer ring_offer(const struct ring *ring, unsigned ahead);
-/* The reader has pulled what was offered up to this position. */
+/* The reader has copied what was offered up to this position. */
 void ring_claim(struct ring *ring, uint64_t position);
 uint64_t ring_claimed(const struct ring *ring);
 

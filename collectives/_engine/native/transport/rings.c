@@ -70,7 +70,7 @@ static bool find_room(struct channel *channel, const struct frame *frame)
 static bool tell_reader(struct channel *channel, const struct frame *frame, struct offer offer)
 {
     if (offer.rest)
-        channel->pulls.next = offer;
+        channel->single_copy.next = offer;
     announce_soon(channel, NEW_FRAME, frame);
     return true;
 }
@@ -88,7 +88,7 @@ static bool send_in_pieces(struct channel *channel, const struct frame *frame, c
         channel->cramped = true;
         return false;
     }
-    channel->pulls.owner = NULL;
+    channel->single_copy.owner = NULL;
     channel_add_to_backlog(channel, frame, description, data, 0, owner);
     channel_flush(channel);
     return true;
@@ -98,8 +98,8 @@ bool rings_send(struct channel *channel, struct frame frame, const char *descrip
                 const void *owner, const struct multicast *multicast)
 {
     struct ring *ring = &channel->outbound;
-    struct offer offer = pulls_offer(&channel->pulls, ring, &frame, data, owner);
-    bool fits_ring = frame.flags & FRAME_PULLED || frame.length + frame.described <= ring_largest_body(ring);
+    struct offer offer = single_copy_offer(&channel->single_copy, ring, &frame, data, owner);
+    bool fits_ring = frame.flags & FRAME_COPIED || frame.length + frame.described <= ring_largest_body(ring);
     channel->cramped = false;
     if (!fits_ring || (multicast->in_plan && frame.length >= SMALLEST_MULTICAST && !offer.rest)) {
         frame.flags = FRAME_POOLED;

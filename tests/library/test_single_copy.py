@@ -21,7 +21,7 @@ PROCESS_VM_READV = {"x86_64": 310, "aarch64": 270}
 
 
 @contextmanager
-def crowded_crew():
+def oversubscribed_crew():
     """On one core, every span of some megabytes is offered."""
     crew, cores = Crew(3, "auto"), os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})
@@ -35,7 +35,7 @@ def crowded_crew():
 
 @pytest.fixture(scope="module")
 def group():
-    with crowded_crew() as crew:
+    with oversubscribed_crew() as crew:
         yield crew
 
 
@@ -60,7 +60,7 @@ def forbid_reading_peers():
 
 
 def on_whole_pages(values):
-    """Some distances between the two arrays are never pulled."""
+    """Some distances between the two arrays never get a single copy."""
     array = np.frombuffer(mmap.mmap(-1, LARGE), np.int32)
     array[:] = values
     return array
@@ -78,13 +78,13 @@ def process_of_rank_0(group):
 
 def test_every_move_gives_the_bits_of_the_model(group):
     left, right = neighbours(group)
-    nbytes = 2**25 + 2**21 + 4  # more than one pull takes
+    nbytes = 2**25 + 2**21 + 4  # more than one single copy takes
     assert is_large(group.sendrecv(large(group.rank, nbytes), right, left), left, nbytes)
     sweeps.run_large_moves(group)
 
 
 def test_a_rank_that_may_not_read_its_peers_gets_copies():
-    with crowded_crew() as crew:
+    with oversubscribed_crew() as crew:
         crew.run(move_with_one_rank_forbidden)
 
 
@@ -99,28 +99,28 @@ def move_with_one_rank_forbidden(group):
 
 
 @pytest.mark.parametrize("interrupted", ["nobody", "the sender", "the receiver"])
-def test_a_message_that_was_pulled_stays_whole(group, interrupted):
-    """`abandon` is what Ctrl-C does to a blocking call. The caller may then do as it likes with its array."""
+def test_a_message_that_was_copied_directly_stays_whole(group, interrupted):
+    """`_cancel` is what Ctrl-C does to a blocking call. The caller may then do as it likes with its array."""
     sender = process_of_rank_0(group)
     if group.rank == 0:
         request = group.isend(x := on_whole_pages(large(0)), 1)
         freeze()
-        request._abandon() if interrupted == "the sender" else request.wait()
+        request._cancel() if interrupted == "the sender" else request.wait()
         x[:] = -1
     elif group.rank == 1:
         with while_frozen(sender):
             request = group.irecv(0, out=(out := on_whole_pages(0)))
             until(lambda: not request.done() and out[-1] == large(0)[-1])
             if interrupted == "the receiver":
-                request._abandon()
+                request._cancel()
                 out[:] = -1
         assert is_large(group.recv(0) if interrupted == "the receiver" else request.wait(), 0)
 
 
-def test_what_is_pulled_after_the_sender_has_left_its_call_is_not_used(group):
+def test_what_is_copied_directly_after_the_sender_has_left_its_call_is_not_used(group):
     sender = process_of_rank_0(group)
     if group.rank == 0:
-        group.isend(x := on_whole_pages(large(0)), 1)._abandon()
+        group.isend(x := on_whole_pages(large(0)), 1)._cancel()
         x[:] = -1
         freeze()
     elif group.rank == 1:
