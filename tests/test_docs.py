@@ -8,7 +8,7 @@ import pytest
 import collectives
 from tests.jobs import ROOT, launch, succeed
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 # A block runs on 4 ranks, unless a comment before it says otherwise: `fragment`, `run: OPTIONS` or `fails: OPTIONS`.
 BLOCK = re.compile(r"(?:<!-- (fragment|run|fails):? ?(.*?) -->\n+)?```python\n((?s:.*?))```")

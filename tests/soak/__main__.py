@@ -1,4 +1,7 @@
-"""Runs random programs on real ranks until enough calls and planted faults have passed. See docs/testing.md."""
+"""Runs random programs on real ranks until enough calls and planted faults have passed.
+
+See docs/maintainers/testing.md.
+"""
 
 import argparse
 import itertools
