@@ -24,10 +24,13 @@ test-cluster: .venv/heavy .venv/mpi4py-libraries
 	$(BIN)/pytest -q -m $(CLUSTER) $(GREEDY)
 	$(BIN)/pytest -q -m $(CLUSTER) -n 2 --dist worksteal $(addprefix --ignore=,$(PROMPT) $(GREEDY))
 
+# A stub hides its module from mypy, unless that is named.
+STUBBED := $(wildcard collectives/_core/calls/*.py)
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --cache-dir .mypy_cache/calls --follow-imports silent $(STUBBED)
 	$(BIN)/lint-imports
 
 soak: .venv/heavy

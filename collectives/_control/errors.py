@@ -8,7 +8,20 @@ from typing import NoReturn
 
 
 class JobError(RuntimeError):
-    """Trouble between ranks. `ranks` lists the world ranks involved."""
+    """Trouble between ranks. After it, the group allows only `shrink` and `close`.
+
+    Args:
+        message: The report, which says who failed, in which call and at which line.
+        ranks: The world ranks involved. The attribute `ranks` lists them in order.
+
+    On each of 2 ranks:
+        >>> pair = world.subgroup([0, 1])
+        >>> try:
+        ...     pair.all_reduce(1, "sum" if pair.rank == 0 else "max")
+        ... except collectives.JobError as error:
+        ...     print(pair.shrink().size)
+        2
+    """
 
     __module__ = "collectives"
 
@@ -18,25 +31,62 @@ class JobError(RuntimeError):
 
 
 class MismatchError(JobError):
-    """Ranks disagree on the collective, dtype, shape, op or root."""
+    """Ranks disagree on the collective, dtype, shape, op or root. `ranks` lists those that made the call.
+
+    On each of 2 ranks:
+        >>> pair = world.subgroup([0, 1])
+        >>> try:
+        ...     pair.all_reduce(np.ones(2 + pair.rank))
+        ... except collectives.MismatchError as error:
+        ...     print(error.ranks)
+        [0, 1]
+    """
 
     __module__ = "collectives"
 
 
 class DeadlockError(JobError):
-    """A set of ranks provably waits on itself."""
+    """Some ranks wait for each other, and none can ever go on. `ranks` lists them.
+
+    On each of 2 ranks:
+        >>> pair = world.subgroup([0, 1])
+        >>> try:
+        ...     pair.recv(source=1 - pair.rank)
+        ... except collectives.DeadlockError as error:
+        ...     print(error.ranks)
+        [0, 1]
+    """
 
     __module__ = "collectives"
 
 
 class PeerLostError(JobError):
-    """A rank that is needed has exited, been killed or become unreachable."""
+    """A rank that is needed has exited, been killed or become unreachable. `ranks` lists the lost ranks.
+
+    On rank 0 of 2:
+        >>> pair = world.subgroup([0, 1])
+        >>> try:
+        ...     pair.recv(source=1) if pair.rank == 0 else pair.close()
+        ... except collectives.PeerLostError as error:
+        ...     print(error.ranks)
+        [1]
+    """
 
     __module__ = "collectives"
 
 
 class JobTimeoutError(JobError, TimeoutError):
-    """The limit given to `init`, or the rendezvous limit, has passed."""
+    """A group's `timeout`, or the limit for the ranks to meet, has passed. `ranks` lists the late ranks.
+
+    On rank 0 of 2:
+        >>> pair = world.subgroup([0, 1])
+        >>> pair.timeout = 0.1
+        >>> try:
+        ...     pair.recv(source=1) if pair.rank == 0 else None
+        ... except collectives.JobTimeoutError as error:
+        ...     print(error.ranks)
+        [1]
+    """
 
     __module__ = "collectives"
 

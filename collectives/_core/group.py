@@ -1,20 +1,16 @@
-"""The public face of the library. Each method is one thin frame over the calls that do the work."""
+"""`Group`, the public face of the library. Its collectives and messages are in `calls/`."""
 
-import operator
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache
-from types import ModuleType, TracebackType
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from collections.abc import Iterable, Sequence
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, NoReturn, Self, overload
 
 from numpy.typing import DTypeLike
 
 from .._control.job import WORKER
 from .._engine.interface import Array
-from .arguments import ANY, Op, Wildcard, check_integer, check_rank, check_timeout
+from .arguments import check_integer, check_rank, check_timeout
+from .calls import arrays, containers, conveniences, messages, objects
 from .entry.context import Context
-from .entry.forwarding import forwarded
-from .entry.requests import Request, Status
-from .entry.routes import Content
 from .hashing import hash64
 from .hints import Hints
 from .runtime import Runtime
@@ -23,28 +19,36 @@ from .sites import call_site
 if TYPE_CHECKING:
     from .conveniences import Grid
 
-_ARRAYS, _OBJECTS = Content.ARRAYS, Content.OBJECTS
 
+class Group(arrays.Group, containers.Group, messages.Group, objects.Group, Hints):
+    """Ranks that call collectives together and send each other messages.
 
-class Group(Hints):
-    """Ranks that call collectives together and send each other messages. `collectives.init()` gives the first.
+    `collectives.init()` returns the first group, and `split` and `subgroup` make more. Every member must call a
+    group's collectives in the same order. Ranks in arguments count within the group. A call that is passed a CPU
+    torch tensor returns a tensor.
 
-    Ranks in arguments count within the group. `x` is anything that numpy can make an array of, and is never changed.
-    The result is a new array, or `out` if that is given. With `async_op=True` a call gives a `Request` instead.
-    With `uneven=True`, blocks are cut as `np.array_split` cuts them, and joined pieces may differ in length.
+    On rank 1 of 2:
+        >>> world = collectives.init()
+        >>> world.rank, world.size
+        (1, 2)
     """
 
     __module__ = "collectives"
 
     rank: int
+    """This process's number in the group, from 0."""
     size: int
+    """How many ranks the group has."""
     ranks: tuple[int, ...]
     """The members' world ranks, in group order."""
     local_rank: int
+    """This rank's number among the members on its host."""
     local_size: int
     """How many members share this rank's host."""
     transport: str
+    """`auto` (shared memory and TCP), `tcp` or `zmq`."""
     role: str = WORKER
+    """This process's role in a job that has several."""
     everyone: "Group"
     """All processes of the job, whatever their roles."""
 
@@ -84,239 +88,75 @@ class Group(Hints):
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
-    # Collectives on arrays.
-
-    @forwarded()
-    def barrier(self, *, async_op: bool = False) -> Any:
-        """Return once every rank has called it."""
-        return self._context.collective("barrier", None, "", 0, None, async_op)
-
-    @forwarded()
-    def broadcast(self, x: Any, root: int = 0, *, out: Any = None, async_op: bool = False) -> Any:
-        """The root's array, on every rank. The others' `x` is not read, and may be None."""
-        return self._context.collective("broadcast", x, "", root, out, async_op)
-
-    @forwarded("axis", "uneven")
-    def gather(
-        self, x: Any, root: int = 0, *, axis: int = 0, uneven: bool = False, out: Any = None, async_op: bool = False
-    ) -> Any:
-        """At the root, the arrays joined on `axis` in rank order. None elsewhere."""
-        if axis != 0:
-            return _conveniences().gather(self._context, "gather", x, root, axis, uneven, out, async_op)
-        return self._context.collective("uneven gather" if uneven else "gather", x, "", root, out, async_op)
-
-    @forwarded("axis", "uneven")
-    def all_gather(
-        self, x: Any, *, axis: int = 0, uneven: bool = False, out: Any = None, async_op: bool = False
-    ) -> Any:
-        """The arrays joined on `axis` in rank order, on every rank."""
-        if axis != 0:
-            return _conveniences().gather(self._context, "all_gather", x, 0, axis, uneven, out, async_op)
-        return self._context.collective("uneven all_gather" if uneven else "all_gather", x, "", 0, out, async_op)
-
-    @forwarded("axis", "uneven")
-    def scatter(
-        self, x: Any, root: int = 0, *, axis: int = 0, uneven: bool = False, out: Any = None, async_op: bool = False
-    ) -> Any:
-        """Block `rank` of `axis` of the root's array. The others' `x` is not read, and may be None."""
-        if axis != 0 or uneven:
-            return _conveniences().scatter(self._context, x, root, axis, uneven, out, async_op)
-        return self._context.collective("scatter", x, "", root, out, async_op)
-
-    @forwarded()
-    def reduce(self, x: Any, op: Op = "sum", root: int = 0, *, out: Any = None, async_op: bool = False) -> Any:
-        """At the root, the elementwise left fold of the arrays in rank order. None elsewhere."""
-        return self._context.collective("reduce", x, op, root, out, async_op)
-
-    @forwarded()
-    def all_reduce(self, x: Any, op: Op = "sum", *, out: Any = None, async_op: bool = False) -> Any:
-        """The elementwise left fold of the arrays in rank order, on every rank."""
-        return self._context.collective("all_reduce", x, op, 0, out, async_op)
-
-    @forwarded("axis", "uneven")
-    def reduce_scatter(
-        self, x: Any, op: Op = "sum", *, axis: int = 0, uneven: bool = False, out: Any = None, async_op: bool = False
-    ) -> Any:
-        """Block `rank` of `axis` of the reduction."""
-        if axis != 0 or uneven:
-            return _conveniences().reduce_scatter(self._context, x, op, axis, uneven, out, async_op)
-        return self._context.collective("reduce_scatter", x, op, 0, out, async_op)
-
-    @forwarded("split_axis", "concat_axis")
-    def all_to_all(
-        self, x: Any, *, split_axis: int = 0, concat_axis: int = 0, out: Any = None, async_op: bool = False
-    ) -> Any:
-        """Block i of `split_axis` goes to rank i, and what arrives is joined on `concat_axis` in rank order."""
-        if split_axis != 0 or concat_axis != 0:
-            return _conveniences().all_to_all(self._context, x, split_axis, concat_axis, out, async_op)
-        return self._context.collective("all_to_all", x, "", 0, out, async_op)
-
-    @forwarded("exclusive")
-    def scan(self, x: Any, op: Op = "sum", *, exclusive: bool = False, out: Any = None, async_op: bool = False) -> Any:
-        """The reduction over ranks 0 to `rank`. If `exclusive`, up to `rank - 1`, and None on rank 0."""
-        return self._context.collective("exclusive scan" if exclusive else "scan", x, op, 0, out, async_op)
-
-    def fsum(self, x: Any) -> float:
-        """`math.fsum` of all ranks' elements: rounded once, and so the same however they are shared out."""
-        total: float = _conveniences().fsum(self._context, x)
-        return total
-
-    # Collectives on arrays of any shapes and dtypes.
-
-    def all_reduce_many(self, xs: Any, op: Op = "sum", *, out: Any = None, async_op: bool = False) -> Any:
-        """`all_reduce` of each array in a list, tuple or dict, in few transfers. Returns the same kind of container."""
-        return _conveniences().all_reduce_many(self._membership, xs, op, out, async_op)
-
-    def broadcast_many(self, xs: Any, root: int = 0, *, out: Any = None, async_op: bool = False) -> Any:
-        """The root's list, tuple or dict of arrays, in one transfer. The others' `xs` may be None."""
-        return _conveniences().broadcast_many(self._context, xs, root, out, async_op)
-
-    @forwarded()
-    def gather_v(self, x: Any, root: int = 0, *, out: Any = None, async_op: bool = False) -> Any:
-        """At the root, a list of every rank's array. None elsewhere. `out` is a list with an array for each rank."""
-        return self._context.blocks("gather_v", "gather", _ARRAYS, x, root, out, async_op)
-
-    @forwarded()
-    def all_gather_v(self, x: Any, *, out: Any = None, async_op: bool = False) -> Any:
-        """A list of every rank's array. `out` is a list with an array for each rank."""
-        return self._context.blocks("all_gather_v", "all_gather", _ARRAYS, x, 0, out, async_op)
-
-    @forwarded()
-    def scatter_v(self, xs: Sequence[Any] | None, root: int = 0, *, out: Any = None, async_op: bool = False) -> Any:
-        """Item `rank` of the root's list of arrays."""
-        return self._context.blocks("scatter_v", "scatter", _ARRAYS, xs, root, out, async_op)
-
-    @forwarded()
-    def all_to_all_v(self, xs: Sequence[Any], *, out: Any = None, async_op: bool = False) -> Any:
-        """`xs[i]` goes to rank i. Returns the list of what arrives. `out` is a list with an array for each rank."""
-        return self._context.blocks("all_to_all_v", "all_to_all", _ARRAYS, xs, 0, out, async_op)
-
-    # Messages. With None as the peer nothing moves, and the result is None.
-
-    @forwarded()
-    def send(self, x: Any, dest: int | None, tag: int = 0) -> None:
-        """Send an array, and return once `x` may be reused. Sends never deadlock."""
-        self._context.send("send", _ARRAYS, x, dest, tag, False)
-
-    @forwarded()
-    def recv(
-        self, source: int | Wildcard | None = ANY, tag: int | Wildcard = ANY, *, out: Any = None, status: bool = False
-    ) -> Any:
-        """The earliest matching array. With `status`, a pair of it and its `Status`."""
-        return self._context.recv("recv", _ARRAYS, source, tag, out, status, False)
-
-    @forwarded()
-    def sendrecv(
-        self, x: Any, dest: int | None, source: int | Wildcard | None, tag: int = 0, *, out: Any = None
-    ) -> Any:
-        """Send and receive at once. Either peer may be None; with no source the result is None."""
-        return self._context.sendrecv("sendrecv", x, dest, source, tag, out)
-
-    @forwarded()
-    def isend(self, x: Any, dest: int | None, tag: int = 0) -> Request:
-        """Start a `send`. Leave `x` alone until the request is done."""
-        request: Request = self._context.send("isend", _ARRAYS, x, dest, tag, True)
-        return request
-
-    @forwarded()
-    def irecv(
-        self, source: int | Wildcard | None = ANY, tag: int | Wildcard = ANY, *, out: Any = None, status: bool = False
-    ) -> Request:
-        """Start a `recv`. The request's `wait` returns what `recv` would."""
-        request: Request = self._context.recv("irecv", _ARRAYS, source, tag, out, status, True)
-        return request
-
-    @forwarded()
-    def probe(self, source: int | Wildcard = ANY, tag: int | Wildcard = ANY, *, block: bool = True) -> Status | None:
-        """The `Status` of the next matching message, which stays. Without `block`, None if there is none yet."""
-        status: Status | None = self._context.probe("probe", source, tag, block)
-        return status
-
-    # Objects travel as pickles. No other call unpickles.
-
-    @forwarded()
-    def broadcast_object(self, x: Any = None, root: int = 0) -> Any:
-        """A copy of the root's object, on every rank."""
-        return self._context.blocks("broadcast_object", "broadcast", _OBJECTS, x, root, None, False)
-
-    @forwarded()
-    def gather_object(self, x: Any, root: int = 0) -> Any:
-        """At the root, a list of every rank's object. None elsewhere."""
-        return self._context.blocks("gather_object", "gather", _OBJECTS, x, root, None, False)
-
-    @forwarded()
-    def all_gather_object(self, x: Any) -> Any:
-        """A list of every rank's object."""
-        return self._context.blocks("all_gather_object", "all_gather", _OBJECTS, x, 0, None, False)
-
-    @forwarded()
-    def scatter_object(self, x: Sequence[Any] | None = None, root: int = 0) -> Any:
-        """Item `rank` of the root's list of objects."""
-        return self._context.blocks("scatter_object", "scatter", _OBJECTS, x, root, None, False)
-
-    @forwarded()
-    def all_to_all_object(self, xs: Sequence[Any]) -> Any:
-        """`xs[i]` goes to rank i. Returns the list of what each rank addressed to this one."""
-        return self._context.blocks("all_to_all_object", "all_to_all", _OBJECTS, xs, 0, None, False)
-
-    def reduce_object(self, x: Any, op: Callable[[Any, Any], Any] = operator.add, root: int = 0) -> Any:
-        """At the root, the left fold of the objects in rank order, by any function of two. None elsewhere."""
-        return _conveniences().reduce_objects(self._context, "reduce_object", "gather", x, op, root)
-
-    def all_reduce_object(self, x: Any, op: Callable[[Any, Any], Any] = operator.add) -> Any:
-        """The left fold of the objects in rank order, by any function of two. Python numbers stay Python numbers."""
-        return _conveniences().reduce_objects(self._context, "all_reduce_object", "all_gather", x, op, 0)
-
-    @forwarded()
-    def send_object(self, x: Any, dest: int | None, tag: int = 0) -> None:
-        """`send`, for any object that can be pickled."""
-        self._context.send("send_object", _OBJECTS, x, dest, tag, False)
-
-    @forwarded()
-    def recv_object(
-        self, source: int | Wildcard | None = ANY, tag: int | Wildcard = ANY, *, status: bool = False
-    ) -> Any:
-        """The earliest matching object. With `status`, a pair of it and its `Status`."""
-        return self._context.recv("recv_object", _OBJECTS, source, tag, None, status, False)
-
-    @forwarded()
-    def isend_object(self, x: Any, dest: int | None, tag: int = 0) -> Request:
-        """Start a `send_object`. Leave the large arrays within `x` alone until the request is done."""
-        request: Request = self._context.send("isend_object", _OBJECTS, x, dest, tag, True)
-        return request
-
-    @forwarded()
-    def irecv_object(
-        self, source: int | Wildcard | None = ANY, tag: int | Wildcard = ANY, *, status: bool = False
-    ) -> Request:
-        """Start a `recv_object`. The request's `wait` returns what that would."""
-        request: Request = self._context.recv("irecv_object", _OBJECTS, source, tag, None, status, True)
-        return request
-
-    # Groups.
-
+    @overload
+    def split(self, color: int | str, key: int = 0) -> "Group": ...
+    @overload
+    def split(self, color: object, key: int = 0) -> "Group | None": ...
     def split(self, color: Any, key: int = 0) -> "Group | None":
-        """A new group of the ranks with the same `color`, ordered by `key`, then rank. None if `color` is None."""
-        ranks = _conveniences().ranks_of_color(self._membership, color, key)
+        """Divide the ranks into new groups. Every rank calls it.
+
+        Args:
+            color: An integer or a string that names this rank's new group, or None to join none.
+            key: Orders the new group's ranks. Ranks with equal keys keep their order.
+
+        Returns:
+            The group of the ranks with this `color`, or None if `color` is None.
+
+        On rank 0 of 2:
+            >>> world.split("all", key=-world.rank).ranks
+            (1, 0)
+        """
+        ranks = conveniences().ranks_of_color(self._membership, color, key)
         return None if color is None else self._subgroup(ranks, "split")
 
     def split_by_host(self) -> "Group":
-        """A new group of the members that can share memory with this one, in the same order. It sends nothing."""
+        """Make a group of the members that can share memory with this one. It sends nothing.
+
+        Returns:
+            The new group, whose members keep their order.
+
+        On each of 2 ranks:
+            >>> world.split_by_host().size == world.local_size
+            True
+        """
         self._membership.require_usable("split_by_host")
         return self._subgroup(self._membership.ranks_on_this_host(), "host")
 
     def shared_array(self, shape: int | Sequence[int], dtype: DTypeLike = float) -> Array:
-        """A zeroed array whose memory all members on a host share. Every rank calls it, with the same arguments.
+        """Make an array whose memory all members on a host share. Every rank calls it, with the same arguments.
 
         A barrier orders one rank's writes before another's reads. The memory lives while any rank refers to it.
+
+        Args:
+            shape: The array's shape.
+            dtype: The array's dtype.
+
+        Returns:
+            A writable array of zeros.
+
+        On each of 2 ranks:
+            >>> table = world.shared_array(2)
+            >>> table[world.rank] = world.rank + 1
+            >>> world.barrier()
+            >>> table
+            array([1., 2.])
         """
-        array: Array = _conveniences().shared_array(self._membership, shape, dtype)
+        array: Array = conveniences().shared_array(self._membership, shape, dtype)
         return array
 
     def subgroup(self, ranks: Iterable[int], *, name: str = "") -> "Group":
-        """A new group of these ranks, in this order. Only its members call it, and it sends nothing.
+        """Make a group of some of the ranks. Only its members call this, and it sends nothing.
 
-        Groups with the same ranks and `name` pair up in the order in which each member makes them.
+        Args:
+            ranks: The members, in the new group's order.
+            name: Tells apart groups of the same ranks. Those with the same name pair up in the order of their making.
+
+        Returns:
+            The new group.
+
+        On rank 0 of 2:
+            >>> world.subgroup([1, 0]).rank
+            1
         """
         self._membership.require_usable("subgroup")
         if not isinstance(ranks, Iterable) or isinstance(ranks, set | frozenset | str):
@@ -335,24 +175,58 @@ class Group(Hints):
         return Group(self._membership.runtime, group, members, self)
 
     def grid(self, shape: int | Sequence[int], periodic: bool | Sequence[bool] = False) -> "Grid":
-        """The ranks laid out in row-major order. Every rank calls it, with the same arguments.
+        """Lay the ranks out on a grid, in row-major order. Every rank calls it, with the same arguments.
 
-        Lengths of -1 are chosen, as equal as can be and in falling order.
+        Args:
+            shape: Lengths that multiply to the group's size. Those of -1 are chosen, as equal as can be.
+            periodic: Whether the axes wrap around: one bool, or one for each axis.
+
+        Returns:
+            The `Grid`.
+
+        On rank 1 of 2:
+            >>> world.grid((-1, 1)).coords
+            (1, 0)
         """
-        grid: Grid = _conveniences().Grid(self, shape, periodic)
+        grid: Grid = conveniences().Grid(self, shape, periodic)
         return grid
 
     def shrink(self) -> "Group":
-        """After a `JobError`: a working group of the members that are still alive. Each of them must call it."""
+        """Recover from a `JobError`. Each member that is still alive must call it.
+
+        Returns:
+            A working group of those members.
+
+        On each of 2 ranks:
+            >>> try:
+            ...     total = world.all_reduce(1)
+            ... except collectives.PeerLostError:
+            ...     world = world.shrink()
+        """
         runtime = self._membership.runtime
         return Group(runtime, *runtime.shrink(self._membership), self)
 
     def close(self) -> None:
-        """Free all that the group holds, once its sends and collectives are done. Other groups stay usable."""
+        """Free all that the group holds, once its sends and collectives are done. Other groups stay usable.
+
+        A `with` block closes the group at its end.
+
+        On each of 2 ranks:
+            >>> pair = world.subgroup([0, 1])
+            >>> pair.close()
+        """
         self._membership.close()
 
     def abort(self, status: int = 1) -> NoReturn:
-        """End the whole job at once with this exit status, and say which rank asked for that, at which line."""
+        """End the whole job at once, and say which rank asked for that, at which line. It never returns.
+
+        Args:
+            status: The job's exit status, from 0 to 255.
+
+        On each of 2 ranks:
+            >>> if np.isnan(world.all_reduce(0.25)):
+            ...     world.abort(3)
+        """
         if not 0 <= (status := check_integer(status, "status")) <= 255:
             raise ValueError(f"status is {status}, but an exit status is 0 to 255")
         self._membership.runtime.abort(status, call_site())
@@ -376,10 +250,3 @@ def context_of(group: Group) -> Context:
 def allow_dropping(group: Group, sends: frozenset[str]) -> None:
     """The sends of these names succeed, and lose their message, if the peer has exited or left the group."""
     group._membership.droppable_sends = sends
-
-
-@cache
-def _conveniences() -> ModuleType:
-    from . import conveniences
-
-    return conveniences

@@ -5,6 +5,7 @@ at once, through a pipe: a rank that is killed loses none, and one that outruns 
 JSON list, for the method of `launcher._timeline.Timeline` that its first item names.
 """
 
+import inspect
 import json
 import os
 import sys
@@ -85,7 +86,7 @@ class _Recorder:
         self._emit(("clock", origin, self._now(), os.uname().nodename))
 
     def install(self) -> None:
-        for name, method in list(vars(Group).items()):
+        for name, method in inspect.getmembers(Group):
             if callable(method) and not name.startswith("_") and name not in _SILENT:
                 setattr(Group, name, self._traced(name, method))
         setattr(Waiter, "wait", self._traced_wait(Waiter.wait))  # noqa: B010

@@ -16,9 +16,18 @@ _meeting = threading.Lock()
 
 
 def init(timeout: float | None = None) -> Group:
-    """Meet the other ranks, and give the group of all. With no launcher at all, that is a world of one.
+    """Meet the other ranks of the job. A program that no launcher started is a job of one rank.
 
-    `timeout` is a limit in seconds for every blocking call. A second call gives the same group.
+    Args:
+        timeout: A limit in seconds for every blocking call. By default there is none.
+
+    Returns:
+        The group of all ranks. A second call returns the same group.
+
+    On each of 2 ranks:
+        >>> world = collectives.init()
+        >>> world.size
+        2
     """
     global _world
     timeout = check_timeout(timeout)
@@ -36,12 +45,12 @@ def init(timeout: float | None = None) -> Group:
 
 
 def current() -> Group | None:
-    """What `init` gave, if it has been called."""
+    """What `init` returned, if it has been called."""
     return _world
 
 
 def meet(job: Job | None, timeout: float | None = None) -> Group:
-    """Join `job`, and give the group of this process's role."""
+    """Join `job`, and return the group of this process's role."""
     runtime = Runtime(job, timeout)
     world = everyone = Group(runtime, 0, tuple(range(runtime.size)))
     if len(runtime.roles) > 1:

@@ -22,9 +22,22 @@ _HOME = str(Path(__file__).parents[2])
 
 
 def run(fn: Callable[..., _Value], n: int, *args: Any, **kwargs: Any) -> list[_Value]:
-    """Call `fn(world, *args, **kwargs)` on each of `n` new ranks, and give their results in rank order.
+    """Start a job on this host, and call `fn(world, *args, **kwargs)` on each of its ranks.
 
     If the job fails, this raises the exception of the rank that caused it, with that rank's traceback as its cause.
+
+    Args:
+        fn: The function. It is pickled with cloudpickle, so it may be a lambda or a closure.
+        n: The number of ranks.
+        args: Further arguments of `fn`.
+        kwargs: Keyword arguments of `fn`.
+
+    Returns:
+        What `fn` returned on each rank, in rank order.
+
+    In a script or a notebook:
+        >>> collectives.run(lambda world, x: world.rank * x, 2, 10)
+        [0, 10]
     """
     return run_packed(pack_call(fn, args, kwargs), check_size(n))
 

@@ -53,7 +53,8 @@ def test_from_a_wheel_built_from_the_sdist(source, tmp_path, gather_after_instal
     (wheel,) = tmp_path.glob("dist/*.whl")
     job = gather_after_installing(wheel)
     assert ("transport: auto" in job.stdout, job.stderr) == (True, "")
-    assert list(tmp_path.glob("env/lib/*/site-packages/collectives/py.typed"))
+    for name in "py.typed", "_core/calls/arrays.pyi":
+        assert list(tmp_path.glob(f"env/lib/*/site-packages/collectives/{name}"))
 
 
 def test_from_a_git_url(source, gather_after_installing):

@@ -14,7 +14,13 @@ if TYPE_CHECKING:
 
 
 class Grid:
-    """The ranks of a group in row-major order, as `Group.grid` gives them."""
+    """The ranks of a group, laid out in row-major order. `Group.grid` makes one.
+
+    On rank 1 of 2:
+        >>> grid = world.grid((1, 2))
+        >>> grid.shape, grid.coords
+        ((1, 2), (0, 1))
+    """
 
     __module__ = "collectives"
 
@@ -40,13 +46,36 @@ class Grid:
         return f"<Grid of shape {self.shape}: this rank is at {self.coords}>"
 
     def shift(self, axis: int, step: int = 1) -> tuple[int | None, int | None]:
-        """`(source, dest)` for data that moves `step` places along `axis`. A peer past an edge is None."""
+        """Find this rank's neighbours along an axis.
+
+        Args:
+            axis: The axis along which data moves.
+            step: How many places it moves. A negative step moves it backwards.
+
+        Returns:
+            `(source, dest)`. A neighbour past an edge is None, which every message call accepts.
+
+        On rank 0 of 2:
+            >>> world.grid(2).shift(0)
+            (None, 1)
+        """
         axis, step = check_axis(axis, "axis", len(self.shape), "the grid"), check_integer(step, "step")
         before, place, after = self.coords[:axis], self.coords[axis], self.coords[axis + 1 :]
         return self.rank_at((*before, place - step, *after)), self.rank_at((*before, place + step, *after))
 
     def rank_at(self, coords: Sequence[int]) -> int | None:
-        """The rank at that place. A periodic axis wraps around; past the edge of another, the result is None."""
+        """Find the rank at a place.
+
+        Args:
+            coords: An index for each axis. A periodic axis wraps around.
+
+        Returns:
+            The rank, or None past the edge of an axis that is not periodic.
+
+        On each of 2 ranks:
+            >>> world.grid(2, periodic=True).rank_at([-1])
+            1
+        """
         places = [check_integer(n, "an item of coords") for n in (coords if isinstance(coords, Iterable) else [coords])]
         if len(places) != len(self.shape):
             raise ValueError(f"coords has {len(places)} items, but the grid has {len(self.shape)} axes")
@@ -56,7 +85,18 @@ class Grid:
         return sum(place % length * stride for place, length, _, stride in axes)
 
     def along(self, axis: int) -> "Group":
-        """The ranks whose places differ from ours on `axis` alone. It is the same group each time, until closed."""
+        """Find the row or column that this rank is in.
+
+        Args:
+            axis: The only axis on which the members' places differ.
+
+        Returns:
+            The group of those ranks. It is the same group each time, until it is closed.
+
+        On each of 2 ranks:
+            >>> world.grid((1, 2)).along(1).size
+            2
+        """
         axis = check_axis(axis, "axis", len(self.shape), "the grid")
         if axis not in self._lines or self._lines[axis]._membership.closed:
             first = self._group.rank - self.coords[axis] * self._strides[axis]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from threading import RLock
 from time import monotonic
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from ..._engine.interface import Array, Failure
 from ..._engine.startup import native
@@ -13,13 +13,31 @@ from ..sites import site_of
 from .labels import Signature, label_of_collective, text_of_message
 
 if TYPE_CHECKING:
+    import typing_extensions
+
     from ..membership import Membership
+
+    _Result = typing_extensions.TypeVar("_Result", covariant=True, default=Any)
+else:
+    _Result = TypeVar("_Result", covariant=True)  # it takes a default only from Python 3.13 on
 
 _BRISK_SECONDS = 0.002
 
 
 class Status(NamedTuple):
-    """A message's sender, as a rank of the group, and its tag and form. `shape` and `dtype` are None for an object."""
+    """What `probe`, and a receive with `status=True`, tell about a message.
+
+    Attributes:
+        source: The sender, as a rank of the group.
+        tag: The message's tag.
+        shape: The array's shape, or None for an object.
+        dtype: The array's dtype, or None for an object.
+
+    On rank 0 of 2:
+        >>> world.send([1.0, 2.0], dest=1 - world.rank, tag=7)
+        >>> world.recv(status=True)[1]
+        Status(source=1, tag=7, shape=(2,), dtype=dtype('float64'))
+    """
 
     source: int
     tag: int
@@ -43,8 +61,16 @@ class Misfit(Exception):
     """A `then` has found that the user's `out` does not fit. That fails the group, as it would have in the engine."""
 
 
-class Request:
-    """A call that goes on in the background. Leave its arrays alone until it is done."""
+class Request(Generic[_Result]):
+    """A call that goes on in the background. Leave its arrays alone until it is done.
+
+    `isend`, `irecv` and calls with `async_op=True` return one. In annotations, `Request[T]` has a result of type `T`.
+
+    On each of 2 ranks:
+        >>> request = world.all_reduce([1, 2], async_op=True)
+        >>> request.wait()
+        array([2, 4])
+    """
 
     __module__ = "collectives"
     __slots__ = ()
@@ -94,18 +120,39 @@ class Request:
         def _release(self) -> None:
             """The group need not retain it any more."""
 
-    def wait(self, timeout: float | None = None) -> Any:
-        """The result, as often as asked. After `timeout` seconds a TimeoutError, which leaves the request going."""
+    def wait(self, timeout: float | None = None) -> _Result:
+        """Wait until the call is done, and raise its error if it failed.
+
+        Args:
+            timeout: Seconds after which TimeoutError is raised. The request goes on.
+
+        Returns:
+            What the blocking call would return. It may be asked for again.
+
+        On each of 2 ranks:
+            >>> world.all_gather(world.rank, async_op=True).wait(timeout=60)
+            array([0, 1])
+        """
         if not self._settled and not self._membership.runtime.waiter.wait([self], check_timeout(timeout)):
             raise TimeoutError(f"{self._text} is not done after {timeout} s")
         self._settle()
         if self._error:
             self._release()
             raise self._error
-        return self._value
+        result: _Result = self._value
+        return result
 
     def done(self) -> bool:
-        """Whether `wait` would return, or raise, at once."""
+        """Look whether the call is done, without waiting.
+
+        Returns:
+            Whether `wait` would return, or raise, at once.
+
+        On each of 2 ranks:
+            >>> request = world.barrier(async_op=True)
+            >>> while not request.done():
+            ...     pass  # other work
+        """
         if not self._settled and not self._membership.runtime.waiter.wait([self], 0):
             return False
         if not self._failure:  # a failure is left to `wait`, `close` or the exit, which raise it
@@ -113,7 +160,15 @@ class Request:
         return True
 
     def cancel(self) -> bool:
-        """Withdraw an `irecv` that no message has matched, and say whether that happened. `wait` then returns None."""
+        """Cancel a receive that no message has matched. Its `wait` then returns None.
+
+        Returns:
+            Whether it was cancelled. Sends and collectives never are.
+
+        On each of 2 ranks:
+            >>> world.irecv(tag=99).cancel()
+            True
+        """
         self._membership.runtime.require_own_process()
         with self._lock():
             cancelled = not self._settled and self._withdraw()
@@ -166,8 +221,20 @@ class Request:
             self._release()
 
 
-def wait_all(requests: Iterable[Request], timeout: float | None = None) -> list[Any]:
-    """The results, in order. Raises the first error that shows, or TimeoutError after `timeout` seconds."""
+def wait_all(requests: Iterable[Request[_Result]], timeout: float | None = None) -> list[_Result]:
+    """Wait until all requests are done, and raise the first error that shows.
+
+    Args:
+        requests: The requests, which may belong to different groups.
+        timeout: Seconds after which TimeoutError is raised. The requests go on.
+
+    Returns:
+        Their results, in order.
+
+    On each of 2 ranks:
+        >>> collectives.wait_all([world.all_reduce([n], async_op=True) for n in (1, 2)])
+        [array([2]), array([4])]
+    """
     results: list[Any] | None = native.wait_briefly_for_all(requests) if native and timeout is None else None
     if results is not None:
         return results
@@ -190,7 +257,22 @@ def wait_all(requests: Iterable[Request], timeout: float | None = None) -> list[
 
 
 def wait_any(requests: Iterable[Request], timeout: float | None = None) -> int:
-    """The index of a finished request, or TimeoutError after `timeout` seconds."""
+    """Wait until one of the requests is done.
+
+    Args:
+        requests: The requests, which may belong to different groups.
+        timeout: Seconds after which TimeoutError is raised. The requests go on.
+
+    Returns:
+        Its index. Call its `wait` for the result.
+
+    On each of 2 ranks:
+        >>> requests = [world.irecv(tag=99), world.barrier(async_op=True)]
+        >>> collectives.wait_any(requests)
+        1
+        >>> requests[0].cancel()
+        True
+    """
     index: int | None = native.wait_briefly_for_any(requests) if native and timeout is None else None
     if index is not None:
         return index
