@@ -12,7 +12,7 @@ from collectives import __version__
 
 from .._errors import USAGE, LaunchError
 from .options import ENV, FLAGS, Flag, Options
-from .spellings import MPICH_ENV, SPELLINGS, notice_on_program
+from .spellings import MPICH_ENV, SPELLINGS, Part, join_parts, notice_on_program
 
 _SPELLINGS = {name: spelling for spelling in SPELLINGS for name in spelling.names.split()}
 
@@ -42,13 +42,17 @@ def parse(parser: Parser, arguments: Sequence[str], sections: Mapping[str, Seque
             group.add_argument(flag.name, help=text, **kind)
 
     ours, ignored, program = _translate(arguments, {flag.name.lstrip("-"): flag for flag in flags})
-    options = parser.parse_args(ours)
+    options = parser.parse_args([word for word in ours if isinstance(word, str)])
     options.program = program
     variables = {**os.environ, **dict(_value(ENV, options.env, {}))}
     for flag in flags:
         if flag.value:
             name = flag.name.lstrip("-").replace("-", "_")
             setattr(options, name, _value(flag, getattr(options, name), variables))
+    try:
+        ignored += join_parts([part for part in ours if isinstance(part, Part)], options)
+    except ValueError as error:
+        raise LaunchError(str(error), USAGE) from None
     if options.oversubscribe and options.hosts is None and options.hostfile is None:
         ignored.append("--oversubscribe")
     if options.rdzv_backend == "c10d" and options.rdzv_endpoint and options.node_rank is not None:
@@ -59,10 +63,10 @@ def parse(parser: Parser, arguments: Sequence[str], sections: Mapping[str, Seque
     return options
 
 
-def _translate(arguments: Sequence[str], flags: Mapping[str, Flag]) -> tuple[list[str], list[str], list[str]]:
+def _translate(arguments: Sequence[str], flags: Mapping[str, Flag]) -> tuple[list[str | Part], list[str], list[str]]:
     """The flags in our own spelling, those that have no effect here, and the program's words."""
     words = deque(arguments)
-    ours: list[str] = []
+    ours: list[str | Part] = []
     ignored: list[str] = []
     while words and words[0].startswith("-") and words[0] != "--":
         word = words.popleft()

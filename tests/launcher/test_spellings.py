@@ -1,6 +1,7 @@
 """Command lines that were written for mpirun, mpiexec and torchrun."""
 
 import os
+import re
 import shlex
 import socket
 import sys
@@ -33,6 +34,11 @@ def options_of(line):
         ("-x A=1=2 -x ONE -x NOT_SET -x 'ON[E]' x", "--env A=1=2 --env ONE --env ONE x"),
         ("-genv A -1 -env B b=c -genv C=3 -genvlist ONE x", "--env A=-1 --env B=b=c --env C=3 --env ONE x"),
         ("-mca plm_rsh_args '-p 12345' x", "--ssh 'ssh -p 12345' x"),
+        ("-mca plm_rsh_args '-p 1' -mca plm_rsh_agent rsh x", "--ssh 'rsh -p 1' x"),
+        ("-H a:2 --host b,c -H a x", "--hosts a:2,b,c,a x"),
+        ("-mca orte_default_hostfile f -mca rmaps_base_oversubscribe 1 x", "--hostfile f --oversubscribe x"),
+        ("-hostfile f -default-hostfile g x", "--hostfile f x"),
+        ("-map-by node:PE=1 -rank-by node -bind-to-core x", "--map-by node --bind-to core x"),
         ("--nproc_per_node=cpu --nnodes=2:2 x", f"--nproc-per-node {usable_cores()} --nnodes 2 x"),
         ("--nproc-per-node auto --rdzv_id=7 x", f"--nproc-per-node {usable_cores()} --rdzv-id 7 x"),
         ("-m --nproc 2 package -m", "--nproc-per-node 2 -mpackage -m"),
@@ -52,6 +58,21 @@ def test_flags_that_tune_the_other_tool_share_one_notice():
     ]
 
 
+@pytest.mark.parametrize(
+    "line", ["-map-by node:PE=4 -bind-to core", "-bind-to core:4", "-bind-to core -cpus-per-proc 4"]
+)
+def test_a_rank_that_asks_for_several_cores_is_not_kept_on_one(line):
+    options = options_of(f"-np 2 {line} x.py")
+    assert options["bind_to"] is None
+    assert re.match("ignoring .*4", options["notices"][0])
+
+
+def test_the_role_of_torchrun_is_a_label():
+    options = options_of("--nproc_per_node=2 --local-ranks-filter 0 --role rank --tee 3 -m torchtitan.train")
+    assert (options["role"], options["program"]) == ([], ["torchtitan.train"])
+    assert "--role rank" in options["notices"][0]
+
+
 def test_a_second_program_stays_an_argument_but_not_in_silence():
     options = options_of("-n 1 a.py : -n 2 b.py")
     assert options["program"] == ["a.py", ":", "-n", "2", "b.py"]
@@ -69,6 +90,10 @@ def test_a_second_program_stays_an_argument_but_not_in_silence():
         ("--map-by ppr:2:socket x", ["--map-by ppr:2:socket", "--nproc-per-node"]),
         ("-n 2 --bind-to banana x", ["--bind-to", "core, none"]),
         ("-n 2 --timeout 5 x", ["--timeout 5", "`timeout SECONDS`"]),
+        ("-H a,b -map-by node -rank-by slot x", ["-rank-by slot", "--map-by node"]),
+        ("-H a,b -rank-by node x", ["-rank-by node", "--map-by node"]),
+        ("-n 2 -outfile-pattern out.%r x", ["-outfile-pattern", "--log-dir"]),
+        ("--role MS_SERVER x", ["is not ROLE=N"]),
         ("-n 2 -mca btl", ["-mca takes two values"]),
         ("-n 2 -nq 3 x", ["unrecognized arguments: -nq"]),
         ("-H a:2,b -np 4 x", ["only 3 slots", "--oversubscribe"]),
