@@ -3,15 +3,17 @@
 Nothing of torch is loaded until the program imports it, and nothing of our backend until it makes a group.
 """
 
+import os
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial, wraps
+from functools import cache, partial, wraps
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
 _MODULE = "torch.distributed.distributed_c10d"
 _STAND_IN = "collectives_as_gloo"  # torch keeps the name gloo for itself, so it makes the group under this one
+_GLOO_VARIABLES = ("GLOO_SOCKET_IFNAME", "GLOO_DEVICE_TRANSPORT")
 
 
 def install() -> None:
@@ -55,6 +57,7 @@ def _redirect(c10d: Any) -> None:
 
         create = partial(create_process_group, "gloo")
         c10d.Backend.register_backend(_STAND_IN, create, extended_api=True, devices=["cpu"])
+        _name_gloo_in_ddps_data()
         group, store = make(size, rank, ranks, _STAND_IN, *rest, **options)
         if group in c10d._world.pg_map:  # not on a rank outside the group
             c10d._world.pg_map[group] = backend, store
@@ -62,3 +65,22 @@ def _redirect(c10d: Any) -> None:
         return group, store
 
     c10d._new_process_group_helper = make_ours
+
+
+@cache
+def _name_gloo_in_ddps_data() -> None:
+    """DDP's logger is C++, and must not see the name gloo: it would cast our backend to gloo's class."""
+    from torch.nn.parallel import DistributedDataParallel
+
+    read = DistributedDataParallel._get_ddp_logging_data
+
+    @wraps(read)
+    def read_as_gloo(wrapper: Any) -> Any:
+        data = read(wrapper)
+        if data.get("backend_name") == "collectives" and wrapper.process_group.name() == "gloo":
+            # Whoever finds that name looks for gloo's settings too. They have no effect here, and 2 is the default.
+            settings = {name.lower(): os.environ.get(name, "N/A") for name in _GLOO_VARIABLES}
+            data.update(settings, backend_name="gloo", gloo_num_threads=2)
+        return data
+
+    DistributedDataParallel._get_ddp_logging_data = read_as_gloo

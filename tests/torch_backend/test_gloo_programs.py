@@ -67,8 +67,6 @@ def test_a_training_stack_reaches_the_weights_that_it_does_on_gloo(hosts, tmp_pa
 def test_torchs_own_tests(hosts):
     job = run(hosts, 1, "--as", "gloo", PROGRAMS / "torchs_own_tests.py", timeout=1400)
     outcomes = json.loads(job.stdout.splitlines()[-1])
-    # This one asks DDP's logger for the name and the number of threads of gloo's C++ object.
-    assert "'collectives' != 'gloo'" in outcomes["failed"].pop("test_ddp_logging_data_cpu")
     assert set(outcomes["failed"]) == GLOOS_WORDING
     assert all(re.search(r"does not match .*beyond the limit", text) for text in outcomes["failed"].values())
-    assert len(outcomes["passed"]) == 103
+    assert len(outcomes["passed"]) == 104

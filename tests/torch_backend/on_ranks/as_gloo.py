@@ -44,6 +44,13 @@ def test_ddp_averages_gradients():
     assert_close(layer.weight.grad, torch.full((1, 2), ROOT / 2))
 
 
+@pytest.mark.parametrize("name", ["gloo", "collectives"])
+def test_ddps_logging_data_has_the_name_that_was_asked_for(name):
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 1), process_group=dist.new_group(backend=name))
+    data = model._get_ddp_logging_data()
+    assert (data["backend_name"], "gloo_socket_ifname" in data) == (name, name == "gloo")
+
+
 def test_options_that_gloo_never_sees_do_no_harm():
     assert is_ours(dist.new_group(pg_options=dist.ProcessGroupGloo._Options()))
 
