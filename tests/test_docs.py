@@ -12,13 +12,22 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 # A block runs on 4 ranks, unless a comment before it says otherwise: `fragment`, `run: OPTIONS` or `fails: OPTIONS`.
 BLOCK = re.compile(r"(?:<!-- (fragment|run|fails):? ?(.*?) -->\n+)?```python\n((?s:.*?))```")
+# The plain blocks of these pages leave the world as they found it, so one job runs them all.
+SHARING_A_JOB = ("README", "guide", "everyday", "timeline", "extending")
 
 
 def programs():
+    shared = []
     for page in PAGES:
+        if page.stem == "tutorial":  # see test_tutorial.py
+            continue
         for number, (kind, options, source) in enumerate(BLOCK.findall(page.read_text()), 1):
-            if kind != "fragment":
-                yield pytest.param(source, (options or "-n 4").split(), kind == "fails", id=f"{page.stem}-{number}")
+            name = f"{page.stem}-{number}"
+            if not kind and page.stem in SHARING_A_JOB:
+                shared.append(f"exec(compile({source!r}, {name!r}, 'exec'), {{}})")
+            elif kind != "fragment":
+                yield pytest.param(source, (options or "-n 4").split(), kind == "fails", id=name)
+    yield pytest.param("\n".join(shared), ["-n", "4"], False, id="shared")
 
 
 @pytest.mark.parametrize(("source", "options", "fails"), list(programs()))
@@ -28,10 +37,11 @@ def test_a_program_in_the_manual_runs(program, tmp_path, source, options, fails)
     assert not fails or re.search(r"(Mismatch|Deadlock|PeerLost|JobTimeout)Error", job.stderr), job.stderr
 
 
-def test_the_readme_shows_what_its_program_prints(program):
+def test_the_readme_shows_the_report_of_its_mistake(program, tmp_path):
     readme = PAGES[0].read_text()
-    shown = re.search(r"\$ collectives run -n 4 \S+\n(.*?)```", readme, re.DOTALL)[1]
-    assert succeed("-n", 4, program(BLOCK.search(readme)[3])).stdout == shown
+    source, report = BLOCK.search(readme)[3], re.search(r"```text\n(.*?)```", readme, re.DOTALL)[1]
+    program(source.replace("np.ones(3)", "np.ones(2 if world.rank == 2 else 3)"), "hello.py")
+    assert launch("-n", 4, "hello.py", cwd=tmp_path).stderr == report
 
 
 @pytest.mark.cluster
