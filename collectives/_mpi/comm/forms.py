@@ -6,6 +6,7 @@ to its end.
 """
 
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -32,7 +33,7 @@ def nonblocking(name: str, prepare: Preparer) -> Callable[..., Request]:
     return _describe(call, name, prepare)
 
 
-def persistent(name: str, prepare: Preparer) -> Callable[..., Prequest]:
+def persistent(name: str, prepare: Preparer, collective: bool = False) -> Callable[..., Prequest]:
     """A collective's hints come after the arguments of its other forms."""
     arguments = len(inspect.signature(prepare).parameters) - 2
 
@@ -40,17 +41,23 @@ def persistent(name: str, prepare: Preparer) -> Callable[..., Prequest]:
         if len(args) == arguments + 1:
             args, info = args[:-1], args[-1]
         hints_of(info)
-        start = prepare(self._live(), name, *args, **kwargs)
-        return Prequest._started(Persistent(lambda: start(True)), self._state)
+        comm = self._live()
+        if collective:
+            lane, number = comm.next_lane()
+            start = prepare(lane, sys.intern(f"{name}[{number}]"), *args, **kwargs)
+            comm.persistent_collectives += 1
+        else:
+            start = prepare(comm, name, *args, **kwargs)
+        return Prequest._started(Persistent(lambda: start(True)), comm)
 
     return _describe(call, name, prepare)
 
 
 def all_forms(
-    name: str, prepare: Preparer
+    name: str, prepare: Preparer, collective: bool = True
 ) -> tuple[Callable[..., None], Callable[..., Request], Callable[..., Prequest]]:
     immediate = f"i{name}" if name.islower() else f"I{name.lower()}"
-    return blocking(name, prepare), nonblocking(immediate, prepare), persistent(f"{name}_init", prepare)
+    return blocking(name, prepare), nonblocking(immediate, prepare), persistent(f"{name}_init", prepare, collective)
 
 
 def _describe(call: Callable[..., T], name: str, prepare: Preparer) -> Callable[..., T]:

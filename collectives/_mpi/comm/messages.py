@@ -209,9 +209,9 @@ class MessageCalls(Handle):
         return Request._started(started, self._state)
 
     Send_init, Recv_init = persistent("Send_init", _send), persistent("Recv_init", _receive)
-    Ssend, Issend, Ssend_init = all_forms("Ssend", _sender(synchronous=True))
-    Bsend, Ibsend, Bsend_init = all_forms("Bsend", _sender(buffered=True))
-    Rsend, Irsend, Rsend_init = all_forms("Rsend", _send)
+    Ssend, Issend, Ssend_init = all_forms("Ssend", _sender(synchronous=True), collective=False)
+    Bsend, Ibsend, Bsend_init = all_forms("Bsend", _sender(buffered=True), collective=False)
+    Rsend, Irsend, Rsend_init = all_forms("Rsend", _send, collective=False)
     Psend_init, Precv_init = lacking("Comm.Psend_init"), lacking("Comm.Precv_init")
 
     # Objects. A receive's `buf` is mpi4py's scratch space, and here a message of any length arrives without one.
@@ -231,8 +231,8 @@ class MessageCalls(Handle):
             started = _send(self._live(), "isend", data, dest, tag)(True)
         return Request._started(started, self._state)
 
-    ssend, issend, _ = all_forms("ssend", _sender(synchronous=True, of_objects=True))
-    bsend, ibsend, _ = all_forms("bsend", _sender(buffered=True, of_objects=True))
+    ssend, issend, _ = all_forms("ssend", _sender(synchronous=True, of_objects=True), collective=False)
+    bsend, ibsend, _ = all_forms("bsend", _sender(buffered=True, of_objects=True), collective=False)
 
     def recv(self, buf: Any = None, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> Any:
         if buf is not None:

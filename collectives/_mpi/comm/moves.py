@@ -140,11 +140,11 @@ def _uneven(
         outcome = comm.context.run_byte_blocks(name, kind, xs or None, outs, root, async_op)
         if all(target.dense for target in targets):
             return outcome
-        return after(outcome, lambda _: unpack_each(targets, outs), async_op)
+        return after(outcome, lambda _: _unpack_each(targets, outs), async_op)
 
     return start
 
 
-def unpack_each(targets: Sequence[Region], landings: Sequence[Any]) -> None:
+def _unpack_each(targets: Sequence[Region], landings: Sequence[Any]) -> None:
     for target, landing in zip(targets, landings, strict=True):
         target.unpack(landing)

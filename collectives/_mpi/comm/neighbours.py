@@ -14,7 +14,6 @@ from ..objects.pickling import pickle
 from .collectives import objects_for_each
 from .communicators import Comm, Intercomm, Intracomm, split
 from .forms import Start, all_forms
-from .moves import unpack_each
 from .state import Communicator
 from .topologies import Cartesian
 
@@ -45,9 +44,9 @@ def _between(comm: Communicator, name: str, sources: Sequence[Region], targets: 
         receives, operations = _exchange(comm, name, [source.pack() for source in sources], outs)
 
         def finish(*_: Any) -> None:
-            unpack_each(targets, outs)
-            for receive, out in zip(receives, outs, strict=True):
-                if receive is not None:
+            for receive, target, out in zip(receives, targets, outs, strict=True):
+                if receive is not None:  # past an edge, the program may have set the block meanwhile
+                    target.unpack(out)
                     comm.received(receive.wait(), len(out), None)
 
         activity = Activity(operations, finish, unpacks=True)

@@ -1,5 +1,6 @@
 """What a communicator is: one of our groups, with MPI's ranks, names and attributes."""
 
+import copy
 import threading
 import weakref
 from collections.abc import Sequence
@@ -16,6 +17,8 @@ from ..objects.status import Status
 from .bridge import Bridge
 
 LARGEST_TAG = 2**31 - 1
+_LANES = 16
+_NUMBERS = 4096  # they go into names, which are kept for ever
 
 REFUSALS = (TypeError, ValueError, BufferError, AttributeError, OverflowError)
 """What a short path meets, before anything is sent, if its arguments are unusual or wrong or its handle is null.
@@ -61,6 +64,7 @@ class Communicator(HandlesErrors):
         self.hints: dict[str, str] = {}
         self.attributes: dict[int, Any] = {}
         self.topology: Any = None
+        self.persistent_collectives = 0
         self.private: dict[str, Any] = {}
         """What other parts of the layer keep with it."""
 
@@ -83,6 +87,19 @@ class Communicator(HandlesErrors):
         made = self.derive(name, ranks)
         self.groups.append(made.group)
         return made
+
+    def next_lane(self) -> tuple["Communicator", int]:
+        """Where the next persistent collective runs, and its number.
+
+        Those match in the order in which they were made, and ranks may start them in any order. So they take turns on
+        some hidden duplicates. Where two share one, the number in their names keeps them from being mixed up.
+        """
+        key = f"lane {self.persistent_collectives % _LANES}"
+        if key not in self.private:
+            self.private[key] = self.helper(key)
+        lane = copy.copy(self)
+        vars(lane).update(context=self.private[key].context, error=self.error)
+        return lane, self.persistent_collectives % _NUMBERS
 
     def synchronize(self, name: str, async_op: bool = False) -> Any:
         """A barrier, which also checks that every rank is in the call `name`."""

@@ -27,6 +27,14 @@ def test_ranks_that_disagree_get_a_report_with_their_own_line(mistake):
         comm.Barrier()  # a rank that only sends learns of it here
 
 
+def test_persistent_collectives_that_share_a_lane_are_not_mixed_up():
+    comm = MPI.COMM_WORLD.Dup()
+    requests = [comm.Allreduce_init(MPI.IN_PLACE, np.ones(1)) for _ in range(17)]
+    request = requests[16 if comm.rank == 1 else 0]
+    with pytest.raises(collectives.MismatchError, match=r"Allreduce_init\[16\]"):
+        request.Start(), request.Wait()
+
+
 def test_it_works_beside_our_own_calls():
     world = collectives.init()
     world.send(np.ones(1), world.rank)

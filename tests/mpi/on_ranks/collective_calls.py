@@ -100,6 +100,31 @@ def test_reductions_have_the_bits_of_the_left_fold(comm, call, spec, own):
     op.free()
 
 
+def test_ranks_may_start_persistent_collectives_in_any_order(comm):
+    cycle, xs, intos = comm.Create_cart([3], [True]), np.array([[1.0], [100.0]]), np.zeros((2, 2))
+    requests = [cycle.Neighbor_allgather_init(x.copy(), into) for x, into in zip(xs, intos, strict=True)]
+    requests += [cycle.Allreduce_init(MPI.IN_PLACE, x) for x in xs]
+    if comm.rank == 1:
+        MPI.Prequest.Startall(requests[::-1])
+    assert cycle.allreduce(1) == 3
+    if comm.rank != 1:
+        MPI.Prequest.Startall(requests)
+    MPI.Request.Waitall(requests)
+    assert xs.tolist() == [[3], [300]] and intos.tolist() == [[1, 1], [100, 100]]
+    cycle.Free()
+
+
+def test_a_neighbour_collective_leaves_the_blocks_past_an_edge_alone(comm):
+    line, halo = comm.Create_cart([3]), np.zeros((2, 2))
+    column = MPI.DOUBLE.Create_vector(2, 1, 2).Create_resized(0, 8).Commit()
+    request = line.Ineighbor_allgather(np.ones(2), [halo, 1, column])
+    if comm.rank != 1:
+        halo[:, comm.rank // 2] = 7
+    request.Wait()
+    assert halo.tolist() == [[[7, 1], [1, 1], [1, 7]][comm.rank]] * 2
+    line.Free()
+
+
 def test_ops_that_the_engine_lacks(comm):
     pairs = np.array([(comm.rank % 2, comm.rank)] * 2, np.dtype([("value", "f8"), ("index", "i4")], align=True))
     best = np.zeros_like(pairs)
