@@ -8,10 +8,11 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from .. import __version__
+from .. import JobError, PeerLostError, __version__
 from .absent import NO_C_API
 from .comm.communicators import COMM_SELF, COMM_WORLD
 from .comm.state import Communicator, Unjoined
@@ -81,6 +82,20 @@ def Finalize() -> None:
     if _finalized or not _main_thread:
         raise Error(ERR_OTHER, "MPI is finalized already" if _finalized else "MPI is not initialized")
     _finalize()
+    # A rank that calls this in a `finally` or at exit may be failing, and must then get on to end the job.
+    leaving = sys.exception() is not None or not threading.main_thread().is_alive()
+    if not leaving and not isinstance(COMM_WORLD._state, Unjoined):
+        _wait_for_all()
+
+
+def _wait_for_all() -> None:
+    """As under MPICH, where a program may go on to read the files that other ranks wrote."""
+    try:
+        everyone = COMM_WORLD._state.helper("Finalize")
+    except JobError:  # the program has caught it before
+        return
+    with suppress(PeerLostError):  # a rank may also exit without the call
+        everyone.synchronize("Finalize")
 
 
 def _finalize() -> None:

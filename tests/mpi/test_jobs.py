@@ -84,12 +84,52 @@ def test_init_by_hand(program):
 
 
 @pytest.mark.cluster
+def test_finalize_waits_for_the_other_ranks(program, tmp_path, transport):
+    source = """
+        import os, time
+        from mpi4py import MPI
+        if MPI.COMM_WORLD.rank == 1:
+            time.sleep(0.5), os.mkdir("late")
+        MPI.Finalize()
+        assert os.path.exists("late")
+    """
+    succeed("-n", 3, "--transport", transport, *AS, program(source), cwd=tmp_path)
+
+
+@pytest.mark.cluster
+def test_some_ranks_may_exit_without_finalize(program, transport):
+    source = "from mpi4py import MPI\nif MPI.COMM_WORLD.rank != 1: MPI.Finalize()"
+    assert not succeed("-n", 3, "--transport", transport, *AS, program(source)).stderr
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("ending", ["atexit.register(MPI.Finalize), 1 / 0", "try: 1 / 0\nfinally: MPI.Finalize()"])
+def test_finalize_does_not_hold_up_a_failing_rank(program, ending):
+    source = f"import atexit, time\nfrom mpi4py import MPI\nwhile MPI.COMM_WORLD.rank: time.sleep(1)\n{ending}"
+    job = launch("-n", 2, *AS, program(source))
+    assert job.returncode == 1 and "ZeroDivisionError" in job.stderr, job.stderr
+
+
+@pytest.mark.cluster
+def test_finalize_works_after_a_caught_mismatch(program):
+    source = """
+        import pytest
+        from collectives import MPI, MismatchError
+        with pytest.raises(MismatchError):
+            MPI.COMM_WORLD.allreduce(1, [MPI.MIN, MPI.MAX][MPI.COMM_WORLD.rank])
+        MPI.Finalize()
+    """
+    succeed("-n", 2, program(source))
+
+
+@pytest.mark.cluster
 @pytest.mark.parametrize(
     ("line", "status", "said"),
     [
         ("comm.recv(source=0)", 1, "DeadlockError"),
         ("1 / 0", 1, "ZeroDivisionError"),
         ("pass", 1, "PeerLostError"),
+        ("MPI.Finalize()", 1, "DeadlockError"),
         ("comm.Abort(7)", 7, "program.py:4"),
         ("comm.Set_errhandler(MPI.ERRORS_ARE_FATAL); comm.send(0, 9)", 1, "MPI_ERR_RANK: dest is 9"),
         ("import threading as t; t.Thread(target=comm.Spawn).start(); t.Event().wait()", 1, "not have Comm.Spawn"),

@@ -1,6 +1,7 @@
 """The calls of `MPI.File`."""
 
 import os
+import re
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -94,17 +95,22 @@ def _access(name: str, place: Place, collective: bool) -> tuple[Any, Any, Any, A
     )
 
 
+def _path_of(filename: Any) -> str:
+    """MPICH lets a name open with the kind of its file system."""
+    return re.sub(r"^(ufs|nfs|lustre|gpfs):", "", os.fsdecode(filename), flags=re.IGNORECASE)
+
+
 class File(WithErrhandler, WithHints, null_error=ERR_FILE):
     @classmethod
     def Open(cls, comm: Comm, filename: Any, amode: int = constants.MODE_RDONLY, info: Info = INFO_NULL) -> Self:
         if Comm._state_of(comm).inter:
             raise NO_FILE.error(ERR_COMM, "an intercommunicator cannot open a file")
-        return cls._of(OpenFile(comm._state, os.fsdecode(filename), amode, hints_of(info)))
+        return cls._of(OpenFile(comm._state, _path_of(filename), amode, hints_of(info)))
 
     @classmethod
     def Delete(cls, filename: Any, info: Info = INFO_NULL) -> None:
         with NO_FILE.translating():
-            os.unlink(filename)
+            os.unlink(_path_of(filename))
 
     def _release(self) -> None:
         self._state.close()

@@ -123,7 +123,9 @@ class Window(HandlesErrors):
         if access.items * typemap.size and (low < 0 or high > self.sizes[rank]):
             raise self.error(ERR_RMA_RANGE, f"the bytes {low} to {high} are not among rank {rank}'s {self.sizes[rank]}")
         if rank not in self.memories:
-            self.queued[rank].append((access, result))
+            # Under MPICH on one host, a program gets away with changing its buffers before the fence.
+            data, expected = (None if each is None else each.copy() for each in (access.data, access.expected))
+            self.queued[rank].append((access._replace(data=data, expected=expected), result))
             return
         if atomic:
             with self.atomically(rank):

@@ -58,7 +58,7 @@ def test_all_ranks_learn_why_a_file_does_not_open(comm, path, error_class):
     create = MPI.MODE_WRONLY | MPI.MODE_CREATE | MPI.MODE_EXCL
     MPI.File.Open(comm, path, create).Close()
     assert error_class(MPI.File.Open, comm, path, create) == MPI.ERR_FILE_EXISTS
-    file = MPI.File.Open(comm, path)
+    file = MPI.File.Open(comm, f"ufs:{path}")
     assert error_class(file.Write, b"x") == MPI.ERR_READ_ONLY
     file.Close()
 
@@ -69,7 +69,9 @@ def test_accesses_between_fences(comm, ring, flavor, error_class):
     mine, fetched = np.frombuffer(win.tomemory()), np.zeros(2)
     mine[:] = 0
     win.Fence()
-    win.Put(np.full(2, comm.rank + 1.0), ring[1], (0, 1, MPI.DOUBLE.Create_vector(2, 1, 2).Commit()))
+    reused = np.full(2, comm.rank + 1.0)
+    win.Put(reused, ring[1], (0, 1, MPI.DOUBLE.Create_vector(2, 1, 2).Commit()))
+    reused[:] = -1
     win.Accumulate(np.ones(1), 0, 3)
     assert error_class(win.Put, np.ones(2), 0, 3) == MPI.ERR_RMA_RANGE
     win.Fence()
