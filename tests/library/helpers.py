@@ -63,3 +63,12 @@ def alarm(handler, after, every=0):
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
+
+
+def finishes_without_looking_again(group, block_bytes):
+    """A call looks again every 50 ms, which would make a mere delay of a standstill. Here the engine sleeps on."""
+    x = large(0, block_bytes * group.size)
+    for start in [group.all_reduce] * 4 + [group.all_to_all]:
+        request = start(x, async_op=True)
+        assert group._membership.runtime.engine.wait([request], 20, True), request
+        request.wait()

@@ -17,7 +17,7 @@ from collectives._engine.framing import geometry_for
 from tests.jobs import launch, succeed
 from tests.library import sweeps
 from tests.library.crew import Crew
-from tests.library.helpers import freeze, is_large, large, neighbours, while_frozen
+from tests.library.helpers import finishes_without_looking_again, freeze, is_large, large, neighbours, while_frozen
 from tests.suites import in_cluster
 
 
@@ -87,6 +87,10 @@ def broadcast_much_without_rank_3(group):
         for step in range(60):
             nbytes = 4 * (100 + 997 * step)
             assert is_large(quick.broadcast(large(step, nbytes)), step, nbytes)
+
+
+def test_a_full_pool_brings_no_collective_to_a_standstill(group):
+    finishes_without_looking_again(group, 2**21)
 
 
 def test_two_groups_take_turns_on_one_pool(group):

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import threading
 import time
 from unittest import mock
@@ -10,7 +11,8 @@ import numpy as np
 import pytest
 
 from collectives import JobError
-from tests.library.helpers import alarm, in_threads, is_large, large, neighbours
+from tests.library.crew import Crew
+from tests.library.helpers import alarm, finishes_without_looking_again, in_threads, is_large, large, neighbours
 
 
 def test_threads_use_different_groups_at_once(group):
@@ -184,3 +186,19 @@ def test_a_sleeper_is_woken_by_its_peer(group, sleeper):
     request = group.isend(large(0), 1) if group.rank == 0 else group.irecv(0)
     assert group._membership.runtime.engine.wait([request], 3600, True)
     assert group.rank == 0 or is_large(request.wait(), 0)
+
+
+@pytest.mark.cluster
+def test_sockets_that_hold_less_than_a_frame_bring_no_collective_to_a_standstill():
+    crew = Crew(3, "tcp")  # of its own, since a socket never goes back to tuning its buffers
+    try:
+        crew.run(use_small_sockets)
+    finally:
+        crew.dismiss()
+
+
+def use_small_sockets(group):
+    for connection in group._membership.runtime._links.sockets.values():
+        for option in (socket.SO_SNDBUF, socket.SO_RCVBUF):
+            connection.setsockopt(socket.SOL_SOCKET, option, 2**17)
+    finishes_without_looking_again(group, 2**23)

@@ -92,7 +92,11 @@ def unaided(rank: int, failure: Failure, rows: Collection[tuple[int, Row]] = (),
             return compose("MismatchError", lines, [rank, *peers], failure.group)
         case Cause.TIMEOUT:
             head = f"rank {rank} waited for {peer}{where} beyond the limit of {failure.detail.removesuffix(' s')} s."
-            lines = [head, *shown, "If that is only slow, give init() a larger timeout, or none."]
+            lines = [
+                head,
+                *shown,
+                "If that is only slow, raise the group's timeout, or that of init().",
+            ]
             return compose("JobTimeoutError", lines, peers, failure.group)
         case Cause.LOCAL:
             head = f"rank {rank} gave up{where} after {failure.detail}."

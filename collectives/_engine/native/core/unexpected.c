@@ -123,9 +123,12 @@ static bool could_want_more(struct engine *engine, struct group *holding, int pe
 }
 
 /* A rank whose only operation is a collective of that group most likely waits for a late peer, and will then take the
- * frames where they are. To queue them meanwhile would copy all of them twice. */
-static bool is_worth_waiting(struct engine *engine, const struct group *holding)
+ * frames where they are. To queue them meanwhile would copy all of them twice. But a cramped sender may be the very
+ * reason why that peer is late, and over a socket we cannot tell whether it is cramped. */
+static bool is_worth_waiting(struct engine *engine, const struct group *holding, const struct channel *channel)
 {
+    if (!channel->shared || ring_writer_is_cramped(&channel->inbound))
+        return false;
     if (engine->unfinished != 1 || TAILQ_EMPTY(&holding->collectives) || LIST_EMPTY(&engine->drivers))
         return false;
     if (engine->stalled_at != engine->steps) {
@@ -145,7 +148,7 @@ void collectives_sweep(struct engine *engine, int peer, bool dig)
         if (group && !group->failure.fault)
             check_frame(engine, group, peer, frame);
         if (group && !group->failure.fault &&
-            !(dig && could_want_more(engine, group, peer) && !is_worth_waiting(engine, group))) {
+            !(dig && could_want_more(engine, group, peer) && !is_worth_waiting(engine, group, channel))) {
             channel->held = !channel->taking && !could_want_more(engine, group, peer);
             return;
         }

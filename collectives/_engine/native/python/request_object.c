@@ -4,6 +4,13 @@
 
 #include <structmember.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size)
+#define ASAN_UNPOISON_MEMORY_REGION(start, size)
+#endif
+
 /* A request is too large for Python's own allocator, and malloc and free would take a fifth of a small call. */
 enum { MOST_SPARES = 256 };
 static RequestObject *spares[MOST_SPARES];
@@ -14,6 +21,7 @@ static RequestObject *allocate(void)
     if (!spare_count)
         return (RequestObject *)PyType_GenericAlloc(RequestType, 0);
     PyObject *spare = (PyObject *)spares[--spare_count];
+    ASAN_UNPOISON_MEMORY_REGION(spare, sizeof(RequestObject));
     memset(spare + 1, 0, RequestType->tp_basicsize - sizeof *spare);
     PyObject_GC_Track(PyObject_Init(spare, RequestType));
     return (RequestObject *)spare;
@@ -109,10 +117,12 @@ static void dealloc(PyObject *object)
     Py_XDECREF(self->site.where);
     Py_XDECREF(self->sending);
     Py_DECREF(self->context);
-    if (spare_count < MOST_SPARES)
+    if (spare_count < MOST_SPARES) {
         spares[spare_count++] = self;
-    else
+        ASAN_POISON_MEMORY_REGION(self, sizeof *self);
+    } else {
         PyObject_GC_Del(self);
+    }
     Py_DECREF(RequestType);
 }
 

@@ -180,9 +180,15 @@ uint64_t ring_claimed(const struct ring *ring)
     return atomic_load_explicit(&ring->header->claimed, memory_order_acquire);
 }
 
-void ring_ask_for_room(struct ring *ring)
+bool ring_ask_for_room(struct ring *ring, enum need need)
 {
-    atomic_store(&ring->header->wants_room, true);
+    atomic_uint *wants_room = &ring->header->wants_room;
+    return atomic_load(wants_room) != need && atomic_exchange(wants_room, need) != need;
+}
+
+bool ring_writer_is_cramped(const struct ring *ring)
+{
+    return atomic_load(&ring->header->wants_room) == CRAMPED;
 }
 
 bool ring_take_request(struct ring *ring)

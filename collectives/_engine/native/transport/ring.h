@@ -58,5 +58,8 @@ void ring_claim(struct ring *ring, uint64_t position);
 uint64_t ring_claimed(const struct ring *ring);
 
 /* A writer asks for a wake-up, looks for room once more, and sleeps. The reader takes the request and wakes it. */
-void ring_ask_for_room(struct ring *ring);
+enum need { FAR_AHEAD = 1, CRAMPED /* stuck although few frames are in flight */ };
+/* Says whether the request is new. */
+bool ring_ask_for_room(struct ring *ring, enum need need);
+bool ring_writer_is_cramped(const struct ring *ring);
 bool ring_take_request(struct ring *ring);

@@ -55,15 +55,24 @@ static bool has_room(struct channel *channel, const struct frame *frame)
     return loans->bytes <= most_bytes && loans->made - loans->repaid < channel->outbound.slot_count;
 }
 
+/* A cramped writer asks even while it is awake, since the reader may sleep beside frames that it could take out of the
+ * way: see is_worth_waiting. */
+static void ask_for_room(struct channel *channel, enum need need)
+{
+    if (ring_ask_for_room(&channel->outbound, need) && need == CRAMPED)
+        segment_wake(channel->shared, channel->neighbour);
+}
+
 static bool find_room(struct channel *channel, const struct frame *frame)
 {
     if (has_room(channel, frame))
         return true;
     if (neighbour_has_left(channel->neighbour))
         channel_hang_up(channel);
-    if (!channel->shared->dozing)
+    enum need need = frame->flags & FRAME_PIECE ? CRAMPED : FAR_AHEAD;
+    if (need == FAR_AHEAD && !channel->shared->dozing)
         return false;
-    ring_ask_for_room(&channel->outbound);
+    ask_for_room(channel, need);
     return !channel->unwritable && has_room(channel, frame);
 }
 
@@ -79,8 +88,7 @@ static bool tell_reader(struct channel *channel, const struct frame *frame, stru
 static bool send_in_pieces(struct channel *channel, const struct frame *frame, const char *description,
                            const char *data, const void *owner)
 {
-    if (channel->shared->dozing)
-        ring_ask_for_room(&channel->outbound);
+    ask_for_room(channel, CRAMPED);
     pool_collect(&channel->shared->pool, &channel->loans);
     if (neighbour_has_left(channel->neighbour))
         channel_hang_up(channel);
