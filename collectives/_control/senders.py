@@ -42,6 +42,7 @@ _SERVANTS = {
     "multiprocessing.pool.Pool._handle_results": _Servant("_handle_results", _has_open_jobs),
     "multiprocessing.pool.worker": _Servant("worker", lambda thread: False),  # the two above know of its jobs
 }
+_THREAD_WAITS = ("wait", "join", "_wait_for_tstate_lock")
 _RESTING_MODULES = ("threading", "queue", "selectors", "multiprocessing.connection")
 
 
@@ -76,6 +77,14 @@ def is_idle(thread: Any, top: FrameType | None) -> bool:
         return frames[0].f_code.co_name == servant.rests_in and not servant.has_work(thread)
     except AttributeError:  # it has just ended, or this Python's pool is built otherwise
         return False
+
+
+def waits_for_thread(top: FrameType | None) -> bool:
+    """Whether it waits without a limit for another thread: to join it, or for a future, a queue or an event."""
+    if top is None or top.f_globals.get("__name__") != "threading":
+        return False
+    name = top.f_code.co_name
+    return name == "_shutdown" or (name in _THREAD_WAITS and top.f_locals.get("timeout") in (None, -1))
 
 
 def others_are_idle() -> bool:

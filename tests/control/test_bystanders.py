@@ -120,3 +120,33 @@ def test_a_thread_that_alone_stops_the_proof_is_named(program):
             world.send(0, 0)
     """
     assert re.search(r"unless thread feeder of rank 0 ends it\.\n$", succeed("-n", 2, program(source)).stderr)
+
+
+@pytest.mark.cluster
+def test_a_main_thread_that_only_waits_for_deadlocked_ones_is_named(program):
+    """Rank 2 has such a thread too, but its main thread sleeps with a limit, and so is on its way to send.
+
+    On rank 3, the main thread waits for one that is on its way too.
+    """
+    source = """
+        import signal, threading, collectives
+        from concurrent.futures import ThreadPoolExecutor
+        world = collectives.init()
+        if world.rank == 0:
+            signal.signal(signal.SIGALRM, lambda *_: world.send(0, 1))
+            signal.alarm(12)
+            ThreadPoolExecutor().submit(world.recv, 1).result()
+        elif world.rank == 1:
+            (thread := threading.Thread(target=lambda: world.send(world.recv(0), 0))).start()
+            thread.join()
+        elif world.rank == 2:
+            threading.Thread(target=world.recv, args=[2]).start()
+            threading.Event().wait(11)
+            world.send(0, 2)
+        else:
+            threading.Thread(target=world.recv, args=[3]).start()
+            ThreadPoolExecutor().submit(threading.Event().wait, 11).result()
+            world.send(0, 3)
+    """
+    stderr = succeed("-n", 4, program(source)).stderr
+    assert stderr.endswith("unless thread MainThread of ranks 0, 1 ends it.\n"), stderr

@@ -72,10 +72,10 @@ class Stalls:
         awaited = self._inquiries.awaited_in_shrink
         return [w._replace(on=awaited(member.rank, w.group)) if w.number == SHRINKING else w for w in member.waits]
 
-    def _suspects(self, among: Callable[[Member], bool], main_only: bool = False) -> dict[int, Snapshot]:
+    def _suspects(self, among: Callable[[Member], bool], nearly: bool = False) -> dict[int, Snapshot]:
         blocked = {}
         for member in self._roster:
-            if member.state and among(member) and _is_blocked(member.state, waits := self._waits(member), main_only):
+            if member.state and among(member) and _is_blocked(member.state, waits := self._waits(member), nearly):
                 needs = {*member.state.snapshot.needs, *(rank for wait in waits for rank in wait.on)}
                 blocked[member.rank] = member.state.snapshot._replace(waits=waits, needs=tuple(needs))
         return waiting_on_themselves(blocked)
@@ -120,10 +120,10 @@ class Stalls:
                 self._warn_at = min(self._warn_at, began + _NEAR_DEADLOCK_SECONDS)
 
     def _near_deadlock(self) -> list[Member]:
-        """The ranks that would be deadlocked, were it not for some threads beside their main ones."""
+        """The ranks that would be deadlocked, were it not for threads beside the main one, or one that awaits those."""
         if not any(member.state and member.waits and _free_threads(member.state) for member in self._roster):
             return []
-        near = [self._roster[rank] for rank in self._suspects(lambda member: True, main_only=True)]
+        near = [self._roster[rank] for rank in self._suspects(lambda member: True, nearly=True)]
         return near if any(member.state and _free_threads(member.state) for member in near) else []
 
     def _begin_survey(self, now: float, stacks: bool) -> None:
@@ -151,10 +151,13 @@ class Stalls:
             self._warned, self._warn_at = now, None
 
 
-def _is_blocked(state: State, waits: list[Wait], main_only: bool) -> bool:
+def _is_blocked(state: State, waits: list[Wait], nearly: bool) -> bool:
     failed = {history.group for history in state.histories if history.failed}
     ending = any(w.bounded or (not w.on if w.number == SHRINKING else w.group in failed) for w in waits)
-    return bool(waits) and not ending and not any(thread.main or not main_only for thread in _free_threads(state))
+    free = _free_threads(state)
+    if nearly:
+        free = [thread for thread in free if thread.main and not (thread.waits_for_thread and len(free) == 1)]
+    return bool(waits) and not ending and not free
 
 
 def _free_threads(state: State) -> list[Thread]:

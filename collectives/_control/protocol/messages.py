@@ -23,6 +23,7 @@ class Thread(NamedTuple):
     stack: str  # empty unless asked for
     idle: bool = False  # it cannot send until another thread gives it something to do
     main: bool = False
+    waits_for_thread: bool = False  # without a limit
 
 
 class Report(NamedTuple):

@@ -264,7 +264,7 @@ class Client:
         snapshot = snapshot._replace(waits=waits)
         gist = (
             snapshot._replace(waits=[wait._replace(seconds=0) for wait in waits]),
-            [(thread.ident, thread.in_library, thread.idle) for thread in threads],
+            [(thread.ident, thread.in_library, thread.idle, thread.waits_for_thread) for thread in threads],
         )
         if asked or gist != self._reported:
             histories = self._histories(groups | {wait.group for wait in waits})

@@ -6,7 +6,7 @@ from types import FrameType
 
 from .. import PACKAGE
 from ..protocol.messages import Thread
-from ..senders import is_idle, is_own, outwards
+from ..senders import is_idle, is_own, outwards, waits_for_thread
 
 _BLOCKING_MODULES = ("threading", "selectors", "queue", "socket", "zmq")  # what the library sleeps in
 _DEEPEST_STACK = 50
@@ -39,7 +39,10 @@ def _describe(ident: int, thread: threading.Thread | None, top: FrameType | None
     users = (f for f in frames[depth:] if not _is_ours(f) and _package(f) not in (*_BLOCKING_MODULES, "torch"))
     site = next((f"{frame.f_code.co_filename}:{frame.f_lineno}" for frame in users), "")
     name, stack = thread.name if thread else "unnamed", _stack(frames[entry or 0]) if with_stack and frames else ""
-    return Thread(ident, name, entry is not None, site, stack, is_idle(thread, top), thread is threading.main_thread())
+    main = thread is threading.main_thread()
+    return Thread(
+        ident, name, entry is not None, site, stack, is_idle(thread, top), main, main and waits_for_thread(top)
+    )
 
 
 def _is_ours(frame: FrameType) -> bool:
