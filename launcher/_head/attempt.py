@@ -3,28 +3,22 @@
 import signal
 import socket
 from collections.abc import Callable
-from typing import NamedTuple
 
 from collectives._control.coordinator.server import Server
+from collectives._control.coordinator.state_machine import Blame
 from collectives._control.wording import fate, name_ranks
 
 from .. import _messages as messages
 from .._cli.options import Options
 from .._loop import Loop, Timer
+from . import verdicts
+from .verdicts import Aborted, Failure, HostLost, RankFailed, Remark, TooFewLeft, Verdict
 
 _SETTLE_SECONDS = 0.7  # after a failure, for the other ranks to catch their errors and end by themselves
 _ABORT_SECONDS = 0.2  # for the ranks to flush their output and end by themselves
 _GRACE_AFTER_FAILURE = 1.0
 _GRACE_AFTER_CTRL_C = 3.0
 _GRACE = 10.0
-
-
-class Verdict(NamedTuple):
-    status: int
-    text: str = ""
-    cause: int | None = None  # the rank whose own error is to come last
-    crashed: bool = False  # a signal ended that rank
-    host_lost: bool = False
 
 
 class Attempt:
@@ -50,8 +44,10 @@ class Attempt:
         self._raised: set[int] = set()  # ranks that have told the coordinator of an uncaught exception
         self._stopped: set[int] = set()  # ranks that we ended, because of a failure
         self._lost: dict[int, str] = {}  # what became of each rank that did not succeed
-        self._reports: list[str] = []  # errors that ranks died of in silence, so as to have them printed once
-        self._failure: Verdict | None = None
+        self._remarks: list[
+            Remark
+        ] = []  # such as errors that ranks died of in silence, so as to have them printed once
+        self._failure: Failure | None = None
         self._timer = Timer()
         self._server = Server(
             listener,
@@ -85,7 +81,7 @@ class Attempt:
             text = f"host {host}, with {name_ranks(ranks)}, was lost: {reason}"
             self._lost |= dict.fromkeys(ranks, text)
             self._server.host_lost(host, ranks)
-            self._judge(ranks, text, Verdict(1, f"collectives: {text}.", host_lost=True))
+            self._judge(ranks, text, HostLost(text))
         self._serve()
 
     def interrupt(self, number: int) -> None:
@@ -110,25 +106,16 @@ class Attempt:
         return verdict
 
     def _verdict(self) -> Verdict:
-        if self.interrupted == signal.SIGINT:
-            return Verdict(128 + signal.SIGINT, "collectives: the job was interrupted.")
-        if self.interrupted == signal.SIGPIPE:
-            return Verdict(128 + signal.SIGPIPE)
+        if verdict := verdicts.of_signal(self.interrupted):
+            return verdict
         if self._failure:
-            text = self._failure.text
-            if self._failure.host_lost and not any(report.startswith("PeerLostError") for report in self._reports):
-                text = text.replace("collectives", "PeerLostError", 1)  # no rank has raised it for us
-            return self._failure._replace(text="\n".join([*self._reports, text]))
-        if unnoticed := self._server.unnoticed():
-            return Verdict(1, unnoticed)
-        if self._lost:
-            return Verdict(0, f"collectives: the job finished without {name_ranks(self._lost)}.")
-        return Verdict(0)
+            return verdicts.of_failure(self._failure, self._remarks)
+        return verdicts.of_finish(self._server.unnoticed(), self._lost)
 
     def _serve(self) -> None:
         self._server.serve()
         if (abort := self._server.coordinator.abort) and not self._failure:
-            self._failure, self.aborted = Verdict(abort.status), True
+            self._failure, self.aborted = Aborted(abort.status), True
             self._stop(signal.SIGKILL, _ABORT_SECONDS, 0)
         if raised := {member.rank for member in self._server.coordinator.roster if member.crash} - self._raised:
             self._raised |= raised
@@ -136,28 +123,26 @@ class Attempt:
         for rank in list(self._unexplained):
             if blame := self._server.blame(rank):
                 self._unexplained.remove(rank)
-                self._explain(rank, blame.rank, blame.report)
+                self._explain(rank, blame)
                 self._loop.post(self._on_change)
         self._timer.cancel()
         if (timeout := self._server.timeout()) is not None:
             self._timer = self._loop.after(timeout, self._serve)
 
-    def _explain(self, rank: int, cause: int, report: str) -> None:
-        self._lost[rank] = self._fate(rank)
-        if cause not in self._codes:
-            verdict = Verdict(1, f"collectives: {self._lost[cause]}.", host_lost=True)
+    def _explain(self, rank: int, blame: Blame) -> None:
+        self._lost[rank], cause = self._fate(rank), blame.rank
+        says_all = self._died_of_job_error(cause) and not (self._failure or rank in self._stopped)
+        failure: Failure
+        if cause in self._codes:
+            failure = RankFailed(cause, self._codes[cause], self._fate(cause), blame.report if says_all else "")
         else:
-            code = self._codes[cause]
-            status = 128 - code if code < 0 else code or 1
-            verdict = Verdict(status, f"collectives: {self._fate(cause)}.", cause, code < 0)
-        if report and self._died_of_job_error(cause) and not (self._failure or rank in self._stopped):
-            verdict = Verdict(verdict.status, report)  # the report is the cause's own error
-        elif report:
-            self._reports.append(report)
+            failure, says_all = HostLost(self._lost[cause]), False
+        if blame.report and not says_all:
+            self._remarks.append(blame)
         if self._died_of_job_error(rank) and rank not in self._stopped:
-            self._fail(verdict)  # it is no loss to be survived, but a survivor that did not recover
+            self._fail(failure)  # it is no loss to be survived, but a survivor that did not recover
         elif rank not in self._stopped:
-            self._judge([rank], self._lost[rank], verdict)
+            self._judge([rank], self._lost[rank], failure)
 
     def _died_of_job_error(self, rank: int) -> bool:
         return self._server.coordinator.roster[rank].dying is not None
@@ -167,23 +152,22 @@ class Attempt:
         when = f" after the job got {signal.Signals(self.interrupted).name}" if self.interrupted else ""
         return f"rank {rank} {fate(self._codes[rank])}{where}{when}"
 
-    def _judge(self, ranks: list[int], text: str, verdict: Verdict) -> None:
+    def _judge(self, ranks: list[int], text: str, failure: Failure) -> None:
         """Go on without these ranks if enough are left; otherwise fail."""
         size = len(self._hosts)
         left, needed = size - len(self._lost), self._options.min_ranks or size
         if needed == size or self._failure or self.interrupted:
-            self._fail(verdict)
+            self._fail(failure)
         elif left < needed:
-            self._reports.append(f"collectives: {text}, which leaves {left}, and --min-ranks is {needed}.")
-            self._fail(verdict)
+            self._remarks.append(TooFewLeft(text, left, needed))
+            self._fail(failure)
         else:
-            notice = f"collectives: {text}. The job goes on with {left} of its {size} ranks."
-            self._show(messages.Lost(ranks, notice))
+            self._show(messages.Lost(ranks, verdicts.going_on(text, left, size)))
 
-    def _fail(self, verdict: Verdict) -> None:
+    def _fail(self, failure: Failure) -> None:
         """The first failure stands."""
         if not self._failure:
-            self._failure = verdict
+            self._failure = failure
             if not self.interrupted:
                 self._stop(signal.SIGTERM, _SETTLE_SECONDS, _GRACE_AFTER_FAILURE)
 

@@ -195,7 +195,7 @@ class Head:
 
     def _conclude(self, attempt: "Attempt") -> None:
         self._attempt = None
-        status, text, cause, crashed, _ = attempt.close()
+        status, text, cause, crashed = attempt.close()
         if self._timeline:
             self._timeline.conclude()
         if self.station.verdict_file:

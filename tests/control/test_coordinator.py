@@ -105,9 +105,12 @@ def test_a_loss_that_breaks_several_groups_is_reported_once():
     job.exit(2, -9)
     for rank in (0, 1):
         job.fail(rank, Cause.LOST, peer=2)
-        job.send(rank, m.Dying(2, case=10 + rank, text="PeerLostError: ..."))
+        job.send(rank, m.Dying(2, case=10 + rank, kind="PeerLostError", text="PeerLostError: ..."))
         job.leave(rank, status=1)
-    assert [job.coordinator.blame(rank, job.now) for rank in (0, 1)] == [(2, "PeerLostError: ..."), (2, "")]
+    assert [job.coordinator.blame(rank, job.now) for rank in (0, 1)] == [
+        (2, "PeerLostError: ...", "PeerLostError"),
+        (2, "", ""),
+    ]
 
 
 def test_a_lost_host_is_named():
@@ -130,7 +133,7 @@ def test_a_failure_is_explained_within_a_second_though_nobody_else_answers():
 def die_of_losing(job, rank, peer):
     job.fail(rank, Cause.LOST, peer)
     job.wait(0.8)
-    job.send(rank, m.Dying(2, job.error(rank).case, f"PeerLostError: {job.error(rank).text}"))
+    job.send(rank, m.Dying(2, job.error(rank).case, "PeerLostError", f"PeerLostError: {job.error(rank).text}"))
     job.leave(rank, status=1)
 
 
@@ -140,7 +143,7 @@ def test_blame_waits_for_the_rank_that_is_still_exiting():
     die_of_losing(job, 0, peer=1)
     assert job.coordinator.blame(0, job.now) is None
     job.exit(1, 1)
-    assert job.coordinator.blame(0, job.now) == (1, "")
+    assert job.coordinator.blame(0, job.now) == (1, "", "")
 
 
 @pytest.mark.parametrize("first", [0, 1])
@@ -149,10 +152,10 @@ def test_of_two_ranks_that_blame_each_other_the_earlier_error_is_printed(first):
     job.send(1, m.Shrink(7, 0, job.everyone))
     job.fail(0, Cause.PEER_REVOKED, peer=1)
     job.wait(1)
-    job.send(0, m.Dying(2, 0, job.error(0).text))
+    job.send(0, m.Dying(2, 0, job.error(0).kind, job.error(0).text))
     job.leave(0, status=None)
     job.wait(0.01)
-    job.send(1, m.Dying(2, 0, job.error(1).text))
+    job.send(1, m.Dying(2, 0, job.error(1).kind, job.error(1).text))
     job.leave(1, status=1)
     job.exit(0, 1)
     blame = job.coordinator.blame(first, job.now)
@@ -174,14 +177,14 @@ def test_a_rank_that_exits_with_0_is_named_in_a_report_that_is_given_once():
     die_of_losing(job, 1, peer=2)
     first = job.coordinator.blame(0, job.now)
     assert first.rank == 0 and first.report.startswith("PeerLostError: rank 2 exited with status 0")
-    assert job.coordinator.blame(1, job.now) == (1, "")
+    assert job.coordinator.blame(1, job.now) == (1, "", "")
     job.wait(60)
     assert job.said == []
 
 
 def test_the_error_of_a_rank_that_never_exits_is_printed_all_the_same():
     job = Simulation(2)
-    job.send(0, m.Dying(1, 0, "MismatchError: ..."))
+    job.send(0, m.Dying(1, 0, "MismatchError", "MismatchError: ..."))
     job.wait(10)
     assert job.said == ["MismatchError: ..."]
 
@@ -238,7 +241,7 @@ def test_without_a_launcher_the_last_goodbye_fails_a_job_with_a_mismatch():
 def test_an_error_that_ranks_left_unraised_is_printed_once(raised):
     job = Simulation(3, supervised=False)
     if raised:
-        job.send(0, m.Dying(1, 0, "MismatchError: ..."))
+        job.send(0, m.Dying(1, 0, "MismatchError", "MismatchError: ..."))
     job.leave(0, status=None)
     for rank in (1, 2):
         job.send(rank, m.Goodbye(9, "", m.Report("MismatchError", "...", (0, 1, 2), 0)))

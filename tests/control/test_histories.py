@@ -103,3 +103,11 @@ def test_little_is_kept_of_unused_groups_that_a_member_never_makes():
     for group in range(1, 10_001):
         job.send(0, m.Closed([history(PAIR, group=group)]))
     assert len(job.coordinator.inquiries.logs) <= 4096
+
+
+def test_calls_on_different_lines_may_not_be_meant_to_meet():
+    job, calls = Simulation(2), [call(shape="1")._replace(site="train.py:80"), call()]
+    for rank in job.everyone:
+        job.states[rank] = job.state(histories=[history(job.everyone, calls[rank])])
+    job.fail(0, Cause.MISMATCH, peer=1, number=1, history=job.states[0].histories[0])
+    assert job.error(0).text.endswith("look for one that only some ranks make.")

@@ -185,7 +185,7 @@ class Inquiries:
             self._unnoticed.append(reports.mismatch(log, log.difference, roster))
         elif log.closed >= log.histories.keys() and not any(history.failed for history in log.histories.values()):
             # A rank that said goodbye and sent no history never made the group.
-            counts = {log.calls_of(rank) for rank in log.members if rank in log.closed or roster[rank].left}
+            counts = {log.calls_of(rank) for rank in log.members if rank in log.closed or roster[rank].said_goodbye}
             if len(counts) > 1:
                 self._unfinished.append(reports.mismatch(log, min(counts) + 1, roster))
 

@@ -1,6 +1,7 @@
 """What the coordinator knows of each rank, and what it has to say."""
 
 from collections.abc import Iterable
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from ..protocol.messages import Dying, FailGroup, Lost, Query, Report, Shrunk, State, Thread, ToRank
@@ -23,9 +24,39 @@ class DumpStacks(NamedTuple):
 Action = Send | Say | DumpStacks
 
 
+class Standing(Enum):
+    EXPECTED = auto()
+    CONNECTED = auto()
+    LEFT = auto()
+    DROPPED = auto()
+    UNREACHABLE = auto()
+    EXITED = auto()
+
+
+class Event(Enum):
+    HELLO = auto()
+    GOODBYE = auto()
+    HANG_UP = auto()  # its connection has ended, and no launcher has said why
+    HOST_LOSS = auto()
+    EXIT = auto()
+
+
+# No way leads back, and an event that is not listed changes nothing. One way of going may follow another.
+_ENDS = {Event.HOST_LOSS: Standing.UNREACHABLE, Event.EXIT: Standing.EXITED}
+_TRANSITIONS: dict[Standing, dict[Event, Standing]] = {
+    Standing.EXPECTED: {Event.HELLO: Standing.CONNECTED, Event.HANG_UP: Standing.DROPPED, **_ENDS},
+    Standing.CONNECTED: {Event.GOODBYE: Standing.LEFT, Event.HANG_UP: Standing.DROPPED, **_ENDS},
+    Standing.LEFT: _ENDS,
+    Standing.DROPPED: _ENDS,
+    Standing.UNREACHABLE: {},
+    Standing.EXITED: {},
+}
+
+
 class Member:
     def __init__(self, rank: int) -> None:
         self.rank = rank
+        self.standing = Standing.EXPECTED
         self.peer: bytes | None = None  # its connection, from its Hello on
         self.host = ""
         self.card: dict[str, Any] = {}
@@ -38,16 +69,18 @@ class Member:
         self.dying_since = 0.0
         self.crash = ""  # its program's own uncaught exception
         self.unraised: Report | None = None  # an error that its program never saw
-        # The ways of going. One may follow another: a goodbye, and then an exit.
-        self.left = False
+        self.said_goodbye = False
         self.returncode: int | None = None
-        self.dropped = False
-        self.host_lost = False
         self.ended = 0.0  # when it exited, or its host was lost
+
+    def undergo(self, event: Event) -> bool:
+        """Says whether that changed its standing."""
+        before, self.standing = self.standing, _TRANSITIONS[self.standing].get(event, self.standing)
+        return self.standing is not before
 
     @property
     def gone(self) -> bool:
-        return self.left or self.returncode is not None or self.dropped or self.host_lost
+        return self.standing not in (Standing.EXPECTED, Standing.CONNECTED)
 
     @property
     def going(self) -> bool:
@@ -55,13 +88,13 @@ class Member:
 
     @property
     def connected(self) -> bool:
-        return self.peer is not None and not self.gone
+        return self.standing is Standing.CONNECTED
 
     @property
     def failed(self) -> bool:
         if self.returncode is not None:
             return self.returncode != 0
-        return bool(self.crash or self.dying or self.dropped or self.host_lost)
+        return bool(self.crash or self.dying) or self.standing in (Standing.DROPPED, Standing.UNREACHABLE)
 
     @property
     def waits(self) -> list[Wait]:

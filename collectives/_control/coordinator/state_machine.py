@@ -17,7 +17,7 @@ from ..wording import aborted
 from . import reports
 from .inquiries import Inquiries
 from .rendezvous import Rendezvous
-from .roster import Action, Member, Roster, Send
+from .roster import Action, Event, Member, Roster, Send, Standing
 from .stalls import Stalls
 
 _EXIT_NEWS_SECONDS = 0.5  # a launcher's word on an exit says more than the dropped connection, and may come later
@@ -31,6 +31,7 @@ _MAX_NOTICES = 256
 class Blame(NamedTuple):
     rank: int  # the one that caused the failure
     report: str  # the error that ranks died of without printing it
+    kind: str  # of that error
 
 
 class Coordinator:
@@ -70,13 +71,14 @@ class Coordinator:
 
     def exited(self, rank: int, returncode: int, now: float) -> None:
         member = self.roster[rank]
+        member.undergo(Event.EXIT)
         member.returncode, member.ended = returncode, now
-        self._went(member, now, announce=returncode < 0 or not member.left)
+        self._went(member, now, announce=returncode < 0 or not member.said_goodbye)
 
     def host_lost(self, host: str, ranks: Iterable[int], now: float) -> None:
-        members = [self.roster[rank] for rank in ranks if self.roster[rank].returncode is None]
+        members = [self.roster[rank] for rank in ranks if self.roster[rank].undergo(Event.HOST_LOSS)]
         for member in members:
-            member.host, member.host_lost, member.ended = host, True, now
+            member.host, member.ended = host, now
         for member in members:
             self._went(member, now, announce=True)
 
@@ -93,7 +95,7 @@ class Coordinator:
         chain = [self.roster[rank]]
         while (next_rank := chain[-1].culprit) >= 0 and not chain[-1].crash and self.roster[next_rank] not in chain:
             suspect = self.roster[next_rank]
-            if suspect.returncode is None and not suspect.host_lost:
+            if suspect.standing not in (Standing.EXITED, Standing.UNREACHABLE):
                 if now < (due := chain[0].ended + (_CRASHING_SECONDS if suspect.crash else _EXITING_SECONDS)):
                     self._blame_due = min(due, self._blame_due or due)
                     return None
@@ -104,8 +106,9 @@ class Coordinator:
                 break  # they blame each other, and the suspect's error only followed
             chain.append(suspect)
         # The report of the rank nearest to the cause tells it best, unless the cause has printed a traceback.
-        texts = [self._take_report(member) for member in reversed(chain) if member.dying]
-        return Blame(chain[-1].rank, texts[0] if texts and not chain[-1].crash else "")
+        dying = [(self._take_report(member), member.dying.kind) for member in reversed(chain) if member.dying]
+        report, kind = dying[0] if dying and dying[0][0] and not chain[-1].crash else ("", "")
+        return Blame(chain[-1].rank, report, kind)
 
     def unnoticed(self) -> str:
         """What must fail a job whose ranks have all succeeded."""
@@ -126,8 +129,7 @@ class Coordinator:
 
     def advance(self, now: float) -> list[Action]:
         for member in self._expired(self._dropping, now):
-            if not member.gone:
-                member.dropped = True
+            if member.undergo(Event.HANG_UP):
                 self._went(member, now, announce=True)
         if self._blame_due is not None and now >= self._blame_due:
             self._blame_due = None
@@ -152,6 +154,7 @@ class Coordinator:
             self.roster.actions.append(Send([peer], m.Refused(reason)))
             return
         member = self._members[peer] = self.roster[hello.rank]
+        member.undergo(Event.HELLO)
         member.peer, member.host, member.card = peer, hello.host, hello.card
         self.roster.send([hello.rank], m.Admitted(self._host))
         self._rendezvous.arrived(hello.rank, hello.patience, now)
@@ -210,7 +213,8 @@ class Coordinator:
                 self.roster.say(aborted(rank, status, site))
                 self.roster.send(range(len(self.roster)), message)
             case m.Goodbye(ticket, crash, unraised):
-                member.left, member.crash, member.unraised = True, crash, unraised
+                member.undergo(Event.GOODBYE)
+                member.said_goodbye, member.crash, member.unraised = True, crash, unraised
                 self._goodbyes[rank] = ticket
                 self._went(member, now, announce=False)
         if isinstance(message, m.State | m.Shrink):

@@ -92,7 +92,8 @@ class Dying(NamedTuple):
 
     ticket: int
     case: int
-    text: str
+    kind: str  # the name of its class
+    text: str  # all that Python would print after the traceback
 
 
 class Goodbye(NamedTuple):

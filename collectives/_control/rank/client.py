@@ -188,7 +188,7 @@ class Client:
         case = getattr(error, "_case", None)
         if isinstance(error, JobError) and case is not None and not (hasattr(sys, "ps1") or sys.flags.inspect):
             text = "\n".join([f"{kind.__name__}: {error}", *getattr(error, "__notes__", ())])[:_MAX_TEXT]
-            if self._ask(lambda ticket: m.Dying(ticket, case, text), _ANSWER_SECONDS):
+            if self._ask(lambda ticket: m.Dying(ticket, case, kind.__name__, text), _ANSWER_SECONDS):
                 return
         self._earlier_hooks[0](kind, error, trace)
 

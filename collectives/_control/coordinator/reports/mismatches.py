@@ -46,7 +46,7 @@ def _absence(log: GroupLog, member: Member, number: int) -> str:
     calls = log.calls_of(member.rank)
     if calls >= number:
         return f"has gone on to collective #{calls}, and no longer remembers this one"
-    if member.left and member.rank not in log.histories:
+    if member.said_goodbye and member.rank not in log.histories:
         return "exited, and never made this group"
     if member.rank in log.closed:
         return f"closed the group or exited after {calls} collective{'s' * (calls != 1)}"
@@ -62,6 +62,8 @@ def _advice(calls: list[Calls]) -> list[str]:
     advice = [f"{name} needs the same {' and '.join(differing)} on every rank.", *map(remedies.__getitem__, differing)]
     if name in ("all_reduce", "reduce") and "dtype" in differing and all(map(_is_python_number, calls)):
         advice.append(f"For Python numbers, where an int may meet a float, use {name}_object().")
+    if len({call.site for call in calls}) > 1 and "root" not in differing:
+        advice.append("The calls are on different lines, so also look for one that only some ranks make.")
     return advice
 
 

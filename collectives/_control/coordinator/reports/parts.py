@@ -5,7 +5,7 @@ from collections.abc import Collection
 from ...protocol.messages import Report
 from ...protocol.records import Wait
 from ...wording import Row, by_value, fate, in_group, name_ranks
-from ..roster import Member
+from ..roster import Member, Standing
 
 SAME_ORDER = "Every member of a group must make the same collectives on it, in the same order."
 
@@ -15,15 +15,19 @@ def compose(kind: str, lines: list[str], ranks: Collection[int], case: int, culp
 
 
 def fate_of(member: Member) -> str:
-    if member.host_lost:
+    if member.standing is Standing.UNREACHABLE:
         return f"became unreachable with host {member.host}"
     if member.crash:
         return f"raised {member.crash}"
     if member.dying:
-        return f"ended with a {member.dying.text.partition(':')[0]}"
+        return f"ended with a {member.dying.kind}"
     if member.returncode is not None:
         return fate(member.returncode)
-    return "has exited" if member.left or not member.gone else f"on host {member.host} was killed or became unreachable"
+    return (
+        "has exited"
+        if member.said_goodbye or not member.gone
+        else f"on host {member.host} was killed or became unreachable"
+    )
 
 
 def fates_of(members: list[Member]) -> str:
