@@ -106,7 +106,7 @@ def test_little_is_kept_of_unused_groups_that_a_member_never_makes():
 
 
 def test_calls_on_different_lines_may_not_be_meant_to_meet():
-    job, calls = Simulation(2), [call(shape="1")._replace(site="train.py:80"), call()]
+    job, calls = Simulation(2), [call(shape="1", site="train.py:80"), call()]
     for rank in job.everyone:
         job.states[rank] = job.state(histories=[history(job.everyone, calls[rank])])
     job.fail(0, Cause.MISMATCH, peer=1, number=1, history=job.states[0].histories[0])
