@@ -3,7 +3,6 @@
 import json
 import time
 
-import psutil
 import pytest
 
 from tests.cluster.launchers import PROGRAMS, TOKEN
@@ -79,8 +78,9 @@ def test_a_silent_zmq_link_between_ranks_that_still_reach_the_coordinator(launch
     options = ["--host-timeout", LIMIT, "--transport", "zmq"]
     with launchers.start("flags", "endless.py", activity, counts=(1, 1), options=options) as job:
         job.await_lines("ready", 2)
-        rank_0 = int(job.lines("ready")[0].split()[1])
-        ports = ", ".join(str(connection.laddr.port) for connection in psutil.Process(rank_0).net_connections())
+        owner = f"pid={job.lines('ready')[0].split()[1]},"
+        sockets = [line.split() for line in hosts.succeed("h1", "ss", "-tanpH").stdout.splitlines() if owner in line]
+        ports = ", ".join({fields[3].rpartition(":")[2] for fields in sockets})
         hosts.firewall("h1", f"tcp dport {{ {ports} }} drop")
         start = time.monotonic()
         job.await_lines("lost", 1)

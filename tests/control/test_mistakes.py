@@ -141,6 +141,19 @@ def test_a_deadlock_among_thousands_of_requests_is_reported_briefly(program):
     assert job.stderr.startswith("DeadlockError: ranks 0, 1") and len(job.stderr.splitlines()) < 20
 
 
+def test_a_message_that_was_read_ahead_from_a_socket_does_not_hide_a_deadlock(program):
+    source = """
+        import time, collectives
+        world = collectives.init()
+        world.barrier()
+        if world.rank:
+            world.send(0, 0), world.send(1, 0), world.recv(0)
+        else:
+            time.sleep(0.2), world.recv(1), world.barrier()
+    """
+    assert launch("-n", 2, "--transport", "tcp", program(source), timeout=15).stderr.startswith("DeadlockError")
+
+
 def test_the_limit_of_init_names_the_late_rank_and_where_it_is(program, transport):
     source = """
         import time, collectives

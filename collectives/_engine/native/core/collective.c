@@ -96,7 +96,7 @@ static const struct frame *next_frame(struct step *step, int peer)
     struct member *member = &op->group->members[peer];
     const struct frame *frame = member->first ? &member->first->frame : NULL;
     while (!frame) {
-        frame = member->aborted[COLLECTIVES] ? NULL : channel_peek(channel_to(engine, peer, COLLECTIVES));
+        frame = member->aborted[COLLECTIVES] ? NULL : peek_at(engine, peer, COLLECTIVES);
         if (frame && frame->group == op->group->id && frame->kind == FRAME_COLLECTIVE)
             break;
         if (!frame || engine->quota <= 0 || !queue_unexpected(engine, peer)) {

@@ -234,6 +234,15 @@ static inline struct channel *channel_at(struct engine *engine, int index)
     return channel_to(engine, index / STREAMS, index % STREAMS);
 }
 
+/* As channel_peek. epoll never tells of what a read has already taken from a socket, so the channel becomes pending. */
+static inline const struct frame *peek_at(struct engine *engine, int peer, enum stream stream)
+{
+    struct channel *channel = channel_to(engine, peer, stream);
+    if (!channel->shared)
+        bitset_add(&engine->pending, index_of(peer, stream));
+    return channel_peek(channel);
+}
+
 /* Whether a collective takes anything from that rank of the job. */
 static inline bool hears(const struct op *op, int peer)
 {

@@ -260,7 +260,7 @@ static bool take_frame(struct engine *engine, int source)
 {
     struct peer *peer = &engine->peers[source];
     struct channel *channel = &peer->channels[MESSAGES];
-    const struct frame *frame = channel_peek(channel);
+    const struct frame *frame = peek_at(engine, source, MESSAGES);
     if (!frame)
         return false;
     struct group *group = group_get(engine, frame->group);

@@ -69,7 +69,7 @@ void make_room_for(struct engine *engine, const struct op *op, int peer)
 {
     struct channel *channel = channel_to(engine, peer, COLLECTIVES);
     if (channel->cramped && hears(op, peer) && op->group->members[peer].unexpected < FRAMES_IN_FLIGHT &&
-        channel_peek(channel))
+        peek_at(engine, peer, COLLECTIVES))
         queue_unexpected(engine, peer);
 }
 
