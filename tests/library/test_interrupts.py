@@ -13,6 +13,7 @@ from collectives import JobError
 from collectives._core import waiting
 from collectives._core.entry import hooks
 from tests.library.helpers import LARGE, until
+from tests.suites import in_cluster, in_soak
 
 OLD, NEW, UNTOUCHED = 1, -1, -7
 
@@ -66,8 +67,14 @@ def interrupt_at(point, unit, call):
     return True
 
 
-@pytest.mark.parametrize("name", CALLS)
-@pytest.mark.cluster
+def sweeps():
+    """tcp has the entry that auto has, and the sweeps on zmq are long."""
+    quick = {"auto": CALLS, "tcp": ["send", "recv"], "zmq": ["send", "recv", "all_reduce"]}
+    for transport, name in itertools.product(quick, CALLS):
+        yield (in_cluster if name in quick[transport] else in_soak)(transport, name)
+
+
+@pytest.mark.parametrize(("transport", "name"), list(sweeps()))
 def test_at_every_bytecode(group, name):
     sweep(group, name, "opcode")
 
