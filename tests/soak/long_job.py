@@ -8,6 +8,7 @@ import numpy as np
 import psutil
 
 import collectives
+from tests.library.helpers import until
 
 _WARM_UP_SHAPES = 600  # more than any cache holds
 _SLACK_BYTES = 4 * 2**20
@@ -37,6 +38,7 @@ def make_groups(world, count):
 
 
 def usage(world, processes):
+    until(lambda: not world._membership.runtime.client._connection._outbox)  # the news of closed groups
     world.barrier()
     gc.collect()
     counts = [(process.num_fds(), process.num_threads()) for process in processes]

@@ -18,7 +18,7 @@ from ..senders import own_thread
 
 _TICK_MILLISECONDS = 200
 _CURVE_OVERHEAD = 64
-_FEW_RUNS, _MOST_CLOSED = 8, 48  # so many groups with so short a history fit one message
+_FEW_RUNS, _MOST_CLOSED = 8, 64  # so many groups with so short a history fit one message
 _MAX_ATTEMPTS = 20  # a coordinator listens before its ranks start, so retrying for long would only hide an error
 _EVENTS = zmq.EVENT_CONNECTED | zmq.EVENT_CONNECT_RETRIED | zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
 
@@ -58,8 +58,6 @@ class Connection:
             self.send(Closed([history]))
         elif not self.broken:
             self._outbox.append(history)
-            if len(self._outbox) >= _MOST_CLOSED:
-                self._ring()
 
     def close(self) -> None:
         self._closing = self.broken = True

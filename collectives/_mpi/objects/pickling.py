@@ -3,6 +3,7 @@
 import os
 import pickle as standard
 from collections.abc import Callable, Iterable
+from types import MethodType
 from typing import Any
 
 from ..._core.objects import LARGE_BYTES, pieces_of, unpack
@@ -76,21 +77,20 @@ class Pickle:
 pickle = Pickle()
 
 
-class _LargeBuffers(list[memoryview]):
-    def stays_in_band(self, candidate: standard.PickleBuffer) -> bool:
-        memory = candidate.raw()
-        if memory.nbytes < LARGE_BYTES or memory.readonly:
-            return True
-        self.append(memory)
-        return False
+def _stays_in_band(large: list[memoryview], candidate: standard.PickleBuffer) -> bool:
+    memory = candidate.raw()
+    if memory.nbytes < LARGE_BYTES or memory.readonly:
+        return True
+    large.append(memory)
+    return False
 
 
 def to_block(obj: Any) -> bytes | list[memoryview]:
     """For a collective, where large arrays go from their own memory. A message may be read as bytes, and cannot."""
     if not pickle._is_standard:
         return pickle._dumps(obj, pickle._protocol)
-    large = _LargeBuffers()
-    data = standard.dumps(obj, 5, buffer_callback=large.stays_in_band)
+    large: list[memoryview] = []
+    data = standard.dumps(obj, 5, buffer_callback=MethodType(_stays_in_band, large))
     return [memoryview(_IN_PIECES), *pieces_of(data, large)] if large else data
 
 
