@@ -21,9 +21,11 @@ def compare(transport, ranks, names, options):
 
     commands = {title: [*harness.mpi(name, ranks, transport), *timing("mpi")] for name, title in harness.MPIS.items()}
     commands["collectives"] = [*harness.ours(ranks, transport), *timing("collectives")]
+    commands["--as mpi4py"] = [*harness.ours(ranks, transport), "--as", "mpi4py", *timing("mpi")]
     times = harness.best_in_turns(commands, options.rounds)
-    speedups = [min(theirs) / ours for *theirs, ours in zip(*times.values(), strict=True)]
-    harness.print_times(f"{ranks} ranks, {transport}", [(name, 0) for name in names], times, speedups)
+    speedups = [(min(mpis) / ours, min(mpis) / layer) for *mpis, ours, layer in zip(*times.values(), strict=True)]
+    cells = [(name, 0) for name in names]
+    harness.print_times(f"{ranks} ranks, {transport}", cells, times, [ours for ours, _ in speedups])
     return speedups
 
 
@@ -33,11 +35,13 @@ def main():
     parser.add_argument("--patterns", type=lambda text: text.split(","), default=list(PATTERNS))
     options = parser.parse_args()
     for transport in [options.transport] if options.transport else TARGETS:
-        speedups = [each for ranks in options.ranks for each in compare(transport, ranks, options.patterns, options)]
+        pairs = [each for ranks in options.ranks for each in compare(transport, ranks, options.patterns, options)]
+        speedups, of_layer = zip(*pairs, strict=True)
         mean, lowest = TARGETS[transport]
         print()
         harness.print_against_target(f"{transport}: geometric mean", geometric_mean(speedups), "x", least=mean)
         harness.print_against_target(f"{transport}: lowest pattern", min(speedups), "x", least=lowest)
+        harness.print_against_target(f"{transport}: mean --as mpi4py", geometric_mean(of_layer), "x", least=1.2)
 
 
 if __name__ == "__main__":
