@@ -20,6 +20,7 @@ def bench(*arguments, **options):
     return subprocess.run(command, timeout=90, **options)
 
 
+@pytest.mark.cluster
 def test_every_call_gets_a_row_and_the_bandwidths_of_nccl_tests(tmp_path):
     done = bench("-n", 3, "--sizes", "1k,1200", *QUICK, "--json", tmp_path / "b.json", "--plot", tmp_path / "b.png")
     assert done.returncode == 0, done.stderr

@@ -97,6 +97,7 @@ def test_a_mismatch_fails_the_job_though_no_frame_may_show_it(program, calls, ex
     assert job.stderr.count("MismatchError") == 1 and expected in job.stderr and "program.py:3" in job.stderr
 
 
+@on_slow_transports_in_cluster
 def test_a_mismatch_that_only_the_coordinator_sees_can_be_caught(program, transport):
     source = """
         import collectives
@@ -154,6 +155,7 @@ def test_a_message_that_was_read_ahead_from_a_socket_does_not_hide_a_deadlock(pr
     assert launch("-n", 2, "--transport", "tcp", program(source), timeout=15).stderr.startswith("DeadlockError")
 
 
+@on_slow_transports_in_cluster
 def test_the_limit_of_init_names_the_late_rank_and_where_it_is(program, transport):
     source = """
         import time, collectives

@@ -5,6 +5,8 @@ import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.jobs import TRANSPORTS, started, succeed
 
 
@@ -17,6 +19,7 @@ def read_until(stream, wanted):
     return text
 
 
+@pytest.mark.cluster
 def test_slow_ranks_raise_no_alarm(program):
     source = """
         import ctypes, os, signal, subprocess, threading, time, collectives

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.jobs import ROOT, launch, succeed
 
 EXAMPLE = ROOT / "docs" / "examples" / "recovery.py"
@@ -53,6 +55,7 @@ def test_a_survivor_that_fails_later_is_the_cause_itself(program):
     assert launch("-n", 3, "--min-ranks", 2, program(source)).returncode == 5
 
 
+@pytest.mark.cluster
 def test_the_example_ends_with_the_same_model_however_it_recovers(tmp_path):
     def train(name, *options):
         job = succeed("-n", 3, *options, EXAMPLE, tmp_path / name)

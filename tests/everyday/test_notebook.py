@@ -43,6 +43,7 @@ class Kernel:
         return self._client.execute_interactive(source, output_hook=note, timeout=60)["content"], "".join(shown)
 
 
+@pytest.mark.cluster
 def test_the_example_notebook_shows_what_it_says(kernel):
     cells = [cell for cell in nbformat.read(ROOT / "docs/examples/notebook.ipynb", 4).cells if cell.cell_type == "code"]
     assert sum("collectives.run(" in cell.source for cell in cells) >= 2
@@ -60,6 +61,7 @@ def test_an_exception_shows_the_line_of_its_cell(kernel):
     assert "return 1 / (1 - world.rank)" in "".join(reply["traceback"])
 
 
+@pytest.mark.cluster
 def test_an_interrupt_stops_the_ranks_and_spares_the_kernel(kernel):
     source = """
 import collectives, os, time

@@ -78,6 +78,7 @@ def run_pytest(folder, *arguments, through=(sys.executable,), env=QUICK):
     return subprocess.run(command, cwd=folder, env=environment(**env), capture_output=True, text=True, timeout=100)
 
 
+@pytest.mark.cluster
 def test_each_outcome_is_that_of_one_ordinary_test(program, tmp_path):
     program(CONFTEST, "conftest.py")
     program(SUITE, "test_suite.py")
@@ -103,6 +104,7 @@ def test_each_outcome_is_that_of_one_ordinary_test(program, tmp_path):
     assert "PeerLostError" not in cases["test_assertion"]
 
 
+@pytest.mark.cluster
 def test_it_is_active_on_install_and_stops_at_the_first_failure(program, tmp_path):
     program(
         """
@@ -180,6 +182,7 @@ def test_workers_of_xdist_start_ranks_and_report_their_failures(program, tmp_pat
     assert all(phrase in report for phrase in ("[gw", "assert [1] == [0]", "rank 1 of 2", "1 failed, 1 passed")), report
 
 
+@pytest.mark.cluster
 def test_within_a_job_its_own_size_runs_in_place_and_others_apart(program, tmp_path):
     program(
         """

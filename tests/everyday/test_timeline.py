@@ -45,6 +45,7 @@ def assert_aligned(spans):
 
 
 @pytest.mark.parametrize("call", CALLS)
+@pytest.mark.cluster
 def test_the_summary_names_the_slow_rank(program, trace, call):
     job = succeed("-n", 3, "--trace", trace, program(SLOW_RANK.format(call=CALLS[call])))
     assert "The others waited most for rank 2" in job.stderr and "program.py:9" in job.stderr
@@ -110,6 +111,7 @@ def test_a_rank_that_is_killed_loses_no_span(program, trace):
     }
 
 
+@pytest.mark.cluster
 def test_memory_stays_flat(program, trace):
     script = program(
         """

@@ -151,6 +151,7 @@ def test_a_signal_to_any_node_stops_the_job(node, index):
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "silent"])
 @pytest.mark.parametrize("lost", [0, 1])
+@pytest.mark.cluster
 def test_a_lost_node_is_named(node, lost, how):
     launchers = [node(index, "--host-timeout", 1.5, *WITH_OFFSPRING) for index in range(2)]
     for launcher in launchers:

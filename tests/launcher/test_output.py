@@ -3,12 +3,14 @@ import subprocess
 import time
 
 import psutil
+import pytest
 
 from launcher._output.timeline import Timeline
 from tests.jobs import launch, started, succeed
 from tests.launcher.support import family, living, python, read_lines, shell
 
 
+@pytest.mark.cluster
 def test_a_slow_reader_gets_every_line_whole_and_in_order_though_a_rank_crashes():
     source = """
         import collectives
@@ -27,6 +29,7 @@ def test_a_slow_reader_gets_every_line_whole_and_in_order_though_a_rank_crashes(
         assert [line for line in lines if line[0] == str(rank)] == [f"{rank} {n} {'x' * 200}" for n in range(10_000)]
 
 
+@pytest.mark.cluster
 def test_ranks_wait_for_a_stuck_reader_and_a_signal_still_ends_the_job():
     with started("-n", 2, "yes") as job:
         read_lines(job.stdout, 1)

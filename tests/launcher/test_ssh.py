@@ -110,6 +110,7 @@ def test_remote_ranks_end_when_the_launcher_falls_silent(hosts):
         wait_until(lambda: not living(processes))
 
 
+@pytest.mark.cluster
 def test_ctrl_z_loses_no_host(hosts):
     with started(*hosts, "--host-timeout", 1.5, *shell("echo up; sleep 1")) as job:
         read_lines(job.stdout, 3)

@@ -55,6 +55,7 @@ def test_the_flag_overrules_the_transport_variable():
         assert json.loads(job.stdout)["transport"] == expected
 
 
+@pytest.mark.cluster
 def test_eight_jobs_at_once_get_their_own_results():
     with ExitStack() as stack:
         jobs = [stack.enter_context(started("-n", 2, *python(SUM), number)) for number in range(8)]
@@ -82,6 +83,7 @@ def limit_files(soft, hard):
     return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
 
+@pytest.mark.cluster
 def test_a_low_soft_limit_on_files_is_raised():
     job = succeed("-n", 16, "--transport", "tcp", *python(SUM), preexec_fn=limit_files(64, 96))
     assert job.stdout == "16\n" * 16

@@ -157,6 +157,7 @@ def test_ranks_on_all_hosts_take_turns_at_the_prompt_and_step_over_a_collective(
     assert session.wait() == 0
 
 
+@pytest.mark.cluster
 def test_commands_from_a_pipe_reach_one_rank_after_the_other(program):
     job = succeed("-n", 2, program(STOPS_EVERYWHERE), input="p world.rank + 40\ncontinue\n" * 2)
     assert sorted(re.findall(r"rank (\d) has the prompt.*?\(Pdb\) (\d+)", job.stdout, re.S)) == [

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.jobs import ROOT, launch, succeed
+from tests.suites import on_slow_transports_in_cluster
 
 RANKS = Path(__file__).parent / "ranks"
 EXAMPLES = ROOT / "docs" / "examples"
@@ -12,11 +13,13 @@ PYTEST = ("-m", "pytest", "-xq", "-p", "no:cacheprovider")
 NO_PLUGINS = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 
 
+@on_slow_transports_in_cluster
 def test_reference_cases(transport):
     job = succeed("-n", 4, "--transport", transport, *PYTEST, RANKS / "reference_cases.py", env=NO_PLUGINS)
     assert job.stdout.count("15 passed") == 4
 
 
+@pytest.mark.cluster
 def test_reference_cases_under_the_name_mindspore(program):
     path = program((RANKS / "reference_cases.py").read_text().replace("collectives", "mindspore"))
     job = succeed("-n", 4, "--as", "mindspore", *PYTEST, path, env=NO_PLUGINS, cwd=path.parent)
@@ -28,6 +31,7 @@ def test_primitives_groups_and_transfers():
     assert succeed("-n", 4, *PYTEST, *files, env=NO_PLUGINS).stdout.count(" passed") == 4
 
 
+@pytest.mark.cluster
 def test_placement():
     roles = ["--role", "MS_WORKER=2", "--role", "MS_SERVER=2", "--role", "MS_PSERVER=1"]
     assert succeed(*roles, *PYTEST, RANKS / "placement.py", env=NO_PLUGINS).stdout.count(" passed") == 5

@@ -117,6 +117,7 @@ def test_reductions_fold_each_input_once_in_rank_order(hosts):
 
 
 @pytest.mark.parametrize("size", [64, 65, 100])
+@pytest.mark.cluster
 def test_a_tree_of_three_levels(size):
     hosts = (0,) * size
     check(reductions.all_reduce_tree, hosts, 3, lambda rank: [folded(size, index) for index in range(3)], slots=1)
