@@ -45,11 +45,11 @@ bench: .venv/heavy
 	$(BIN)/python -m tests.benchmarks.mpi
 	$(BIN)/python -m tests.benchmarks.full_host
 	$(BIN)/python -m tests.benchmarks.costs
-	$(BIN)/collectives run -n 2 --transport tcp tests/benchmarks/many.py
-	$(BIN)/python -m tests.benchmarks.graphs
 	$(BIN)/python -m tests.benchmarks.layer
 	$(BIN)/python -m tests.benchmarks.gloo
 	$(BIN)/python -m tests.benchmarks.shaped_link
+	$(BIN)/python -m tests.benchmarks.graphs
+	$(BIN)/collectives run -n 2 --transport tcp tests/benchmarks/many.py
 
 # Needs micromamba, which fetches the Pythons and an old glibc from conda-forge.
 PYTHONS ?= 3.11 3.12 3.13 3.14

@@ -46,8 +46,9 @@ class Death(NamedTuple):
             case "exit":
                 sys.exit(0)
             case "exit while sending":
+                apart = group.subgroup(range(group.size), name="exit")  # or a later wildcard would take these
                 for rank in set(range(group.size)) - {group.rank}:
-                    group.isend(np.ones(1 << 18), rank, 2**31 - 2)
+                    apart.isend(np.ones(1 << 18), rank)
                 sys.exit(0)
             case "exception":
                 raise ZeroDivisionError("planted")
