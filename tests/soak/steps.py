@@ -217,12 +217,13 @@ class SharedTable(NamedTuple):
     length: int
 
     def play(self, group):
-        with group.split_by_host() as host:
-            table = host.shared_array((host.size, self.length), int)
-            assert not table[host.rank].any()
-            table[host.rank] = host.rank + 1
-            host.barrier()
-            assert (np.arange(host.size) + 1 == table.T).all()
+        with group.split_by_host() as host:  # a call on it would wait for ranks that a fault has kept from making it
+            assert host.ranks == group.ranks
+        table = group.shared_array((group.size, self.length), int)
+        assert not table[group.rank].any()
+        table[group.rank] = group.rank + 1
+        group.barrier()
+        assert (np.arange(group.size) + 1 == table.T).all()
 
 
 class Delay(NamedTuple):
