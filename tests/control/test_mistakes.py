@@ -119,6 +119,7 @@ def test_a_mismatch_that_only_the_coordinator_sees_can_be_caught(program, transp
     ],
     ids=["it left before a collective", "it was killed", "it may only have finished"],
 )
+@pytest.mark.cluster
 def test_a_rank_that_a_receive_from_any_outlives_is_named(program, second, third, expected):
     source = f"""
         import os, collectives
@@ -179,6 +180,7 @@ def test_the_limit_of_init_names_the_late_rank_and_where_it_is(program, transpor
         ("exit()", "PeerLostError: rank 1"),
     ],
 )
+@pytest.mark.cluster
 def test_a_rank_that_never_comes_is_named(program, absence, expected):
     source = f"""
         import os, time, collectives

@@ -9,6 +9,7 @@ from tests.jobs import ROOT, launch, succeed
 EXAMPLE = ROOT / "docs" / "examples" / "recovery.py"
 
 
+@pytest.mark.cluster
 def test_survivors_go_on_after_a_death_in_a_large_transfer_and_another_in_shrink(program, transport):
     source = """
         import os, signal, threading, time, numpy as np, collectives

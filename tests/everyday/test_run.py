@@ -41,6 +41,7 @@ def test_a_closure_gets_its_arguments_and_results_come_in_rank_order(capsys):
     assert out == "größe 3\n" * 3 and err.count("careful\n") == 3
 
 
+@pytest.mark.cluster
 def test_a_script_needs_no_guard_even_beside_a_launcher_of_its_own(program, tmp_path):
     program("raise SystemExit('the wrong launcher')", "launcher.py")
     program("def twice(x): return 2 * x", "helper.py")
@@ -59,6 +60,7 @@ def test_a_script_needs_no_guard_even_beside_a_launcher_of_its_own(program, tmp_
     assert python(script, cwd=tmp_path, env=environment(PYTHONPATH=tmp_path)) == "[1]\n[0, 2] True km\n"
 
 
+@pytest.mark.cluster
 def test_the_repl():
     typed = "import collectives\ncollectives.run(lambda world: int(world.all_reduce(1)), 2)\n"
     assert python("-i", input=typed) == "[2, 2]\n"
@@ -116,6 +118,7 @@ FAILURES = {
 
 
 @pytest.mark.parametrize("message", FAILURES)
+@pytest.mark.cluster
 def test_other_failures_are_explained(message):
     kind, work = FAILURES[message]
     with pytest.raises(kind, match=message):

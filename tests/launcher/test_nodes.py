@@ -45,6 +45,7 @@ def ending(launcher):
     return launcher.returncode, stdout, stderr
 
 
+@pytest.mark.cluster
 def test_nodes_start_in_any_order_with_any_numbers_of_ranks(node):
     program = python("import collectives; print(rank, os.environ['LOCAL_RANK'], collectives.init().all_reduce(rank))")
     launchers = {index: node(index, *program, ranks=ranks, nodes=3) for index, ranks in [(2, 1), (1, 2), (0, 1)]}
@@ -102,6 +103,7 @@ def test_ctrl_c_ends_the_wait_for_other_nodes(node, index):
     assert "Traceback" not in stderr
 
 
+@pytest.mark.cluster
 def test_strangers_and_wrong_nodes_are_turned_away_and_the_job_runs(node, port):
     head = node(0, "echo", "ran")
     assert wait_until(lambda: listening(head)) == {("127.0.0.1", port)}
@@ -164,6 +166,7 @@ def test_a_lost_node_is_named(node, lost, how):
     assert last_line(stderr).startswith(f"PeerLostError: host {socket.gethostname()} (node {lost})")
 
 
+@pytest.mark.cluster
 def test_the_job_outlives_a_node_with_min_ranks(node):
     source = """
         import collectives
@@ -183,6 +186,7 @@ def test_the_job_outlives_a_node_with_min_ranks(node):
     assert last_line(stderr) == "collectives: the job finished without rank 2."
 
 
+@pytest.mark.cluster
 def test_a_restart_takes_in_all_nodes_and_waits_for_a_lost_one(node):
     program = shell("echo $COLLECTIVES_ATTEMPT; case $COLLECTIVES_ATTEMPT in 0) exit $RANK;; 1) exec sleep 100;; esac")
     head, other = (node(index, "--max-restarts", 2, *program) for index in range(2))

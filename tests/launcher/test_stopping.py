@@ -43,6 +43,7 @@ def test_the_causes_traceback_comes_last_and_once():
     assert job.stderr.count("ValueError: the cause") == 1
 
 
+@pytest.mark.cluster
 def test_a_traceback_that_all_share_is_printed_once_though_they_are_slow_to_exit():
     source = """
         import atexit, collectives
@@ -61,6 +62,7 @@ def test_a_syntax_error_is_printed_once_and_last(program):
     assert last_line(job.stderr).startswith("SyntaxError")
 
 
+@pytest.mark.cluster
 def test_an_error_without_a_traceback_comes_last_too_and_ends_ranks_that_ignore_sigterm():
     source = "trap '' TERM; [ $RANK = 0 ] && echo no data >&2 && exit 4; while sleep 0.1; do echo noise >&2; done"
     job = launch("-n", 2, *shell(source), timeout=30)
@@ -125,6 +127,7 @@ def test_a_second_ctrl_c_cuts_the_grace_short():
         assert job.wait(20) == 130
 
 
+@pytest.mark.cluster
 def test_after_sigterm_ranks_can_checkpoint_together():
     source = """
         def save(*_):

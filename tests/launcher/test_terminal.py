@@ -141,6 +141,7 @@ STOPS_EVERYWHERE = """
 """
 
 
+@pytest.mark.cluster
 def test_ranks_on_all_hosts_take_turns_at_the_prompt_and_step_over_a_collective(terminal, program, fake_ssh):
     session = terminal("--hosts", f"a:2,{os.uname().nodename}", "--ssh", fake_ssh, program(STOPS_EVERYWHERE))
     seen = []

@@ -83,6 +83,7 @@ def test_every_move_gives_the_bits_of_the_model(group):
     sweeps.run_large_moves(group)
 
 
+@pytest.mark.cluster
 def test_a_rank_that_may_not_read_its_peers_gets_copies():
     with oversubscribed_crew() as crew:
         crew.run(move_with_one_rank_forbidden)

@@ -45,6 +45,7 @@ def test_placement():
         ("parameter_servers.py", "--role MS_WORKER=1 --role MS_SERVER=2", "equal those of one process"),
     ],
 )
+@pytest.mark.cluster
 def test_examples(example, options, words):
     assert words in succeed(*options.split(), EXAMPLES / example).stdout
 

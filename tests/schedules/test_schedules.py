@@ -164,6 +164,7 @@ def test_nobody_leaves_a_barrier_before_all_have_entered(size):
 
 
 @pytest.mark.parametrize("ranks_on_a_host", [1, 8, 1024])
+@pytest.mark.cluster
 def test_small_calls_on_1024_ranks_take_few_rounds(ranks_on_a_host):
     hosts = tuple(rank // ranks_on_a_host for rank in range(1024))
     all_reduce = run(reductions.all_reduce_tree, hosts, 1, chunk=1024)
