@@ -8,6 +8,8 @@ import pytest
 from tests.jobs import launch, succeed
 
 IDLE_THREADS = """
+    import multiprocessing
+    multiprocessing.set_start_method("fork")  # for pools at the top of a script
     import concurrent.futures, io, multiprocessing.pool, threading, time, rich.console, rich.progress, collectives
     world = collectives.init()
     processes = concurrent.futures.ProcessPoolExecutor(1)

@@ -5,7 +5,8 @@ from tests.jobs import succeed
 
 def test_a_forked_child_cannot_use_the_groups_and_leaves_them_working(program, transport):
     source = """
-        import os, sys, collectives
+        import os, sys, warnings, collectives
+        warnings.filterwarnings("ignore", "This process .* is multi-threaded")  # Python's own, from 3.12 on
         world = collectives.init()
         group = world.split(0)
         if os.fork() == 0:
