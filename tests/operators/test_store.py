@@ -41,8 +41,10 @@ def test_keys_are_shared(master):
 def test_the_master_waits_for_its_users_and_get_for_its_key(port):
     with ThreadPoolExecutor() as pool:
         answers = [pool.submit(lambda: TCPStore(HOST, port, timeout=LONG).get("late")) for _ in range(2)]
-        TCPStore(HOST, port, 3, True, LONG).set("late", b"")
+        master = TCPStore(HOST, port, 3, True, LONG)  # it serves only while it exists
+        master.set("late", b"")
         assert [answer.result() for answer in answers] == [b"", b""]
+    del master
     with refused(RuntimeError, "only 1 of the store's 2 users"):
         TCPStore(HOST, port, 2, True, BRIEF)
 
