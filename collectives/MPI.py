@@ -23,10 +23,20 @@ from ._mpi.absent import (
     _sizeof,
 )
 from ._mpi.comm.buffering import SendBuffer as _SendBuffer
-from ._mpi.comm.communicators import COMM_NULL, COMM_SELF, COMM_WORLD, Comm, Intercomm, Intracomm
+from ._mpi.comm.communicators import (
+    COMM_NULL,
+    COMM_SELF,
+    COMM_WORLD,
+    Cartcomm,
+    Comm,
+    Distgraphcomm,
+    Graphcomm,
+    Intercomm,
+    Intracomm,
+    Topocomm,
+)
 from ._mpi.comm.internals import _comm_lock, _comm_lock_table, _commctx_inter, _commctx_intra
 from ._mpi.comm.matched import MESSAGE_NO_PROC, MESSAGE_NULL, Message
-from ._mpi.comm.neighbours import Cartcomm, Distgraphcomm, Graphcomm, Topocomm
 from ._mpi.comm.topologies import Compute_dims
 from ._mpi.constants import *
 from ._mpi.data.buffers import Aint_add, Aint_diff, Alloc_mem, Free_mem, Get_address, buffer

@@ -14,12 +14,14 @@ from typing import Any
 
 from .. import JobError, PeerLostError, __version__
 from .absent import NO_C_API
-from .comm.communicators import COMM_SELF, COMM_WORLD
+from .comm.communicators import COMM_SELF, COMM_WORLD, handle_for
 from .comm.state import Communicator, Unjoined
 from .constants import SUBVERSION, THREAD_MULTIPLE, VERSION
 from .errors import ERR_OTHER, Error, is_lacking
 from .joining import joins_at_import, world
-from .objects.errhandlers import ERRORS_ABORT, ERRORS_ARE_FATAL
+from .objects.attributes import delete_attributes
+from .objects.errhandlers import ERRORS_ABORT, ERRORS_ARE_FATAL, InstalledHandler
+from .objects.handles import state_of
 from .objects.info import Info
 
 Wtime = time.perf_counter
@@ -57,7 +59,8 @@ def Init() -> None:
     _main_thread = threading.current_thread()
     policy = _option("errors", "exception")
     if policy in ("abort", "fatal", "default"):
-        Communicator.errhandler = staticmethod((ERRORS_ABORT if policy == "abort" else ERRORS_ARE_FATAL)._state)
+        handler = ERRORS_ABORT if policy == "abort" else ERRORS_ARE_FATAL
+        Communicator.errhandler = InstalledHandler(state_of(handler), handle_for)
         Communicator.passes_on_errhandler = policy == "default"
     if joins_at_import():
         COMM_WORLD.Get_rank()
@@ -84,14 +87,14 @@ def Finalize() -> None:
     _finalize()
     # A rank that calls this in a `finally` or at exit may be failing, and must then get on to end the job.
     leaving = sys.exception() is not None or not threading.main_thread().is_alive()
-    if not leaving and not isinstance(COMM_WORLD._state, Unjoined):
+    if not leaving and not isinstance(state_of(COMM_WORLD), Unjoined):
         _wait_for_all()
 
 
 def _wait_for_all() -> None:
     """As under MPICH, where a program may go on to read the files that other ranks wrote."""
     try:
-        everyone = COMM_WORLD._state.helper("Finalize")
+        everyone = state_of(COMM_WORLD).helper("Finalize")
     except JobError:  # the program has caught it before
         return
     with suppress(PeerLostError):  # a rank may also exit without the call
@@ -100,8 +103,8 @@ def _wait_for_all() -> None:
 
 def _finalize() -> None:
     global _finalized
-    if not isinstance(COMM_SELF._state, Unjoined):
-        COMM_SELF._delete_attributes()  # the standard's way for a library to run code at the end
+    if not isinstance(state_of(COMM_SELF), Unjoined):
+        delete_attributes(COMM_SELF)  # the standard's way for a library to run code at the end
     _finalized = True
 
 

@@ -88,8 +88,7 @@ def Add_error_code(errorclass: int) -> int:
 
 
 def Add_error_string(errorcode: int, string: str) -> None:
-    if errorcode not in _added_classes:
-        raise Error(ERR_ARG, f"the program has not added the error code {errorcode}")
+    _require_added(errorcode)
     _added_strings[errorcode] = string
 
 
@@ -99,8 +98,7 @@ def Remove_error_string(errorcode: int) -> None:
 
 
 def Remove_error_code(errorcode: int) -> None:
-    if errorcode not in _added_classes:
-        raise Error(ERR_ARG, f"the program has not added the error code {errorcode}")
+    _require_added(errorcode)
     if errorcode in _added_strings:
         raise Error(ERR_ARG, f"the error code {errorcode} still has a string")
     del _added_classes[errorcode]
@@ -110,6 +108,11 @@ def Remove_error_class(errorclass: int) -> None:
     if list(_added_classes.values()).count(errorclass) > 1:
         raise Error(ERR_ARG, f"the error class {errorclass} still has codes")
     Remove_error_code(errorclass)
+
+
+def _require_added(errorcode: int) -> None:
+    if errorcode not in _added_classes:
+        raise Error(ERR_ARG, f"the program has not added the error code {errorcode}")
 
 
 def last_used_code() -> int:

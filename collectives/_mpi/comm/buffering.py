@@ -9,7 +9,7 @@ from typing import Any
 from ..constants import BUFFER_AUTOMATIC
 from ..data.buffers import buffer
 from ..objects.activities import Activity
-from ..objects.requests import Request
+from ..objects.requests import Request, request_for
 
 
 class SendBuffer:
@@ -26,4 +26,4 @@ class SendBuffer:
         """No message ever lies in it."""
 
     def start_flush(self) -> Request:
-        return Request._started(Activity())
+        return request_for(Activity())

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..objects.handles import PREDEFINED, Handle
+from ..objects.handles import PREDEFINED, Handle, unwrap
 from ..objects.ops import SUM, Op
-from ..objects.pickling import from_block, pickle, to_block
+from ..objects.pickling import from_block, pickle, serializer, to_block
 from . import moves, reductions
 from .forms import all_forms
 from .state import Communicator
@@ -19,7 +19,7 @@ _LARGEST_SHARED_PICKLE = 32768
 
 
 class CollectiveCalls(Handle):
-    Barrier, Ibarrier, Barrier_init = all_forms("Barrier", moves.barrier)
+    Ibarrier, Barrier_init = all_forms("Barrier", moves.barrier)[1:]
     Bcast, Ibcast, Bcast_init = all_forms("Bcast", moves.bcast)
     Gather, Igather, Gather_init = all_forms("Gather", moves.gather)
     Gatherv, Igatherv, Gatherv_init = all_forms("Gatherv", moves.gatherv)
@@ -37,8 +37,10 @@ class CollectiveCalls(Handle):
         "Reduce_scatter_block", reductions.reduce_scatter_block
     )
 
-    def barrier(self) -> None:
-        self._live().context.run_bytes("Barrier", "barrier", None, None, None, "", 0, False)
+    def Barrier(self) -> None:
+        (self._state or self._live()).context.run_bytes("Barrier", "barrier", None, None, None, "", 0, False)
+
+    barrier = Barrier
 
     def bcast(self, obj: Any, root: int = 0) -> Any:
         comm = self._state or self._live()
@@ -75,15 +77,15 @@ class CollectiveCalls(Handle):
         return None if objects is None else functools.reduce(fold, objects)
 
     def allreduce(self, sendobj: Any, op: Op | Fold = SUM) -> Any:
-        comm, data = self._state or self._live(), pickle._dumps(sendobj, pickle._protocol)
+        comm, data = self._state or self._live(), serializer.dumps(sendobj, serializer.protocol)
         name, fold = _NAMED_FOLDS.get(("allreduce", id(op))) or _named_fold("allreduce", op)
         shared = data if len(data) <= _LARGEST_SHARED_PICKLE or comm.inter else b""
         blocks = comm.context.run_byte_blocks(name, "all_gather", [shared], None, 0, False)
         if all(map(len, blocks)):
-            return functools.reduce(fold, map(pickle._loads, blocks))
+            return functools.reduce(fold, map(serializer.loads, blocks))
         blocks = comm.context.run_byte_blocks(name, "gather", [data], None, 0, False)
-        xs = [pickle.dumps(functools.reduce(fold, map(pickle._loads, blocks)))] if comm.rank == 0 else None
-        return pickle._loads(comm.context.run_byte_blocks(name, "broadcast", xs, None, 0, False)[0])
+        xs = [pickle.dumps(functools.reduce(fold, map(serializer.loads, blocks)))] if comm.rank == 0 else None
+        return serializer.loads(comm.context.run_byte_blocks(name, "broadcast", xs, None, 0, False)[0])
 
 
 class Scans(Handle):
@@ -115,7 +117,7 @@ def _gather(comm: Communicator, name: str, obj: Any, root: int) -> list[Any] | N
 def _scan(comm: Communicator, call: str, obj: Any, op: Op | Fold, used: int) -> Any:
     name, fold = _named_fold(call, op)
     blocks = comm.context.run_byte_blocks(name, "all_gather", [pickle.dumps(obj)], None, 0, False)
-    return functools.reduce(fold, map(pickle._loads, blocks[:used])) if used else None
+    return functools.reduce(fold, map(serializer.loads, blocks[:used])) if used else None
 
 
 _NAMED_FOLDS: dict[tuple[str, int], tuple[str, Fold]] = {}  # by the call and the id of a predefined op
@@ -127,7 +129,7 @@ def _named_fold(call: str, op: Op | Fold) -> tuple[str, Fold]:
         if not callable(op):
             raise TypeError(f"op must be an MPI.Op or a function of two objects, not {type(op).__name__}")
         return sys.intern(f"{call}[own]"), op
-    operator = op._live()
+    operator = unwrap(op)
     named = sys.intern(f"{call}[{operator.name}]"), operator.on_objects
     if PREDEFINED.get(operator.name) is op:
         _NAMED_FOLDS[call, id(op)] = named

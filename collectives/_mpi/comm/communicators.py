@@ -1,31 +1,36 @@
-"""`MPI.Comm` and its two kinds: what they know, and how new ones are made."""
+"""`MPI.Comm` and its subclasses: their properties and constructors. They inherit the calls that communicate.
+
+The classes share a module because each makes instances of the others.
+"""
 
 import math
-import pickle
 from collections.abc import Sequence
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 
 from .. import constants
-from ..constants import CONGRUENT, IDENT, UNDEFINED, UNWEIGHTED, WEIGHTS_EMPTY
+from ..constants import CART, CONGRUENT, DIST_GRAPH, GRAPH, IDENT, PROC_NULL, UNDEFINED
 from ..data.datatypes import integer, integers
 from ..data.specs import one_each
 from ..errors import ERR_ARG, ERR_COMM, ERR_DIMS, ERR_GROUP, ERR_RANK, lacking, last_used_code
 from ..joining import world
-from ..objects.attributes import Attributed
+from ..objects.attributes import Attributed, copy_attributes, delete_attributes
 from ..objects.errhandlers import Errhandler, WithErrhandler
-from ..objects.groups import Group, compare, members_of
-from ..objects.handles import predefine
+from ..objects.groups import Group, compare, group_of, members_of
+from ..objects.handles import predefine, state_of, unwrap, wrap
 from ..objects.info import INFO_NULL, Info, WithHints, hints_of
-from ..objects.requests import Request
+from ..objects.requests import Request, request_for
 from .buffering import SendBuffer
 from .collectives import CollectiveCalls, Scans
 from .matched import MatchedProbes
 from .messages import MessageCalls
+from .neighbours import NeighbourCalls
 from .short_paths import ShortPaths
 from .state import LARGEST_TAG, Communicator, Unjoined, close_freed
-from .topologies import Cartesian, DistributedGraph, Graph
+from .topologies import Cartesian, DistributedGraph, Graph, edge_weights, graph_index
+
+C = TypeVar("C", bound="Comm")
 
 _NO_SPAWNING = "Start all ranks at once; for a pool, use `collectives run -n N --as mpi4py -m mpi4py.futures PROGRAM`"
 
@@ -38,7 +43,7 @@ class Comm(MessageCalls, MatchedProbes, CollectiveCalls, Attributed, WithErrhand
         return (self._state or self._live()).rank  # type: ignore[no-any-return]
 
     def Get_group(self) -> Group:
-        return Group._with(self._live().members)
+        return group_of(self._live().members, Group)
 
     def Is_inter(self) -> bool:
         return bool(self._live().inter)
@@ -54,7 +59,7 @@ class Comm(MessageCalls, MatchedProbes, CollectiveCalls, Attributed, WithErrhand
     is_topo = property(lambda self: self._live().topology is not None)
 
     def Compare(self, comm: "Comm") -> int:
-        ours, theirs = self._live(), self._state_of(comm)
+        ours, theirs = self._live(), unwrap(comm, Comm)
         if ours is theirs:
             return IDENT
         return max(CONGRUENT, compare(ours.members, theirs.members), compare(ours.remote, theirs.remote))
@@ -72,7 +77,11 @@ class Comm(MessageCalls, MatchedProbes, CollectiveCalls, Attributed, WithErrhand
     @classmethod
     def fromint(cls, arg: int) -> Any:
         handle = super().fromint(arg)
-        return handle._state.make_handle() if handle and cls is Comm else handle
+        return handle_for(unwrap(handle)) if handle and cls is Comm else handle
+
+    @classmethod
+    def _handle_for(cls, state: Any) -> "Comm":
+        return handle_for(state)
 
     # New communicators.
 
@@ -80,22 +89,22 @@ class Comm(MessageCalls, MatchedProbes, CollectiveCalls, Attributed, WithErrhand
         comm = self._live()
         made = comm.derive("Dup")
         made.topology, made.hints = comm.topology, hints_of(info)
-        self._copy_attributes(made)
-        return self._of(made), comm.synchronize(name, async_op)
+        copy_attributes(self, made)
+        return wrap(type(self), made), comm.synchronize(name, async_op)
 
     def Dup(self, info: Info | None = None) -> Self:
         return self._duplicate("Dup", info, False)[0]
 
     def Idup(self, info: Info | None = None) -> tuple[Self, Request]:
         made, started = self._duplicate("Idup", info, True)
-        return made, Request._started(started, self._state)
+        return made, request_for(started, self._state)
 
     Clone, Dup_with_info, Idup_with_info = Dup, Dup, Idup
 
     def Split(self, color: int = 0, key: int = 0) -> Any:
         if color < 0 and color != UNDEFINED:
             raise self._live().error(ERR_ARG, f"color is {color}, but it must be UNDEFINED or at least 0")
-        return self._plain(split(self._live(), "Split", color, key))
+        return self._plain(self._live().split("Split", color, key))
 
     def Split_type(self, split_type: int, key: int = 0, info: Info = INFO_NULL) -> Any:
         """The only resource that ranks are known to share is a host's memory."""
@@ -111,29 +120,27 @@ class Comm(MessageCalls, MatchedProbes, CollectiveCalls, Attributed, WithErrhand
             wanted = hints_of(info).get("mpi_hw_resource_type") == "mpi_shared_memory"
         elif not (wanted := split_type == constants.COMM_TYPE_SHARED) and split_type != UNDEFINED:
             raise comm.error(ERR_ARG, f"{split_type} is no split type")
-        return self._plain(split(comm, "Split_type", color if wanted else UNDEFINED, key))
+        return self._plain(comm.split("Split_type", color if wanted else UNDEFINED, key))
 
     def Create(self, group: Group) -> Any:
-        comm, members = self._live(), members_of(group)
-        if not set(members) <= set(comm.members):
-            raise comm.error(ERR_GROUP, "the group has a process that the communicator does not")
+        comm, members = self._live(), self._members_within(group)
         if group.rank == UNDEFINED:
-            return self._plain(split(comm, "Create", UNDEFINED, 0))
-        return self._plain(split(comm, "Create", 0 if comm.inter else members[0], group.rank))
+            return self._plain(comm.split("Create", UNDEFINED, 0))
+        return self._plain(comm.split("Create", 0 if comm.inter else members[0], group.rank))
 
-    def _configured(self, info: Info, errhandler: Errhandler | None = None) -> Self:
-        self.Set_info(info)
-        if errhandler is not None:
-            self.Set_errhandler(errhandler)
-        return self
+    def _members_within(self, group: Group) -> tuple[int, ...]:
+        members = members_of(group)
+        if not set(members) <= set(self._state.members):
+            raise self._state.error(ERR_GROUP, "the group has a process that the communicator does not")
+        return members
 
     def _plain(self, made: Communicator | None) -> "Comm":
-        return (Intercomm if self._state.inter else Intracomm)._of(made)
+        return wrap(Intercomm if self._state.inter else Intracomm, made)
 
     # The end of one, and of the job.
 
     def _release(self) -> None:
-        self._delete_attributes()
+        delete_attributes(self)
         self._state.free()
 
     def Free(self) -> None:
@@ -149,7 +156,7 @@ class Comm(MessageCalls, MatchedProbes, CollectiveCalls, Attributed, WithErrhand
 
     @classmethod
     def Get_parent(cls) -> "Intercomm":
-        return Intercomm._of(None)
+        return wrap(Intercomm, None)
 
     # Buffered sends.
 
@@ -176,34 +183,34 @@ class Comm(MessageCalls, MatchedProbes, CollectiveCalls, Attributed, WithErrhand
 
 class Intracomm(Comm, ShortPaths, Scans):
     @classmethod
-    def _fits(cls, state: Any) -> bool:
+    def _accepts(cls, state: Any) -> bool:
         return not state.inter
 
     def Create_group(self, group: Group, tag: int = 0) -> "Intracomm":
-        comm = self._live()
-        if not set(members_of(group)) <= set(comm.members):
-            raise comm.error(ERR_GROUP, "the group has a process that the communicator does not")
+        comm, members = self._live(), self._members_within(group)
         if group.rank == UNDEFINED:
-            return Intracomm._of(None)
-        return Intracomm._of(comm.derive(f"Create_group {tag}", list(map(comm.members.index, members_of(group)))))
+            return wrap(Intracomm, None)
+        return wrap(Intracomm, comm.derive(f"Create_group {tag}", list(map(comm.members.index, members))))
 
     @classmethod
     def Create_from_group(
         cls, group: Group, stringtag: str = "org.mpi4py", info: Info = INFO_NULL, errhandler: Errhandler | None = None
     ) -> Self:
         if group.rank == UNDEFINED:
-            return cls._of(None)
-        return cls._of(COMM_WORLD._state.derive(f"from {stringtag}", members_of(group)))._configured(info, errhandler)
+            return wrap(cls, None)
+        made = _world_state().derive(f"from {stringtag}", members_of(group))
+        return _configured(wrap(cls, made), info, errhandler)
 
     def Create_intercomm(self, local_leader: int, peer_comm: "Comm", remote_leader: int, tag: int = 0) -> "Intercomm":
         comm, name, xs = self._live(), "Create_intercomm", None
         local_leader, leads, _ = comm.roles(local_leader)
         if leads:
-            peer, ours = self._state_of(peer_comm), np.array(comm.members, np.int64)
+            peer, ours = unwrap(peer_comm, Comm), np.array(comm.members, np.int64)
             other = peer.address(remote_leader, tag, receiving=False)
             xs = [peer.context.sendrecv_bytes(name, ours, *other, None, *other).data]
         (theirs,) = comm.context.run_byte_blocks(name, "broadcast", xs, None, local_leader, False)
-        return Intercomm._of(_joined(name, comm.members, tuple(np.frombuffer(theirs, np.int64).tolist())))
+        remote = tuple(np.frombuffer(theirs, np.int64).tolist())
+        return wrap(Intercomm, _world_state().intercomm_between(name, comm.members, remote))
 
     # Topologies. Ranks keep their order, which `reorder` allows.
 
@@ -218,17 +225,17 @@ class Intracomm(Comm, ShortPaths, Scans):
         flags = periods if hasattr(periods, "__len__") else [periods] * len(lengths)
         wraps = one_each((1 if flag else 0 for flag in flags), "periods", len(lengths))
         grid = Cartesian(lengths, wraps, Intracomm.Cart_map(self, lengths))
-        return self._with_topology("Create_cart", grid, math.prod(lengths), "Cartcomm", (lengths, grid.periods))
+        return self._with_topology("Create_cart", grid, math.prod(lengths), Cartcomm, (lengths, grid.periods))
 
     def Graph_map(self, index: Sequence[int], edges: Sequence[int]) -> int:
-        comm, nodes = self._live(), len(_without_leading_zero(index, edges))
+        comm, nodes = self._live(), len(graph_index(index, edges))
         if nodes > comm.size or not all(0 <= rank < nodes for rank in edges):
             raise comm.error(ERR_ARG, f"{comm.size} ranks do not make a graph of {nodes} nodes with these edges")
         return int(comm.rank) if comm.rank < nodes else UNDEFINED
 
     def Create_graph(self, index: Sequence[int], edges: Sequence[int], reorder: bool = False) -> Any:
-        graph = Graph(_without_leading_zero(index, edges), integers(edges), Intracomm.Graph_map(self, index, edges))
-        return self._with_topology("Create_graph", graph, len(graph.index), "Graphcomm", (graph.index, graph.edges))
+        graph = Graph(graph_index(index, edges), integers(edges), Intracomm.Graph_map(self, index, edges))
+        return self._with_topology("Create_graph", graph, len(graph.index), Graphcomm, (graph.index, graph.edges))
 
     def Create_dist_graph_adjacent(
         self,
@@ -240,12 +247,10 @@ class Intracomm(Comm, ShortPaths, Scans):
         reorder: bool = False,
     ) -> Any:
         ins, outs = self._ranks(sources), self._ranks(destinations)
-        in_weights, out_weights = _weights(sourceweights, len(ins)), _weights(destweights, len(outs))
+        in_weights, out_weights = edge_weights(sourceweights, len(ins)), edge_weights(destweights, len(outs))
         weights = None if in_weights is None and out_weights is None else (in_weights or [], out_weights or [])
         graph = DistributedGraph(ins, outs, weights)
-        return self._with_topology("Create_dist_graph_adjacent", graph, self._state.size, "Distgraphcomm")._configured(
-            info
-        )
+        return _configured(self._with_topology("Create_dist_graph_adjacent", graph, self.size, Distgraphcomm), info)
 
     def Create_dist_graph(
         self,
@@ -258,14 +263,14 @@ class Intracomm(Comm, ShortPaths, Scans):
     ) -> Any:
         comm, name = self._live(), "Create_dist_graph"
         starts = [rank for rank, degree in zip(self._ranks(sources), degrees, strict=True) for _ in range(degree)]
-        listed = _weights(weights, len(starts))
+        listed = edge_weights(weights, len(starts))
         ours = list(zip(starts, self._ranks(destinations), listed or [0] * len(starts), strict=True))
-        edges = [edge for theirs in share(comm, name, ours) for edge in theirs]
+        edges = [edge for theirs in comm.allgather_values(name, ours) for edge in theirs]
         ins = [(source, weight) for source, dest, weight in edges if dest == comm.rank]
         outs = [(dest, weight) for source, dest, weight in edges if source == comm.rank]
         both = None if listed is None else ([weight for _, weight in ins], [weight for _, weight in outs])
         graph = DistributedGraph([rank for rank, _ in ins], [rank for rank, _ in outs], both)
-        return self._with_topology(name, graph, comm.size, "Distgraphcomm")._configured(info)
+        return _configured(self._with_topology(name, graph, comm.size, Distgraphcomm), info)
 
     def _ranks(self, ranks: Sequence[int] | None) -> list[int]:
         comm, listed = self._live(), integers(() if ranks is None else ranks)
@@ -273,18 +278,15 @@ class Intracomm(Comm, ShortPaths, Scans):
             raise comm.error(ERR_RANK, f"the ranks are 0 to {comm.size - 1}, not {listed}")
         return listed
 
-    def _with_topology(self, name: str, topology: Any, size: int, kind: str, common: Any = None) -> Any:
+    def _with_topology(self, name: str, topology: Any, size: int, cls: type[C], common: Any = None) -> C:
         """The first `size` ranks get a new communicator. All must pass the same `common`."""
-        from . import neighbours
-
         comm = self._state
-        for rank, theirs in enumerate(share(comm, name, common)):
-            if theirs != common:
-                raise comm.error(ERR_ARG, f"rank {rank} calls {name} with {theirs}, but rank {comm.rank} with {common}")
+        if disagreement := comm.disagreement(name, common):
+            raise comm.error(ERR_ARG, disagreement)
         made = comm.derive(name, range(size)) if comm.rank < size else None
         if made:
             made.topology = topology
-        return getattr(neighbours, kind)._of(made)
+        return wrap(cls, made)
 
     Spawn, Spawn_multiple = lacking("Comm.Spawn", _NO_SPAWNING), lacking("Comm.Spawn_multiple", _NO_SPAWNING)
     Accept, Connect = lacking("Comm.Accept"), lacking("Comm.Connect")
@@ -292,7 +294,7 @@ class Intracomm(Comm, ShortPaths, Scans):
 
 class Intercomm(Comm):
     @classmethod
-    def _fits(cls, state: Any) -> bool:
+    def _accepts(cls, state: Any) -> bool:
         return bool(state.inter)
 
     @classmethod
@@ -307,11 +309,13 @@ class Intercomm(Comm):
         errhandler: Errhandler | None = None,
     ) -> Self:
         """Every rank knows both groups, so the leaders have nothing to do."""
-        made = _joined(f"between {stringtag}", members_of(local_group), members_of(remote_group))
-        return cls._of(made)._configured(info, errhandler)
+        made = _world_state().intercomm_between(
+            f"between {stringtag}", members_of(local_group), members_of(remote_group)
+        )
+        return _configured(wrap(cls, made), info, errhandler)
 
     def Get_remote_group(self) -> Group:
-        return Group._with(self._live().remote)
+        return group_of(self._live().remote, Group)
 
     def Get_remote_size(self) -> int:
         return int(self._live().peers)
@@ -319,56 +323,121 @@ class Intercomm(Comm):
     remote_group, remote_size = property(Get_remote_group), property(Get_remote_size)
 
     def Merge(self, high: bool = False) -> Intracomm:
-        flags = share(self._live(), "Merge", bool(high))
-        return Intracomm._of(self._state.derive("Merge", sorted(range(len(flags)), key=flags.__getitem__)))
+        flags = self._live().allgather_values("Merge", bool(high))
+        return wrap(Intracomm, self._state.derive("Merge", sorted(range(len(flags)), key=flags.__getitem__)))
 
 
-def share(comm: Communicator, name: str, value: Any) -> list[Any]:
-    """Every rank's value, also from both sides of an intercommunicator. It does not use the program's pickler."""
-    return list(
-        map(pickle.loads, comm.whole.run_byte_blocks(name, "all_gather", [pickle.dumps(value)], None, 0, False))
-    )
+class Topocomm(Intracomm, NeighbourCalls):
+    _kinds: tuple[int, ...] = (CART, GRAPH, DIST_GRAPH)
+
+    @classmethod
+    def _accepts(cls, state: Any) -> bool:
+        return state.topology is not None and state.topology.kind in cls._kinds
+
+    @property
+    def _topology(self) -> Any:
+        return self._live().topology
+
+    degrees = property(lambda self: (self.indegree, self.outdegree))
+    indegree = property(lambda self: len(self._topology.sources))
+    outdegree = property(lambda self: len(self._topology.destinations))
+    inedges = property(lambda self: list(self._topology.sources))
+    outedges = property(lambda self: list(self._topology.destinations))
+    inoutedges = property(lambda self: (self.inedges, self.outedges))
 
 
-def split(comm: Communicator, name: str, color: int, key: int) -> Communicator | None:
-    color, key = integer(color), integer(key)
-    choices = np.empty((comm.group.size, 2), np.int64)
-    comm.whole.run_bytes(name, "all_gather", np.array((color, key), np.int64), choices, None, "", 0, False)
-    if color == UNDEFINED:
-        return None
-    keyed = sorted((key, rank) for rank, (theirs, key) in enumerate(choices.tolist()) if theirs == color)
-    ranks = [rank for _, rank in keyed]
-    if comm.local is None:
-        return comm.derive(name, ranks)
-    ours, theirs = [rank for rank in ranks if rank in comm.local], [rank for rank in ranks if rank not in comm.local]
-    return comm.derive(name, *_side_by_side(ours, theirs)) if theirs else None
+class Cartcomm(Topocomm):
+    _kinds = (CART,)
+
+    def Get_dim(self) -> int:
+        return len(self._topology.dims)
+
+    def Get_topo(self) -> tuple[list[int], list[int], list[int]]:
+        grid = self._topology
+        return list(grid.dims), list(grid.periods), grid.coords_of(grid.rank)
+
+    dim = ndim = property(Get_dim)
+    topo = property(Get_topo)
+    dims = property(lambda self: self.Get_topo()[0])
+    periods = property(lambda self: self.Get_topo()[1])
+    coords = property(lambda self: self.Get_topo()[2])
+
+    def Get_coords(self, rank: int) -> list[int]:
+        return integers(self._topology.coords_of(integer(rank)))
+
+    def Get_cart_rank(self, coords: Sequence[int]) -> int:
+        rank: int = self._topology.rank_at(one_each(coords, "coordinates", self.Get_dim()))
+        if rank == PROC_NULL:
+            raise self._state.error(ERR_ARG, f"{list(coords)} lies outside the grid of {self.dims}")
+        return rank
+
+    def Shift(self, direction: int, disp: int) -> tuple[int, int]:
+        direction, disp = integer(direction), integer(disp)
+        return self._topology.shifted(direction, -disp), self._topology.shifted(direction, disp)
+
+    def Sub(self, remain_dims: Sequence[Any]) -> "Cartcomm":
+        grid, coords = self._topology, self.Get_topo()[2]
+        stays = one_each((1 if flag else 0 for flag in remain_dims), "flags", len(coords))
+        corner = grid.rank_at([0 if kept else coord for coord, kept in zip(coords, stays, strict=True)])
+        made = self._state.split("Sub", corner, 0)
+        assert made
+        axes = [axis for axis, kept in enumerate(stays) if kept]
+        made.topology = Cartesian([grid.dims[axis] for axis in axes], [grid.periods[axis] for axis in axes], made.rank)
+        return wrap(Cartcomm, made)
 
 
-def _side_by_side(ours: Sequence[int], theirs: Sequence[int]) -> tuple[list[int], range]:
-    """Two sides in an order on which both agree, and the place of ours."""
-    if ours[0] < theirs[0]:
-        return [*ours, *theirs], range(len(ours))
-    return [*theirs, *ours], range(len(theirs), len(theirs) + len(ours))
+class Graphcomm(Topocomm):
+    _kinds = (GRAPH,)
+
+    def Get_dims(self) -> tuple[int, int]:
+        return len(self._topology.index), len(self._topology.edges)
+
+    def Get_topo(self) -> tuple[list[int], list[int]]:
+        return list(self._topology.index), list(self._topology.edges)
+
+    def Get_neighbors(self, rank: int) -> list[int]:
+        return list(self._topology.neighbours_of(rank))
+
+    def Get_neighbors_count(self, rank: int) -> int:
+        return len(self.Get_neighbors(rank))
+
+    dims, topo = property(Get_dims), property(Get_topo)
+    nnodes = property(lambda self: self.Get_dims()[0])
+    nedges = property(lambda self: self.Get_dims()[1])
+    index = property(lambda self: self.Get_topo()[0])
+    edges = property(lambda self: self.Get_topo()[1])
+    neighbors, nneighbors = Topocomm.inedges, Topocomm.indegree
 
 
-def _joined(name: str, ours: Sequence[int], theirs: Sequence[int]) -> Communicator:
-    """An intercommunicator between two sets of world ranks."""
-    everyone: Communicator = COMM_WORLD._state
-    if not theirs or set(ours) & set(theirs):
-        raise everyone.error(ERR_GROUP, f"the two sides must be apart, but are the world ranks {ours} and {theirs}")
-    return everyone.derive(name, *_side_by_side(ours, theirs))
+class Distgraphcomm(Topocomm):
+    _kinds = (DIST_GRAPH,)
+
+    def Get_dist_neighbors_count(self) -> tuple[int, int, bool]:
+        return self.indegree, self.outdegree, self._topology.weights is not None
+
+    def Get_dist_neighbors(self) -> tuple[list[int], list[int], tuple[list[int], ...] | None]:
+        weights = self._topology.weights
+        return self.inedges, self.outedges, weights and tuple(map(list, weights))
 
 
-def _without_leading_zero(index: Sequence[int], edges: Sequence[int]) -> list[int]:
-    """mpi4py also takes an index that opens with 0."""
-    listed = integers(index)
-    return listed[1:] if listed[:1] == [0] and listed[-1] == len(edges) else listed
+def handle_for(comm: Communicator) -> Comm:
+    """A handle of the most specific class."""
+    if comm.inter:
+        return wrap(Intercomm, comm)
+    kind = UNDEFINED if comm.topology is None else comm.topology.kind
+    return wrap({CART: Cartcomm, GRAPH: Graphcomm, DIST_GRAPH: Distgraphcomm}.get(kind, Intracomm), comm)
 
 
-def _weights(weights: Any, edges: int) -> list[int] | None:
-    if weights is None or (isinstance(weights, int) and weights == UNWEIGHTED):
-        return None
-    return one_each(() if isinstance(weights, int) and weights == WEIGHTS_EMPTY else weights, "weights", edges)
+def _configured(comm: C, info: Info, errhandler: Errhandler | None = None) -> C:
+    comm.Set_info(info)
+    if errhandler is not None:
+        comm.Set_errhandler(errhandler)
+    return comm
+
+
+def _world_state() -> Communicator:
+    state: Communicator = state_of(COMM_WORLD)
+    return state
 
 
 COMM_NULL = predefine("COMM_NULL", Comm)

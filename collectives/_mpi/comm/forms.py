@@ -8,11 +8,11 @@ to its end.
 import inspect
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from ..objects.activities import Persistent
 from ..objects.info import INFO_NULL, hints_of
-from ..objects.requests import Prequest, Request
+from ..objects.requests import Prequest, Request, request_for
 
 T = TypeVar("T")
 Start = Callable[[bool], Any]
@@ -28,7 +28,7 @@ def blocking(name: str, prepare: Preparer) -> Callable[..., None]:
 
 def nonblocking(name: str, prepare: Preparer) -> Callable[..., Request]:
     def call(self: Any, *args: Any, **kwargs: Any) -> Request:
-        return Request._started(prepare(self._live(), name, *args, **kwargs)(True), self._state)
+        return request_for(prepare(self._live(), name, *args, **kwargs)(True), self._state)
 
     return _describe(call, name, prepare)
 
@@ -48,7 +48,7 @@ def persistent(name: str, prepare: Preparer, collective: bool = False) -> Callab
             comm.persistent_collectives += 1
         else:
             start = prepare(comm, name, *args, **kwargs)
-        return Prequest._started(Persistent(lambda: start(True)), comm)
+        return cast(Prequest, request_for(Persistent(lambda: start(True)), comm))
 
     return _describe(call, name, prepare)
 

@@ -4,12 +4,13 @@ import itertools
 import threading
 from typing import Any
 
+from ..objects.handles import unwrap, wrap
 from .communicators import Comm, Intercomm, Intracomm
 from .state import LARGEST_TAG
 
 
 def _comm_lock_table(comm: Comm) -> dict[Any, Any]:
-    return comm._live().private.setdefault("locks", {})  # type: ignore[no-any-return]
+    return unwrap(comm, Comm).private.setdefault("locks", {})  # type: ignore[no-any-return]
 
 
 def _comm_lock(comm: Comm, key: Any = None) -> Any:
@@ -18,18 +19,18 @@ def _comm_lock(comm: Comm, key: Any = None) -> Any:
 
 def _commctx_intra(comm: Comm) -> tuple[Intracomm, int]:
     """A hidden duplicate, and a new tag on it."""
-    state = comm._live()
+    state = unwrap(comm, Comm)
     with _comm_lock(comm, "duplicate"):
         if "duplicate" not in state.private:
             state.private["duplicate"] = state.helper("duplicate"), itertools.count()
     duplicate, tags = state.private["duplicate"]
-    return Intracomm._of(duplicate), next(tags) % LARGEST_TAG
+    return wrap(Intracomm, duplicate), next(tags) % LARGEST_TAG
 
 
 def _commctx_inter(comm: Comm) -> tuple[Intercomm, int, Intracomm, bool]:
     """Also a communicator of this side, and whether this is the side that comes first."""
-    state, (duplicate, tag) = comm._live(), _commctx_intra(comm)
+    state, (duplicate, tag) = unwrap(comm, Comm), _commctx_intra(comm)
     with _comm_lock(comm, "duplicate"):
         if "side" not in state.private:
             state.private["side"] = state.helper("side", state.local)
-    return Intercomm._of(duplicate._state), tag, Intracomm._of(state.private["side"]), state.local.start == 0
+    return wrap(Intercomm, unwrap(duplicate)), tag, wrap(Intracomm, state.private["side"]), state.local.start == 0

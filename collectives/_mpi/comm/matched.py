@@ -6,11 +6,13 @@ from ..constants import ANY_SOURCE, ANY_TAG
 from ..data.specs import region_of
 from ..errors import ERR_REQUEST
 from ..objects.activities import Activity
-from ..objects.handles import Handle, predefine
-from ..objects.requests import Request
+from ..objects.handles import Handle, predefine, unwrap, wrap
+from ..objects.requests import Request, request_for
 from ..objects.status import Status
 from .messages import UNLIMITED, from_nobody, into_object, into_region, probe
 from .state import Communicator
+
+_NO_PROC = object()  # the state of MESSAGE_NO_PROC
 
 
 class _Taken(NamedTuple):
@@ -21,17 +23,17 @@ class _Taken(NamedTuple):
 class Message(Handle, null_error=ERR_REQUEST):
     @classmethod
     def Probe(cls, comm: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> Self:
-        state = comm._live()
+        state = unwrap(comm)
         if not (sender := state.address(source, tag, receiving=True)):
             from_nobody(None, status)
-            return cls._of(MESSAGE_NO_PROC._state)
+            return wrap(cls, _NO_PROC)
         return cls._holding(state, state.context.recv_bytes("Mprobe", None, *sender, False), status)
 
     @classmethod
     def Iprobe(
         cls, comm: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
     ) -> Self | None:
-        state = comm._live()
+        state = unwrap(comm)
         if not (sender := state.address(source, tag, receiving=True)):
             return cls.Probe(comm, source, tag, status)
         if not probe(state, "Improbe", source, tag, None, False):
@@ -46,11 +48,11 @@ class Message(Handle, null_error=ERR_REQUEST):
     @classmethod
     def _holding(cls, comm: Communicator, received: Any, status: Status | None) -> Self:
         comm.received(received, UNLIMITED, status)
-        return cls._of(_Taken(comm, received))
+        return wrap(cls, _Taken(comm, received))
 
     def _deliver(self, buf: Any, of_object: bool) -> Activity:
         taken = self._live()
-        if taken is MESSAGE_NO_PROC._state:
+        if taken is _NO_PROC:
             self._state = taken if self is MESSAGE_NO_PROC else None
             return Activity((), from_nobody)
         if of_object:
@@ -67,17 +69,17 @@ class Message(Handle, null_error=ERR_REQUEST):
         self._deliver(buf, False).wait(status)
 
     def Irecv(self, buf: Any) -> Request:
-        return Request._started(self._deliver(buf, False))
+        return request_for(self._deliver(buf, False))
 
     def recv(self, status: Status | None = None) -> Any:
         return self._deliver(None, True).wait(status)
 
     def irecv(self) -> Request:
-        return Request._started(self._deliver(None, True))
+        return request_for(self._deliver(None, True))
 
 
 MESSAGE_NULL = predefine("MESSAGE_NULL", Message)
-MESSAGE_NO_PROC = predefine("MESSAGE_NO_PROC", Message, object())
+MESSAGE_NO_PROC = predefine("MESSAGE_NO_PROC", Message, _NO_PROC)
 
 
 class MatchedProbes(Handle):

@@ -16,20 +16,19 @@ from ..data.specs import bare, region_of
 from ..errors import lacking
 from ..objects.activities import Activity, Finish
 from ..objects.handles import Handle
-from ..objects.pickling import pickle
-from ..objects.requests import Request
-from ..objects.status import Status
+from ..objects.pickling import pickle, serializer
+from ..objects.requests import Request, new_request, request_for
+from ..objects.status import Status, set_status
 from .forms import Preparer, Start, all_forms, blocking, nonblocking, persistent
 from .state import REFUSALS, Communicator
 
 UNLIMITED = sys.maxsize
-_new = object.__new__
 
 
 def from_nobody(result: Any, status: Status | None) -> None:
     """Ends a receive from PROC_NULL."""
     if status is not None:
-        status._set(PROC_NULL)
+        set_status(status, PROC_NULL)
 
 
 def into_region(comm: Communicator, region: Region, landing: Any) -> Finish:
@@ -43,7 +42,7 @@ def into_region(comm: Communicator, region: Region, landing: Any) -> Finish:
 def into_object(comm: Communicator) -> Finish:
     def finish(result: Any, status: Status | None) -> Any:
         comm.received(result, UNLIMITED, status)
-        return pickle._loads(result[3]) if result[2] else None
+        return serializer.loads(result[3]) if result[2] else None
 
     return finish
 
@@ -119,10 +118,8 @@ class MessageCalls(Handle):
     def Isend(self, buf: Any, dest: int, tag: int = 0) -> Request:
         if dest >= 0 and (type(buf) is ndarray or type(buf := bare(buf)) is ndarray):
             try:
-                request = _new(Request)
-                request._state = self._state.context.send_bytes("Isend", buf, dest, tag, False, True)
-                request._comm, request._room = self._state, -1
-                return request
+                comm = self._state
+                return new_request(comm.context.send_bytes("Isend", buf, dest, tag, False, True), comm)
             except REFUSALS:
                 pass
         return _general_isend(self, buf, dest, tag)
@@ -142,13 +139,11 @@ class MessageCalls(Handle):
     def Irecv(self, buf: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Request:
         if source != PROC_NULL and (type(buf) is ndarray or type(buf := bare(buf)) is ndarray):
             try:
-                request = _new(Request)
-                request._state = self._state.context.recv_bytes("Irecv", buf, source, tag, True)
-                request._comm, request._room = self._state, buf.nbytes
-                return request
+                comm = self._state
+                return new_request(comm.context.recv_bytes("Irecv", buf, source, tag, True), comm, buf.nbytes)
             except REFUSALS:
                 pass
-        return Request._started(_receive(self._live(), "Irecv", buf, source, tag)(True), self._state)
+        return request_for(_receive(self._live(), "Irecv", buf, source, tag)(True), self._state)
 
     def Sendrecv(
         self,
@@ -200,13 +195,13 @@ class MessageCalls(Handle):
         recvtag: int = ANY_TAG,
     ) -> Request:
         started = _exchange(self._live(), "Isendrecv", sendbuf, dest, sendtag, recvbuf, source, recvtag)
-        return Request._started(started, self._state)
+        return request_for(started, self._state)
 
     def Isendrecv_replace(
         self, buf: Any, dest: int, sendtag: int = 0, source: int = ANY_SOURCE, recvtag: int = ANY_TAG
     ) -> Request:
         started = _exchange(self._live(), "Isendrecv_replace", buf, dest, sendtag, buf, source, recvtag)
-        return Request._started(started, self._state)
+        return request_for(started, self._state)
 
     Send_init, Recv_init = persistent("Send_init", _send), persistent("Recv_init", _receive)
     Ssend, Issend, Ssend_init = all_forms("Ssend", _sender(synchronous=True), collective=False)
@@ -217,19 +212,19 @@ class MessageCalls(Handle):
     # Objects. A receive's `buf` is mpi4py's scratch space, and here a message of any length arrives without one.
 
     def send(self, obj: Any, dest: int, tag: int = 0) -> None:
-        data = None if dest == PROC_NULL else pickle._dumps(obj, pickle._protocol)
+        data = None if dest == PROC_NULL else serializer.dumps(obj, serializer.protocol)
         try:
             self._state.context.send_bytes("send", data, dest, tag, False, False)
         except REFUSALS:
             _send(self._live(), "send", data, dest, tag)(False)
 
     def isend(self, obj: Any, dest: int, tag: int = 0) -> Request:
-        data = None if dest == PROC_NULL else pickle._dumps(obj, pickle._protocol)
+        data = None if dest == PROC_NULL else serializer.dumps(obj, serializer.protocol)
         try:
             started = self._state.context.send_bytes("isend", data, dest, tag, False, True)
         except REFUSALS:
             started = _send(self._live(), "isend", data, dest, tag)(True)
-        return Request._started(started, self._state)
+        return request_for(started, self._state)
 
     ssend, issend, _ = all_forms("ssend", _sender(synchronous=True, of_objects=True), collective=False)
     bsend, ibsend, _ = all_forms("bsend", _sender(buffered=True, of_objects=True), collective=False)
@@ -242,11 +237,11 @@ class MessageCalls(Handle):
         except REFUSALS:
             return _start_object_receive(self._live(), "recv", source, tag).wait(status)
         if status is not None:
-            status._set(sender - self._state.offset, tag, nbytes)
-        return pickle._loads(data) if nbytes else None
+            set_status(status, sender - self._state.offset, tag, nbytes)
+        return serializer.loads(data) if nbytes else None
 
     def irecv(self, buf: Any = None, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Request:
-        return Request._started(_start_object_receive(self._live(), "irecv", source, tag), self._state)
+        return request_for(_start_object_receive(self._live(), "irecv", source, tag), self._state)
 
     def sendrecv(
         self,
@@ -294,5 +289,5 @@ def probe(comm: Communicator, name: str, source: int, tag: int, status: Status |
             return True
         found = comm.context.probe_bytes(name, *sender, block)
     if found is not None and status is not None:
-        status._set(found[0] - comm.offset, found[1], found[2])
+        set_status(status, found[0] - comm.offset, found[1], found[2])
     return found is not None

@@ -11,6 +11,7 @@ from ..data.regions import Region
 from ..data.specs import one_each, region_of, require_alike
 from ..errors import ERR_BUFFER, ERR_OP, Error
 from ..objects.activities import after
+from ..objects.handles import unwrap
 from ..objects.ops import SUM, Op, Operator
 from .forms import Start
 from .moves import in_place
@@ -91,7 +92,7 @@ def _reduction(
     first: int = 0,
 ) -> Start:
     """`target` takes the result's items from `first` on."""
-    operator: Operator = Op._state_of(op)
+    operator: Operator = unwrap(op, Op)
     like = source or target
     try:
         dtype = operator.dtype_for(like) if like else None

@@ -10,20 +10,13 @@ from numpy import ndarray
 
 from ..constants import IN_PLACE
 from ..data.specs import bare, bare_blocks
-from ..objects.ops import SUM, Op
-from ..objects.requests import Request
+from ..objects.ops import SUM, Op, engine_op
+from ..objects.requests import Request, new_request
 from .collectives import CollectiveCalls as General
 from .state import REFUSALS
 
-_new = object.__new__
-
 
 class ShortPaths(General):
-    def Barrier(self) -> None:
-        (self._state or self._live()).context.run_bytes("Barrier", "barrier", None, None, None, "", 0, False)
-
-    barrier = Barrier
-
     def Bcast(self, buf: Any, root: int = 0) -> None:
         if type(buf) is ndarray or type(buf := bare(buf)) is ndarray:
             try:
@@ -133,7 +126,8 @@ class ShortPaths(General):
             out: Any = None if root != comm.rank else recvbuf if type(recvbuf) is ndarray else bare(recvbuf)
             x = sendbuf if type(sendbuf) is ndarray else out if sendbuf is IN_PLACE else bare(sendbuf)
             if type(x) is ndarray and (root != comm.rank or (out.dtype is x.dtype and out.size == x.size)):
-                comm.context.run_bytes("Reduce", "reduce", x, out, None, op._native, root, False)
+                engine_name = "sum" if op is SUM else engine_op(op)
+                comm.context.run_bytes("Reduce", "reduce", x, out, None, engine_name, root, False)
                 return
         except REFUSALS:
             pass
@@ -144,7 +138,8 @@ class ShortPaths(General):
         x = sendbuf if type(sendbuf) is ndarray else out if sendbuf is IN_PLACE else bare(sendbuf)
         try:
             if x.dtype is out.dtype and x.size == out.size:
-                self._state.context.run_bytes("Allreduce", "all_reduce", x, out, None, op._native, 0, False)
+                engine_name = "sum" if op is SUM else engine_op(op)
+                self._state.context.run_bytes("Allreduce", "all_reduce", x, out, None, engine_name, 0, False)
                 return
         except REFUSALS:
             pass
@@ -155,10 +150,9 @@ class ShortPaths(General):
         x = sendbuf if type(sendbuf) is ndarray else out if sendbuf is IN_PLACE else bare(sendbuf)
         try:
             if x.dtype is out.dtype and x.size == out.size:
-                request, comm = _new(Request), self._state
-                request._state = comm.context.run_bytes("Iallreduce", "all_reduce", x, out, None, op._native, 0, True)
-                request._comm, request._room = comm, -1
-                return request
+                comm, engine_name = self._state, "sum" if op is SUM else engine_op(op)
+                started = comm.context.run_bytes("Iallreduce", "all_reduce", x, out, None, engine_name, 0, True)
+                return new_request(started, comm)
         except REFUSALS:
             pass
         return General.Iallreduce(self, sendbuf, recvbuf, op)
@@ -168,7 +162,8 @@ class ShortPaths(General):
             comm, out = self._state, recvbuf if type(recvbuf) is ndarray else bare(recvbuf)
             x = sendbuf if type(sendbuf) is ndarray else bare(sendbuf, comm.size)
             if x.dtype is out.dtype and x.size == out.size * comm.size:
-                comm.context.run_bytes("Reduce_scatter_block", "reduce_scatter", x, out, None, op._native, 0, False)
+                engine_name = "sum" if op is SUM else engine_op(op)
+                comm.context.run_bytes("Reduce_scatter_block", "reduce_scatter", x, out, None, engine_name, 0, False)
                 return
         except REFUSALS:
             pass

@@ -1,19 +1,21 @@
 """What a communicator is: one of our groups, with MPI's ranks, names and attributes."""
 
 import copy
+import pickle
 import threading
 import weakref
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ..._core.group import Group, allow_dropping, context_of
-from ..constants import ANY_SOURCE, ANY_TAG, PROC_NULL, ROOT
+from ..constants import ANY_SOURCE, ANY_TAG, PROC_NULL, ROOT, UNDEFINED
 from ..data.datatypes import integer
-from ..errors import ERR_RANK, ERR_ROOT, ERR_TAG, ERR_TRUNCATE
+from ..errors import ERR_GROUP, ERR_RANK, ERR_ROOT, ERR_TAG, ERR_TRUNCATE
 from ..joining import world
 from ..objects.errhandlers import HandlesErrors
-from ..objects.handles import Handle
-from ..objects.status import Status
+from ..objects.status import Status, set_status
 from .bridge import Bridge
 
 LARGEST_TAG = 2**31 - 1
@@ -68,10 +70,7 @@ class Communicator(HandlesErrors):
         self.private: dict[str, Any] = {}
         """What other parts of the layer keep with it."""
 
-    def make_handle(self) -> Handle:
-        from .neighbours import class_for
-
-        return class_for(self)._of(self)
+    # New communicators.
 
     def derive(self, name: str, ranks: Sequence[int] | None = None, local: range | None = None) -> "Communicator":
         """A new one of these ranks of `group`, or one like this. It sends nothing."""
@@ -81,6 +80,28 @@ class Communicator(HandlesErrors):
         if self.passes_on_errhandler:
             made.errhandler = self.errhandler
         return made
+
+    def split(self, name: str, color: int, key: int) -> "Communicator | None":
+        """The ranks that pass this `color`, in the order of their keys. It is a collective."""
+        color, key = integer(color), integer(key)
+        choices = np.empty((self.group.size, 2), np.int64)
+        self.whole.run_bytes(name, "all_gather", np.array((color, key), np.int64), choices, None, "", 0, False)
+        if color == UNDEFINED:
+            return None
+        keyed = sorted((key, rank) for rank, (theirs, key) in enumerate(choices.tolist()) if theirs == color)
+        ranks, local = [rank for _, rank in keyed], self.local
+        if local is None:
+            return self.derive(name, ranks)
+        ours, theirs = [rank for rank in ranks if rank in local], [rank for rank in ranks if rank not in local]
+        return self.intercomm_between(name, ours, theirs) if theirs else None
+
+    def intercomm_between(self, name: str, ours: Sequence[int], theirs: Sequence[int]) -> "Communicator":
+        """An intercommunicator of two sets of ranks of `group`. The side with the lower first rank comes first."""
+        if not theirs or set(ours) & set(theirs):
+            raise self.error(ERR_GROUP, f"the two groups must be disjoint, but are the world ranks {ours} and {theirs}")
+        if ours[0] < theirs[0]:
+            return self.derive(name, [*ours, *theirs], range(len(ours)))
+        return self.derive(name, [*theirs, *ours], range(len(theirs), len(theirs) + len(ours)))
 
     def helper(self, name: str, ranks: Sequence[int] | None = None) -> "Communicator":
         """One that the program does not see, and that is closed with this one."""
@@ -101,9 +122,26 @@ class Communicator(HandlesErrors):
         vars(lane).update(context=self.private[key].context, error=self.error)
         return lane, self.persistent_collectives % _NUMBERS
 
+    # Collectives that the layer itself needs.
+
     def synchronize(self, name: str, async_op: bool = False) -> Any:
         """A barrier, which also checks that every rank is in the call `name`."""
         return self.context.run_bytes(name, "barrier", None, None, None, "", 0, async_op)
+
+    def allgather_values(self, name: str, value: Any) -> list[Any]:
+        """Every rank's value, also from both sides of an intercommunicator. It does not use the program's pickler."""
+        return [
+            *map(pickle.loads, self.whole.run_byte_blocks(name, "all_gather", [pickle.dumps(value)], None, 0, False))
+        ]
+
+    def disagreement(self, name: str, arguments: Any) -> str | None:
+        """Compare arguments that must be the same on all ranks. If they are not, return a message that says so."""
+        for rank, theirs in enumerate(self.allgather_values(name, arguments)):
+            if theirs != arguments:
+                return f"rank {rank} calls {name} with {theirs}, but rank {self.rank} with {arguments}"
+        return None
+
+    # Freeing.
 
     def stay_open_for(self, operation: Any) -> Any:
         """For one that the program may let go of, and that closing the group would wait for or cancel."""
@@ -143,7 +181,7 @@ class Communicator(HandlesErrors):
         """End a receive into `room` bytes."""
         source, tag, nbytes, _ = result
         if status is not None:
-            status._set(source - self.offset, tag, nbytes if nbytes <= room else room)
+            set_status(status, source - self.offset, tag, nbytes if nbytes <= room else room)
         if nbytes > room:
             message = f"the message from rank {source - self.offset} with tag {tag}"
             raise self.error(ERR_TRUNCATE, f"{message} has {nbytes} bytes, but the buffer takes {room}")

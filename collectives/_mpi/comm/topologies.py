@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ..constants import CART, DIST_GRAPH, GRAPH, PROC_NULL
+from ..constants import CART, DIST_GRAPH, GRAPH, PROC_NULL, UNWEIGHTED, WEIGHTS_EMPTY
 from ..data.datatypes import integers
+from ..data.specs import one_each
 from ..errors import ERR_ARG, ERR_DIMS, ERR_RANK, Error
 
 
@@ -77,6 +78,19 @@ class DistributedGraph:
     sources: list[int]
     destinations: list[int]
     weights: tuple[list[int], list[int]] | None
+
+
+def graph_index(index: Sequence[int], edges: Sequence[int]) -> list[int]:
+    """mpi4py also takes an index that opens with 0."""
+    listed = integers(index)
+    return listed[1:] if listed[:1] == [0] and listed[-1] == len(edges) else listed
+
+
+def edge_weights(weights: Any, edges: int) -> list[int] | None:
+    """None for an unweighted graph."""
+    if weights is None or (isinstance(weights, int) and weights == UNWEIGHTED):
+        return None
+    return one_each(() if isinstance(weights, int) and weights == WEIGHTS_EMPTY else weights, "weights", edges)
 
 
 def Compute_dims(nnodes: int, dims: Any) -> list[int]:

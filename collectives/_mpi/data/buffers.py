@@ -17,7 +17,7 @@ def memory_of(obj: Any, writable: bool) -> tuple[Bytes, Any]:
     """The bytes of a contiguous buffer in memory order, and its dtype or `struct` format."""
     items: Any
     if isinstance(obj, buffer):
-        memory, items = obj._memory, "B"
+        memory, items = obj._memory, "B"  # noqa: SLF001
     elif isinstance(obj, np.ndarray):
         if not obj.flags.forc:
             raise ValueError("ndarray is not contiguous: pass a copy, or describe it with a datatype")

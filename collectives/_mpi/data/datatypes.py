@@ -11,8 +11,8 @@ import numpy as np
 from .. import constants
 from ..constants import DISTRIBUTE_BLOCK, DISTRIBUTE_CYCLIC, DISTRIBUTE_DFLT_DARG, DISTRIBUTE_NONE, ORDER_C, ORDER_F
 from ..errors import ERR_ARG, ERR_COUNT, ERR_TYPE, Error
-from ..objects.attributes import Attributed
-from ..objects.handles import PREDEFINED
+from ..objects.attributes import Attributed, copy_attributes, delete_attributes
+from ..objects.handles import PREDEFINED, state_of, unwrap, wrap
 from . import packing, typemaps
 from .typemaps import Typemap
 
@@ -42,10 +42,8 @@ class Definition:
 
 
 def typemap_of(datatype: "Datatype") -> Typemap:
-    try:
-        return datatype._state.typemap  # type: ignore[no-any-return]
-    except AttributeError:
-        return Datatype._state_of(datatype).typemap  # type: ignore[no-any-return]
+    definition: Definition = unwrap(datatype, Datatype)
+    return definition.typemap
 
 
 class Datatype(Attributed, null_error=ERR_TYPE):
@@ -69,12 +67,12 @@ class Datatype(Attributed, null_error=ERR_TYPE):
     # Constructors.
 
     def _derive(self, typemap: Typemap, combiner: str, **arguments: Any) -> Self:
-        return self._of(Definition(typemap, combiner, self._state, arguments))
+        return wrap(type(self), Definition(typemap, combiner, self._state, arguments))
 
     def Dup(self) -> Self:
         made = self._derive(typemap_of(self), "DUP")
-        made._state.code = self._state.code
-        self._copy_attributes(made._state)
+        state_of(made).code = self._state.code
+        copy_attributes(self, state_of(made))
         return made
 
     def Create_contiguous(self, count: int) -> Self:
@@ -115,11 +113,12 @@ class Datatype(Attributed, null_error=ERR_TYPE):
     def Create_struct(
         cls, blocklengths: Sequence[int], displacements: Sequence[int], datatypes: Sequence["Datatype"]
     ) -> Self:
-        lengths, places, members = _counts(blocklengths), integers(displacements), list(map(cls._state_of, datatypes))
+        lengths, places = _counts(blocklengths), integers(displacements)
+        members = [unwrap(datatype, Datatype) for datatype in datatypes]
         arguments = {"blocklengths": lengths, "displacements": places, "datatypes": members}
         _require_same_length(**arguments)
         blocks = [typemaps.repeated(member.typemap, length) for member, length in zip(members, lengths, strict=True)]
-        return cls._of(Definition(typemaps.struct(zip(blocks, places, strict=True)), "STRUCT", None, arguments))
+        return wrap(cls, Definition(typemaps.struct(zip(blocks, places, strict=True)), "STRUCT", None, arguments))
 
     def Create_subarray(
         self, sizes: Sequence[int], subsizes: Sequence[int], starts: Sequence[int], order: int = ORDER_C
@@ -167,7 +166,7 @@ class Datatype(Attributed, null_error=ERR_TYPE):
         return self
 
     def _release(self) -> None:
-        self._delete_attributes()
+        delete_attributes(self)
 
     # Predefined types that are found by a property.
 
@@ -176,8 +175,8 @@ class Datatype(Attributed, null_error=ERR_TYPE):
         wanted = [typemap_of(value), typemap_of(index)]
         for handle in PREDEFINED.values():
             if isinstance(handle, Datatype) and handle and [part for part, _ in typemap_of(handle).parts] == wanted:
-                return cls._of(handle._state)
-        return cls._of(None)
+                return wrap(cls, state_of(handle))
+        return wrap(cls, None)
 
     @classmethod
     def Match_size(cls, typeclass: int, size: int) -> Self:
@@ -187,19 +186,19 @@ class Datatype(Attributed, null_error=ERR_TYPE):
         )
         if not (handle := next(found, None)):
             raise Error(ERR_ARG, f"no type of the class {typeclass} has {size} bytes")
-        return cls._of(handle._state)
+        return wrap(cls, state_of(handle))
 
     @classmethod
     def Create_f90_integer(cls, r: int) -> Self:
-        return cls._of(_fortran_type("F90_INTEGER", "bhil", None, r))
+        return wrap(cls, _fortran_type("F90_INTEGER", "bhil", None, r))
 
     @classmethod
     def Create_f90_real(cls, p: int, r: int) -> Self:
-        return cls._of(_fortran_type("F90_REAL", "fdg", p, r))
+        return wrap(cls, _fortran_type("F90_REAL", "fdg", p, r))
 
     @classmethod
     def Create_f90_complex(cls, p: int, r: int) -> Self:
-        return cls._of(_fortran_type("F90_COMPLEX", "FDG", p, r))
+        return wrap(cls, _fortran_type("F90_COMPLEX", "FDG", p, r))
 
     @classmethod
     def fromcode(cls, code: str) -> "Datatype":
@@ -340,8 +339,8 @@ def _fortran_type(combiner: str, codes: str, p: int | None, r: int) -> Definitio
 def copy_of(old: Definition | None) -> Datatype:
     """A handle that the program may free."""
     if old is None or old.predefined:
-        return Datatype._of(old)
-    return Datatype._of(Definition(old.typemap, old.combiner, old.base, old.arguments, old.name, old.code))
+        return wrap(Datatype, old)
+    return wrap(Datatype, Definition(old.typemap, old.combiner, old.base, old.arguments, old.name, old.code))
 
 
 def _rebuild(base: Datatype, combiner: str, arguments: dict[str, Any]) -> Datatype:
@@ -351,7 +350,7 @@ def _rebuild(base: Datatype, combiner: str, arguments: dict[str, Any]) -> Dataty
 
 def _typecode(datatype: Datatype) -> str | None:
     """For `mpi4py.util.dtlib`, as is the next."""
-    return (datatype._state.code or None) if datatype and datatype.is_predefined else None
+    return (state_of(datatype).code or None) if datatype and datatype.is_predefined else None
 
 
 def _typealign(datatype: Datatype) -> int | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..objects.handles import predefine
+from ..objects.handles import predefine, state_of
 from . import typemaps
 from .datatypes import BY_CODE, Datatype, Definition, typemap_of
 
@@ -86,14 +86,14 @@ def _for_dtype(dtype: np.dtype[Any], code: str) -> Definition:
     if not dtype.isnative:
         raise BufferError(f"the dtype {dtype} is not in this machine's byte order: convert it, or name a datatype")
     if code in BY_CODE and BY_CODE[code].size == dtype.itemsize and dtype.isbuiltin != 2:
-        return BY_CODE[code]._state  # type: ignore[no-any-return]
+        return state_of(BY_CODE[code])  # type: ignore[no-any-return]
     return Definition(typemaps.basic(dtype), name=str(dtype))
 
 
 @cache
 def _for_format(code: str) -> Definition:
     if code in BY_CODE:
-        return BY_CODE[code]._state  # type: ignore[no-any-return]
+        return state_of(BY_CODE[code])  # type: ignore[no-any-return]
     if code[1:] in BY_CODE and code[0] in "@=" + ("<" if np.little_endian else ">!"):
         return _for_format(code[1:])
     raise BufferError(f"no datatype stands for the buffer's format {code!r}: name one, as in [buffer, MPI.BYTE]")

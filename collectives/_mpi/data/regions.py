@@ -19,12 +19,7 @@ class Region:
         self.memory, self.origin, self.count, self.datatype, self.typemap = memory, origin, count, datatype, typemap
         self.nbytes = count * typemap.size
         self.dense = not self.nbytes or (typemap.solid and (count == 1 or typemap.extent == typemap.size))
-        if self.nbytes:
-            reach = (count - 1) * typemap.extent
-            low = origin + typemap.true_lb + min(reach, 0)
-            self.span = _cut(memory, low, low + typemap.true_extent + abs(reach))
-        else:
-            self.span = np.empty(0, np.uint8)
+        self.span = _cut(memory, *typemap.bounds(origin, count)) if self.nbytes else np.empty(0, np.uint8)
 
     def items(self, first: int, count: int) -> "Region":
         return Region(self.memory, self.origin + first * self.typemap.extent, count, self.datatype)

@@ -7,6 +7,7 @@ from typing import Any
 from numpy import frombuffer, ndarray
 
 from ..constants import BOTTOM
+from ..objects.handles import require_type, state_of, unwrap
 from .buffers import Bytes, memory_of
 from .datatypes import BY_CODE, Datatype, Definition, integers
 from .predefined import definition_for
@@ -23,9 +24,9 @@ def bare(spec: Any, blocks: int = 1) -> Any:
     if (type(spec) is not list and type(spec) is not tuple) or not 2 <= len(spec) <= 3:
         return spec
     buf, datatype = spec[0], spec[-1]
-    if type(datatype) is not Datatype or datatype._state is None or not datatype._state.code:
+    if type(datatype) is not Datatype or (definition := state_of(datatype)) is None or not definition.code:
         return spec
-    dtype = datatype._state.typemap.dtype
+    dtype = definition.typemap.dtype
     if type(buf) is ndarray:
         if buf.dtype is dtype and len(spec) == 2:
             return buf
@@ -117,7 +118,7 @@ def typed_regions_of(spec: Any, writable: bool, blocks: int) -> list[Region]:
     memory = None if buf is None or buf is BOTTOM else memory_of(buf, writable)[0]
     if memory is None and (counts is None or starts is None):
         raise ValueError("BOTTOM needs counts and displacements")
-    datatypes = [Datatype._state_of(datatype) for datatype in named]
+    datatypes = [unwrap(datatype, Datatype) for datatype in named]
     if len(datatypes) != blocks:
         raise ValueError(f"expected {blocks} datatypes, not {len(datatypes)}")
     counts = one_each([1] * blocks if counts is None else counts, "counts", blocks)
@@ -166,10 +167,11 @@ def _memory_and_datatype(buf: Any, named: Any, writable: bool) -> tuple[Bytes | 
     memory, items = (None, "B") if buf is None or buf is BOTTOM else memory_of(buf, writable)
     if named is None:
         return memory, definition_for(items)
-    datatype = BY_CODE[named] if isinstance(named, str) else Datatype._checked(named)
+    datatype = BY_CODE[named] if isinstance(named, str) else named
+    require_type(datatype, Datatype)
     if not datatype:
         raise ValueError("the datatype is null, or has been freed")
-    return memory, datatype._state
+    return memory, state_of(datatype)
 
 
 def _extent(datatype: Definition) -> int:

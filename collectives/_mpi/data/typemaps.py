@@ -36,13 +36,9 @@ class Typemap:
     @cached_property
     def kind(self) -> str:
         assert self.dtype is not None
-        return (
-            "f"
-            if self.dtype.name == "bfloat16"
-            else "?"
-            if self.dtype.kind == "V" and not self.parts
-            else self.dtype.kind
-        )
+        if self.dtype.name == "bfloat16":
+            return "f"
+        return "?" if self.dtype.kind == "V" and not self.parts else self.dtype.kind
 
     @cached_property
     def runs(self) -> tuple[Integers, Integers]:
@@ -68,6 +64,12 @@ class Typemap:
         if self.element and not self.element.parts:
             return [(self.element, self.size // self.element.size)]
         return [entry for part, _ in self.parts for entry in part.signature] * self.count
+
+    def bounds(self, origin: int, count: int) -> tuple[int, int]:
+        """The first byte that `count` items at `origin` touch, and the byte after the last."""
+        reach = (count - 1) * self.extent
+        low = origin + self.true_lb + min(reach, 0)
+        return low, low + self.true_extent + abs(reach)
 
     def elements_in(self, nbytes: int) -> int | None:
         """How many basic elements that much packed data holds, or None if it ends within one."""

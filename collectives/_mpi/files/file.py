@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from .. import constants
-from ..comm.communicators import Comm, share
+from ..comm.communicators import Comm
 from ..comm.state import close_freed
 from ..data.datatypes import Datatype, copy_of, integer, typemap_of
 from ..data.predefined import BYTE
@@ -15,11 +15,11 @@ from ..data.specs import region_of
 from ..errors import ERR_ARG, ERR_COMM, ERR_FILE, ERR_IO, ERR_TYPE, ERR_UNSUPPORTED_DATAREP, not_implemented
 from ..objects.activities import Activity
 from ..objects.errhandlers import WithErrhandler
-from ..objects.groups import Group
-from ..objects.handles import predefine
+from ..objects.groups import Group, group_of
+from ..objects.handles import predefine, state_of, unwrap, wrap
 from ..objects.info import INFO_NULL, Info, WithHints, hints_of
-from ..objects.requests import Request
-from ..objects.status import Status
+from ..objects.requests import Request, request_for
+from ..objects.status import Status, set_status
 from .open_file import NO_FILE, OpenFile
 from .views import View
 
@@ -41,7 +41,7 @@ def _at_shared_pointer(file: OpenFile, name: str, length: int, offset: None) -> 
 
 
 def _in_rank_order(file: OpenFile, name: str, length: int, offset: None) -> int:
-    lengths = share(file.comm, name, length)
+    lengths = file.comm.allgather_values(name, length)
     start: int = file.together(name, file.shared.get, only_first=True)[0]
     file.shared.reset(start + sum(lengths))
     return start + sum(lengths[: file.comm.rank])
@@ -66,13 +66,15 @@ def _access(name: str, place: Place, collective: bool) -> tuple[Any, Any, Any, A
         if place is _at_own_pointer:
             file.offset -= length - nbytes // file.view.unit  # a read stops at the end of the file
         barrier = [file.comm.synchronize(name, async_op)] if collective else []
-        return Activity(barrier if async_op else (), lambda _, status: status._set(count=nbytes) if status else None)
+        return Activity(
+            barrier if async_op else (), lambda _, status: set_status(status, count=nbytes) if status else None
+        )
 
     def blocking(self: Any, offset: Any, buf: Any, status: Status | None = None) -> None:
         start(self, offset, buf, False).wait(status)
 
     def nonblocking(self: Any, offset: Any, buf: Any) -> Request:
-        return Request._started(start(self, offset, buf, True), self._state.comm)
+        return request_for(start(self, offset, buf, True), self._state.comm)
 
     def begin(self: Any, offset: Any, buf: Any) -> None:
         if self._live().begun:
@@ -103,9 +105,10 @@ def _path_of(filename: Any) -> str:
 class File(WithErrhandler, WithHints, null_error=ERR_FILE):
     @classmethod
     def Open(cls, comm: Comm, filename: Any, amode: int = constants.MODE_RDONLY, info: Info = INFO_NULL) -> Self:
-        if Comm._state_of(comm).inter:
+        state = unwrap(comm, Comm)
+        if state.inter:
             raise NO_FILE.error(ERR_COMM, "an intercommunicator cannot open a file")
-        return cls._of(OpenFile(comm._state, _path_of(filename), amode, hints_of(info)))
+        return wrap(cls, OpenFile(state, _path_of(filename), amode, hints_of(info)))
 
     @classmethod
     def Delete(cls, filename: Any, info: Info = INFO_NULL) -> None:
@@ -121,6 +124,10 @@ class File(WithErrhandler, WithHints, null_error=ERR_FILE):
 
     def _error_state(self) -> Any:
         return self._state or NO_FILE
+
+    @classmethod
+    def _handle_for(cls, state: Any) -> "File":
+        return wrap(File, None if state is NO_FILE else state)
 
     def Get_size(self) -> int:
         return int(self._live().size)
@@ -143,7 +150,7 @@ class File(WithErrhandler, WithHints, null_error=ERR_FILE):
         return int(self._live().amode)
 
     def Get_group(self) -> Group:
-        return Group._with(self._live().comm.members)
+        return group_of(self._live().comm.members, Group)
 
     def Get_atomicity(self) -> bool:
         return bool(self._live().atomic)
@@ -183,7 +190,7 @@ class File(WithErrhandler, WithHints, null_error=ERR_FILE):
         file.comm.synchronize("File.Set_view")
         if disp == constants.DISPLACEMENT_CURRENT:
             disp = file.view.position_of(file.together("File.Set_view", file.shared.get, only_first=True)[0])
-        file.view, file.offset = View(integer(disp), etype._state, filetype._state, datarep), 0
+        file.view, file.offset = View(integer(disp), state_of(etype), state_of(filetype), datarep), 0
         file.shared.reset(0)
         file.hints.update(hints_of(info))
 

@@ -9,12 +9,11 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from .. import constants, errors
-from ..comm.communicators import share
 from ..comm.state import Communicator
 from ..data.predefined import BYTE
 from ..data.regions import Region
 from ..objects.errhandlers import HandlesErrors
-from ..objects.handles import Handle
+from ..objects.handles import state_of
 from .shared_pointer import SharedPointer, locked
 from .views import View
 
@@ -31,11 +30,6 @@ _ACCESS = {constants.MODE_RDONLY: os.O_RDONLY, constants.MODE_WRONLY: os.O_WRONL
 
 
 class FileErrors(HandlesErrors):
-    def make_handle(self) -> Handle:
-        from .file import File
-
-        return File._of(self if isinstance(self, OpenFile) else None)
-
     def error_for(self, failure: OSError, where: str = "") -> errors.Error:
         return self.error(_ERROR_CLASSES.get(failure.errno or 0, errors.ERR_IO), f"{failure}{where}")
 
@@ -55,7 +49,7 @@ class OpenFile(FileErrors):
     def __init__(self, comm: Communicator, path: str, amode: int, hints: dict[str, str]) -> None:
         self.errhandler = NO_FILE.errhandler
         self.path, self.amode, self.hints = os.path.abspath(path), amode, hints
-        self.view, self.atomic = View(0, BYTE._state, BYTE._state), False
+        self.view, self.atomic = View(0, state_of(BYTE), state_of(BYTE)), False
         self.begun: Any = None
         """The status of a split collective that has yet to be ended."""
         self.descriptor, self.comm = -1, comm
@@ -76,7 +70,9 @@ class OpenFile(FileErrors):
             raise
         self.offset: int = sizes[0] if amode & constants.MODE_APPEND else 0
         folder = tempfile.gettempdir() if comm.group.local_size == comm.size else os.path.dirname(self.path)
-        pointer_path = share(comm, "File.Open", os.path.join(folder, f".shared-pointer-{secrets.token_hex(8)}"))[0]
+        pointer_path = comm.allgather_values(
+            "File.Open", os.path.join(folder, f".shared-pointer-{secrets.token_hex(8)}")
+        )[0]
         self.shared = SharedPointer(pointer_path, self.offset)
         self.comm = comm.derive("File")
 
@@ -89,10 +85,8 @@ class OpenFile(FileErrors):
 
     def agree(self, name: str, **common: Any) -> None:
         """A barrier that also checks an argument that must be the same on all ranks."""
-        for rank, theirs in enumerate(share(self.comm, name, common)):
-            if theirs != common:
-                ours = f"rank {self.comm.rank} with {common}"
-                raise self.error(errors.ERR_NOT_SAME, f"rank {rank} calls {name} with {theirs}, but {ours}")
+        if disagreement := self.comm.disagreement(name, common):
+            raise self.error(errors.ERR_NOT_SAME, disagreement)
 
     def together(self, name: str, action: Callable[[], Any], only_first: bool = False) -> list[Any]:
         """Every rank's result of `action`. If the system refuses it on one rank, all raise."""
@@ -100,7 +94,7 @@ class OpenFile(FileErrors):
             result = None if only_first and self.comm.rank else action()
         except OSError as failure:
             result = failure
-        results = share(self.comm, name, result)
+        results = self.comm.allgather_values(name, result)
         for rank, theirs in enumerate(results):
             if isinstance(theirs, OSError):
                 raise self.error_for(theirs, f", on rank {rank}")

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..._core.entry.requests import Request as Operation
 from ..errors import ERR_REQUEST, Error, call_back, not_implemented
-from .status import Status
+from .status import Status, copy_status, set_status
 
 Finish = Callable[[Any, Status | None], Any]
 """Takes the result of a call's last operation, fills in the status, and returns the call's object."""
@@ -48,7 +48,7 @@ class Activity:
                 self._value = self._finish(result, own)
             self._status = own
         if status is not None:
-            status._copy(self._status)
+            copy_status(self._status, status)
         return self._value
 
     def retire(self) -> None:
@@ -132,7 +132,7 @@ class Generalized(Activity):
     def wait(self, status: Status | None) -> Any:
         self._completed.wait()
         status = Status() if status is None else status
-        status._set()
+        set_status(status)
         self._call("query", status)
         return self._value
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..constants import KEYVAL_INVALID
 from ..errors import ERR_KEYVAL, Error, call_back
-from .handles import Named
+from .handles import Named, state_of
 
 
 class _Key(NamedTuple):
@@ -69,13 +69,18 @@ class Attributed(Named):
     def _builtin_attributes(self) -> dict[int, Any]:
         return {}
 
-    def _copy_attributes(self, state: Any) -> None:
-        for keyval, (key, value) in list(self._state.attributes.items()):
-            if key.copy:
-                copied = call_back(key.copy, self, keyval, value) if callable(key.copy) else value
-                if copied is not NotImplemented:
-                    state.attributes[keyval] = key, copied
 
-    def _delete_attributes(self) -> None:
-        while self._state.attributes:
-            self.Delete_attr(next(reversed(self._state.attributes)))
+def copy_attributes(handle: Attributed, new_state: Any) -> None:
+    """Run the copy callbacks for a duplicate of `handle`."""
+    for keyval, (key, value) in list(state_of(handle).attributes.items()):
+        if key.copy:
+            copied = call_back(key.copy, handle, keyval, value) if callable(key.copy) else value
+            if copied is not NotImplemented:
+                new_state.attributes[keyval] = key, copied
+
+
+def delete_attributes(handle: Attributed) -> None:
+    """Run the delete callbacks, from the newest attribute to the oldest."""
+    attributes = state_of(handle).attributes
+    while attributes:
+        handle.Delete_attr(next(reversed(attributes)))

@@ -2,11 +2,11 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._core.world import init
 from ..errors import ERR_ERRHANDLER, Error
-from .handles import Handle, predefine
+from .handles import Handle, predefine, state_of, unwrap, wrap
 
 
 class Errhandler(Handle, null_error=ERR_ERRHANDLER):
@@ -31,34 +31,46 @@ ERRORS_ARE_FATAL = predefine("ERRORS_ARE_FATAL", Errhandler, _abort)
 ERRORS_ABORT = predefine("ERRORS_ABORT", Errhandler, lambda handle, error: _abort(handle, error))
 
 
+class InstalledHandler(NamedTuple):
+    function: Callable[[Handle, Error], None]
+    handle_for: Callable[[Any], Handle]
+    """Makes the handle that `function` receives. A state does not know the class of its handles."""
+
+
 class HandlesErrors:
     """The state of a communicator, file or window."""
 
-    errhandler: Any = staticmethod(ERRORS_RETURN._state)
-
-    def make_handle(self) -> Handle:
-        raise NotImplementedError
+    errhandler: InstalledHandler | None = None
+    """None stands for ERRORS_RETURN."""
 
     def error(self, code: int, detail: str = "") -> Error:
-        """The exception to raise, once the error handler has seen it."""
+        """Call the error handler, and return the exception to raise."""
         error = Error(code, detail)
-        self.errhandler(self.make_handle(), error)
+        if self.errhandler:
+            self.errhandler.function(self.errhandler.handle_for(self), error)
         return error
 
 
 class WithErrhandler(Handle):
+    """For handles whose state is a `HandlesErrors`."""
+
     @classmethod
     def Create_errhandler(cls, errhandler_fn: Callable[[Any, int], None]) -> Errhandler:
-        return Errhandler._of(lambda handle, error: errhandler_fn(handle, error.error_code))
+        return wrap(Errhandler, lambda handle, error: errhandler_fn(handle, error.error_code))
 
     def Get_errhandler(self) -> Errhandler:
-        return Errhandler._of(self._error_state().errhandler)
+        installed = self._error_state().errhandler
+        return wrap(Errhandler, installed.function if installed else state_of(ERRORS_RETURN))
 
     def Set_errhandler(self, errhandler: Errhandler) -> None:
-        self._error_state().errhandler = Errhandler._state_of(errhandler)
+        self._error_state().errhandler = InstalledHandler(unwrap(errhandler, Errhandler), self._handle_for)
 
     def Call_errhandler(self, errorcode: int) -> None:
         self._error_state().error(errorcode)
 
     def _error_state(self) -> Any:
         return self._live()
+
+    @classmethod
+    def _handle_for(cls, state: Any) -> Handle:
+        return wrap(cls._family, state)

@@ -1,12 +1,14 @@
 """`MPI.Group`: an ordered set of processes, with no means to communicate."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 from ..constants import IDENT, PROC_NULL, SIMILAR, UNDEFINED, UNEQUAL
 from ..errors import ERR_ARG, ERR_GROUP, ERR_RANK, Error, lacking
 from ..joining import world
-from .handles import Handle, predefine
+from .handles import Handle, predefine, state_of, unwrap, wrap
+
+G = TypeVar("G", bound="Group")
 
 
 class _Members(NamedTuple):
@@ -18,16 +20,11 @@ def compare(first: Sequence[int], second: Sequence[int]) -> int:
 
 
 def members_of(group: "Group") -> tuple[int, ...]:
-    members: _Members = Group._state_of(group)
+    members: _Members = unwrap(group, Group)
     return members.ranks
 
 
 class Group(Handle, null_error=ERR_GROUP):
-    @classmethod
-    def _with(cls, members: Iterable[int]) -> Self:
-        ranks = tuple(members)
-        return cls._of(_Members(ranks) if ranks else GROUP_EMPTY._state)
-
     def Get_size(self) -> int:
         return len(members_of(self))
 
@@ -48,29 +45,29 @@ class Group(Handle, null_error=ERR_GROUP):
         return compare(members_of(self), members_of(group))
 
     def Dup(self) -> Self:
-        return self._with(members_of(self))
+        return group_of(members_of(self), type(self))
 
     @classmethod
     def Union(cls, group1: "Group", group2: "Group") -> Self:
-        return cls._with(dict.fromkeys(members_of(group1) + members_of(group2)))
+        return group_of(dict.fromkeys(members_of(group1) + members_of(group2)), cls)
 
     @classmethod
     def Intersection(cls, group1: "Group", group2: "Group") -> Self:
         second = set(members_of(group2))
-        return cls._with(member for member in members_of(group1) if member in second)
+        return group_of((member for member in members_of(group1) if member in second), cls)
 
     Intersect = Intersection
 
     @classmethod
     def Difference(cls, group1: "Group", group2: "Group") -> Self:
         second = set(members_of(group2))
-        return cls._with(member for member in members_of(group1) if member not in second)
+        return group_of((member for member in members_of(group1) if member not in second), cls)
 
     def Incl(self, ranks: Sequence[int]) -> Self:
         members = [self._member(rank) for rank in ranks]
         if len(set(members)) != len(members):
             raise Error(ERR_RANK, f"ranks names a rank twice: {list(ranks)}")
-        return self._with(members)
+        return group_of(members, type(self))
 
     def Excl(self, ranks: Sequence[int]) -> Self:
         return self.Difference(self, self.Incl(ranks))
@@ -94,6 +91,12 @@ class Group(Handle, null_error=ERR_GROUP):
         if not 0 <= rank < len(members):
             raise Error(ERR_RANK, f"there is no rank {rank} in a group of {len(members)}")
         return members[rank]
+
+
+def group_of(members: Iterable[int], cls: type[G]) -> G:
+    """A group of these ranks of the world."""
+    ranks = tuple(members)
+    return wrap(cls, _Members(ranks) if ranks else state_of(GROUP_EMPTY))
 
 
 def _expand(ranges: Sequence[tuple[int, int, int]]) -> list[int]:

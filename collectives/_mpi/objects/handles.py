@@ -1,4 +1,8 @@
-"""A handle is what a program holds. It points to a state, which several handles may share, or to None if it is null."""
+"""A handle is what a program holds. It points to a state, which several handles may share, or to None if it is null.
+
+A handle has only mpi4py's public names. Its state is a plain object with ordinary names, on which the rest of the layer
+works. `wrap` and `unwrap` convert between the two.
+"""
 
 import itertools
 from typing import Any, ClassVar, Self, TypeVar
@@ -16,7 +20,7 @@ _new_numbers = itertools.count(1)
 class Handle:
     # Without slots, an instance is smaller than mpi4py's C structs. Cython checks that size, and so refuses to load an
     # extension that would read a real MPI's handle out of ours.
-    _state: Any = None
+    _state: Any  # a default on the class would keep Python 3.11 from specializing each read of it
     _null_error: ClassVar[int] = ERR_ARG
     _family: ClassVar[type["Handle"]]
     """The class whose handles can point to the same states: `Comm` for `Cartcomm`."""
@@ -29,33 +33,22 @@ class Handle:
         other = named.pop(cls._family.__name__.lower(), other)
         if named:
             raise TypeError(f"{cls.__name__}() takes no argument {next(iter(named))!r}")
-        handle = object.__new__(cls)
+        handle = wrap(cls, None)
         if other is not None:
-            vars(handle).update((key, value) for key, value in vars(cls._checked(other)).items() if key[0] == "_")
-            if handle._state is not None and not cls._fits(handle._state):
+            require_type(other, cls._family)
+            vars(handle).update((key, value) for key, value in vars(other).items() if key[0] == "_")
+            if (state := state_of(handle)) is not None and not cls._accepts(state):
                 raise TypeError(f"this {type(other).__name__} is not a {cls.__name__}")
         return handle
 
-    @classmethod
-    def _of(cls, state: Any) -> Self:
-        handle = object.__new__(cls)
-        handle._state = state
-        return handle
+    def _bind(self, state: Any) -> None:
+        """Set the fields of a new handle."""
+        self._state = state
 
     @classmethod
-    def _fits(cls, state: Any) -> bool:
+    def _accepts(cls, state: Any) -> bool:
+        """Whether a handle of this subclass can point to the state."""
         return True
-
-    @classmethod
-    def _checked(cls, handle: Any) -> Any:
-        if not isinstance(handle, cls._family):
-            raise TypeError(f"expected an MPI.{cls._family.__name__}, not {type(handle).__name__}")
-        return handle
-
-    @classmethod
-    def _state_of(cls, handle: Any) -> Any:
-        """The state of an argument."""
-        return cls._checked(handle)._live()
 
     def _live(self) -> Any:
         if self._state is None:
@@ -82,7 +75,8 @@ class Handle:
         raise ValueError(f"this {type(self).__name__} belongs to its process, and cannot be pickled")
 
     def Free(self) -> None:
-        if name := _predefined_names.get((self._family, id(self._live()))):
+        self._live()
+        if name := self._predefined_name():
             raise Error(self._null_error, f"{name} is predefined, and cannot be freed")
         self._release()
         if _numbers:
@@ -112,7 +106,7 @@ class Handle:
     def fromint(cls, arg: int) -> Self:
         if arg not in _numbered:
             raise Error(cls._null_error, f"{arg} is not the number of a {cls._family.__name__} of this process")
-        return cls._of(_numbered[arg])
+        return wrap(cls, _numbered[arg])
 
     @classmethod
     def fromhandle(cls, handle: int) -> Self:
@@ -126,12 +120,36 @@ class Handle:
     handle = property(toint)
 
 
+def wrap(cls: type[H], state: Any) -> H:
+    """A new handle that points to `state`."""
+    handle = object.__new__(cls)
+    handle._bind(state)
+    return handle
+
+
+def unwrap(handle: Any, cls: type[Handle] = Handle) -> Any:
+    """The state of an argument, which must be a `cls` that is not null."""
+    if not isinstance(handle, cls):
+        require_type(handle, cls)
+    return handle._state or handle._live()  # noqa: SLF001
+
+
+def state_of(handle: Handle) -> Any:
+    """The state of a handle, or None if it is null."""
+    return handle._state  # noqa: SLF001
+
+
+def require_type(handle: Any, cls: type[Handle]) -> None:
+    if not isinstance(handle, cls):
+        raise TypeError(f"expected an MPI.{cls.__name__}, not {type(handle).__name__}")
+
+
 _predefined_names: dict[tuple[type[Handle], int], str] = {}
 
 
 def predefine(name: str, cls: type[H], state: Any = None) -> H:
     """The handle `MPI.<name>`, which cannot be freed and is pickled by its name."""
-    handle = PREDEFINED[name] = cls._of(state)
+    handle = PREDEFINED[name] = wrap(cls, state)
     _predefined_names[cls._family, id(state)] = name
     return handle
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 from ..errors import ERR_ARG, ERR_INFO, ERR_INFO_NOKEY, Error
-from .handles import Handle, predefine
+from .handles import Handle, predefine, require_type, wrap
 
 
 class Info(Handle, null_error=ERR_INFO):
@@ -14,7 +14,7 @@ class Info(Handle, null_error=ERR_INFO):
 
     @classmethod
     def Create(cls, items: Any = None) -> Self:
-        info = cls._of({})
+        info = wrap(cls, {})
         info.update(() if items is None else items)
         return info
 
@@ -24,7 +24,7 @@ class Info(Handle, null_error=ERR_INFO):
         return cls.Create({"command": " ".join(words[:1]), "argv": " ".join(words[1:]), "wdir": os.getcwd()})
 
     def Dup(self) -> Self:
-        return self._of(dict(self._live()))
+        return wrap(type(self), dict(self._live()))
 
     def Get(self, key: str) -> str | None:
         value: str | None = self._live().get(key)
@@ -95,7 +95,7 @@ class Info(Handle, null_error=ERR_INFO):
         return self._dict().popitem()
 
     def copy(self) -> Self:
-        return self.Dup() if self else self._of(None)
+        return self.Dup() if self else wrap(type(self), None)
 
     def clear(self) -> None:
         self._dict().clear()
@@ -106,7 +106,10 @@ INFO_ENV = predefine("INFO_ENV", Info, {"command": sys.executable})
 
 
 def hints_of(info: Info | None) -> dict[str, str]:
-    return {} if info is None else dict(Info._checked(info).items())
+    if info is None:
+        return {}
+    require_type(info, Info)
+    return dict(info.items())
 
 
 class WithHints(Handle):

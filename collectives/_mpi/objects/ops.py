@@ -12,7 +12,7 @@ from ..data.datatypes import Datatype
 from ..data.regions import Region
 from ..data.specs import region_of, require_alike
 from ..errors import ERR_OP, Error
-from .handles import Handle, predefine
+from .handles import Handle, predefine, wrap
 
 
 class Operator(NamedTuple):
@@ -47,14 +47,12 @@ class Operator(NamedTuple):
         left = like.scratch(blocks[0])
         for block in blocks[1:] if like.count else ():
             right = like.scratch(block)
-            self.function(buffer(left.from_origin()), buffer(right.from_origin()), Datatype._of(like.datatype))
+            self.function(buffer(left.from_origin()), buffer(right.from_origin()), wrap(Datatype, like.datatype))
             left = right
         return left.pack()
 
 
 class Op(Handle, null_error=ERR_OP):
-    _native = ""  # a copy of the state's, for the short paths
-
     def __call__(self, x: Any, y: Any, /) -> Any:
         if self._state is None:
             raise ValueError("this Op is null, or has been freed")
@@ -62,7 +60,7 @@ class Op(Handle, null_error=ERR_OP):
 
     @classmethod
     def Create(cls, function: Callable[..., Any], commute: bool = False) -> Self:
-        return cls._of(Operator("own", lambda x, y: function(x, y, None), function=function, commutes=bool(commute)))
+        return wrap(cls, Operator("own", lambda x, y: function(x, y, None), function=function, commutes=bool(commute)))
 
     def Is_commutative(self) -> bool:
         return bool(self._live().commutes)
@@ -81,6 +79,13 @@ class Op(Handle, null_error=ERR_OP):
     def _recipe(self) -> Any:
         return type(self).Create, (self._state.function, self._state.commutes)
 
+    def _engine_name(self) -> Any:
+        return self._state.native
+
+
+engine_op = Op._engine_name  # noqa: SLF001
+"""For the short paths: the engine's name for an op, or "" if it has none. A null op raises AttributeError."""
+
 
 def _located(beats: Callable[[Any, Any], Any]) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
     """MINLOC or MAXLOC, for objects and for arrays. Of equal values, the lower index wins."""
@@ -97,9 +102,7 @@ def _located(beats: Callable[[Any, Any], Any]) -> tuple[Callable[[Any, Any], Any
 
 
 def _predefine(name: str, *fields: Any, commutes: bool = True) -> Op:
-    op = predefine(name, Op, Operator(name, *fields)._replace(commutes=commutes))
-    op._native = op._state.native
-    return op
+    return predefine(name, Op, Operator(name, *fields)._replace(commutes=commutes))
 
 
 OP_NULL = predefine("OP_NULL", Op)

@@ -3,6 +3,7 @@
 import os
 import pickle as standard
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from types import MethodType
 from typing import Any
 
@@ -14,8 +15,23 @@ _DEFAULT_THRESHOLD = int(os.environ.get("MPI4PY_PICKLE_THRESHOLD", 2**18))
 _IN_PIECES = b"collectives: a pickle, followed by its large buffers".ljust(64, b"\0")  # which keeps them aligned
 
 
+class Serializer:
+    """The settings of a `Pickle`. By default `dumps` and `loads` are pickle's own, so they cost no Python frame."""
+
+    def configure(self, dumps: Callable[..., bytes], loads: Callable[..., Any], protocol: int | None) -> None:
+        self.chosen_dumps, self.chosen_loads = dumps, loads
+        self.protocol = _DEFAULT_PROTOCOL if protocol is None and dumps is standard.dumps else protocol
+        self.is_standard = dumps is standard.dumps and loads is standard.loads and self.protocol == 5
+        self.dumps: Callable[..., bytes] = (lambda obj, _: dumps(obj)) if self.protocol is None else dumps
+        self.loads: Callable[[Any], Any] = loads if loads is standard.loads else lambda data: loads(bytes(data))
+
+
 class Pickle:
     """Programs choose another serializer by calling `__init__` again."""
+
+    @cached_property
+    def _serializer(self) -> Serializer:
+        return Serializer()
 
     def __init__(
         self,
@@ -24,23 +40,16 @@ class Pickle:
         protocol: int | None = None,
         threshold: int | None = None,
     ) -> None:
-        self._chosen_dumps = dumps or standard.dumps
-        self._chosen_loads = loads or standard.loads
-        # The calls use `_loads` and `_dumps`, which by default are pickle's own functions, with no frame between.
-        self._loads: Callable[[Any], Any] = (lambda data: loads(bytes(data))) if loads else standard.loads
-        self.PROTOCOL = protocol
+        self._serializer.configure(dumps or standard.dumps, loads or standard.loads, protocol)
         self.THRESHOLD = threshold
 
     @property
     def PROTOCOL(self) -> int | None:
-        return self._protocol
+        return self._serializer.protocol
 
     @PROTOCOL.setter
     def PROTOCOL(self, protocol: int | None) -> None:
-        dumps = self._chosen_dumps
-        self._protocol = _DEFAULT_PROTOCOL if protocol is None and dumps is standard.dumps else protocol
-        self._is_standard = dumps is standard.dumps and self._chosen_loads is standard.loads and self._protocol == 5
-        self._dumps: Callable[..., bytes] = (lambda obj, _: dumps(obj)) if self._protocol is None else dumps
+        self._serializer.configure(self._serializer.chosen_dumps, self._serializer.chosen_loads, protocol)
 
     @property
     def THRESHOLD(self) -> int | None:
@@ -52,10 +61,10 @@ class Pickle:
         self._threshold = _DEFAULT_THRESHOLD if threshold is None else threshold
 
     def dumps(self, obj: Any) -> bytes:
-        return self._dumps(obj, self._protocol)
+        return self._serializer.dumps(obj, self._serializer.protocol)
 
     def loads(self, data: Any) -> Any:
-        return self._loads(data)
+        return self._serializer.loads(data)
 
     def dumps_oob(self, obj: Any) -> tuple[bytes, list[buffer]]:
         buffers = []
@@ -67,14 +76,16 @@ class Pickle:
             buffers.append(buffer(memory))
             return False
 
-        protocol = self._protocol if self._protocol is not None and self._protocol >= 5 else standard.HIGHEST_PROTOCOL
-        return self._chosen_dumps(obj, protocol, buffer_callback=stays_in_band), buffers
+        protocol = self.PROTOCOL if self.PROTOCOL is not None and self.PROTOCOL >= 5 else standard.HIGHEST_PROTOCOL
+        return self._serializer.chosen_dumps(obj, protocol, buffer_callback=stays_in_band), buffers
 
     def loads_oob(self, data: Any, buffers: Iterable[Any]) -> Any:
-        return self._chosen_loads(data, buffers=buffers)
+        return self._serializer.chosen_loads(data, buffers=buffers)
 
 
 pickle = Pickle()
+serializer = pickle._serializer  # noqa: SLF001
+"""What the lower-case calls use. It follows every change that the program makes to `pickle`."""
 
 
 def _stays_in_band(large: list[memoryview], candidate: standard.PickleBuffer) -> bool:
@@ -87,8 +98,8 @@ def _stays_in_band(large: list[memoryview], candidate: standard.PickleBuffer) ->
 
 def to_block(obj: Any) -> bytes | list[memoryview]:
     """For a collective, where large arrays go from their own memory. A message may be read as bytes, and cannot."""
-    if not pickle._is_standard:
-        return pickle._dumps(obj, pickle._protocol)
+    if not serializer.is_standard:
+        return serializer.dumps(obj, serializer.protocol)
     large: list[memoryview] = []
     data = standard.dumps(obj, 5, buffer_callback=MethodType(_stays_in_band, large))
     return [memoryview(_IN_PIECES), *pieces_of(data, large)] if large else data
@@ -97,4 +108,4 @@ def to_block(obj: Any) -> bytes | list[memoryview]:
 def from_block(block: Any) -> Any:
     if len(block) > LARGE_BYTES and block[: len(_IN_PIECES)].tobytes() == _IN_PIECES:
         return unpack(block[len(_IN_PIECES) :])
-    return pickle._loads(block)
+    return serializer.loads(block)

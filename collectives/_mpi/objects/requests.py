@@ -9,11 +9,12 @@ from ..._core.entry.requests import wait_any
 from ..constants import UNDEFINED
 from ..errors import ERR_IN_STATUS, ERR_REQUEST, Error, lacking
 from .activities import Activity, Generalized, Persistent
-from .handles import Handle, predefine
-from .status import Status
+from .handles import Handle, predefine, state_of, unwrap, wrap
+from .status import Status, set_status
 
 _POLL_SECONDS = 0.001
-_NOT_AN_OPERATION = -2
+_NOT_A_RECEIVE, _NOT_AN_OPERATION = -1, -2
+_new = object.__new__
 
 Requests = Sequence["Request"]
 Statuses = list[Status] | None
@@ -22,19 +23,13 @@ Statuses = list[Status] | None
 class Request(Handle, null_error=ERR_REQUEST):
     """Its state is an `Activity` or, for the common calls, just the engine's operation."""
 
-    _comm: Any = None
+    _comm: Any
     """The communicator's state, which stays open while a request refers to it."""
-    _room = _NOT_AN_OPERATION
-    """If the state is the engine's operation: the bytes that its buffer takes, or -1 if it is no receive."""
+    _room: int
+    """If the state is a receive of the engine, the length of its buffer in bytes. Else one of the two constants."""
 
-    @classmethod
-    def _started(cls, state: Activity | Operation, comm: Any = None) -> Self:
-        request = cls._of(state)
-        request._comm, request._room = comm, _NOT_AN_OPERATION if isinstance(state, Activity) else -1
-        return request
-
-    def _is_active(self) -> bool:
-        return self._state.active if isinstance(self._state, Activity) else self._state is not None
+    def _bind(self, state: Any) -> None:
+        self._state, self._comm, self._room = state, None, _NOT_AN_OPERATION
 
     def _is_done(self) -> bool:
         return self._state is None or bool(self._state.done())
@@ -48,7 +43,7 @@ class Request(Handle, null_error=ERR_REQUEST):
         if state is not None and self._room >= 0 and result is not None:
             self._comm.received(result, self._room, status)
         elif status is not None:
-            status._set(cancelled=state is not None and self._room >= 0)
+            set_status(status, cancelled=state is not None and self._room >= 0)
         return None
 
     def _end(self, status: Status | None) -> Any:
@@ -131,13 +126,13 @@ class Request(Handle, null_error=ERR_REQUEST):
     def Waitall(cls, requests: Requests, statuses: Statuses = None) -> bool:
         if statuses is None:
             for request in requests:
-                state, room = request._state, request._room
+                state, room = request._state, request._room  # noqa: SLF001
                 if room == _NOT_AN_OPERATION or state is None:
                     break
                 result = state.wait()
                 if room >= 0 and result is not None and result[2] > room:
                     break
-                request._state = None
+                request._state = None  # noqa: SLF001
             else:
                 return True
         _each(requests, statuses, Request._end)
@@ -190,7 +185,7 @@ class Request(Handle, null_error=ERR_REQUEST):
 
 class Prequest(Request):
     @classmethod
-    def _fits(cls, state: Any) -> bool:
+    def _accepts(cls, state: Any) -> bool:
         return isinstance(state, Persistent)
 
     def Start(self) -> None:
@@ -199,28 +194,27 @@ class Prequest(Request):
     @classmethod
     def Startall(cls, requests: Iterable["Prequest"]) -> None:
         for request in requests:
-            request._live().start()
+            unwrap(request, Request).start()
 
     Pready, Pready_range = lacking("Prequest.Pready"), lacking("Prequest.Pready_range")
     Pready_list, Parrived = lacking("Prequest.Pready_list"), lacking("Prequest.Parrived")
 
 
 class Grequest(Request):
-    _work: Any = None  # the state, which `Complete` needs even after `Free`
+    def _bind(self, state: Any) -> None:
+        super()._bind(state)
+        self._work = state  # `Complete` needs it even after `Free`
 
     @classmethod
-    def _fits(cls, state: Any) -> bool:
+    def _accepts(cls, state: Any) -> bool:
         return isinstance(state, Generalized)
 
     @classmethod
     def Start(
         cls, query_fn: Any = None, free_fn: Any = None, cancel_fn: Any = None, args: Any = None, kwargs: Any = None
     ) -> Self:
-        request = cls._of(
-            Generalized({"query": query_fn, "free": free_fn, "cancel": cancel_fn}, args or (), kwargs or {})
-        )
-        request._work = request._state
-        return request
+        callbacks = {"query": query_fn, "free": free_fn, "cancel": cancel_fn}
+        return wrap(cls, Generalized(callbacks, args or (), kwargs or {}))
 
     def complete(self, obj: Any = None) -> None:
         (self._work or self._live()).complete(obj)
@@ -234,15 +228,32 @@ REQUEST_NULL = predefine("REQUEST_NULL", Request)
 Take = Callable[[Request, Status | None], Any]
 
 
+def new_request(state: Any, comm: Any, room: int = _NOT_A_RECEIVE, cls: type[Request] = Request) -> Request:
+    """By default, a request for one operation of the engine. It takes a single frame, since the short paths call it."""
+    request = _new(cls)
+    request._state, request._comm, request._room = state, comm, room  # noqa: SLF001
+    return request
+
+
+def request_for(state: Activity | Operation, comm: Any = None) -> Request:
+    """A `Request` for what a call has started, or a `Prequest` for a persistent call."""
+    if isinstance(state, Activity):
+        return new_request(state, comm, _NOT_AN_OPERATION, Prequest if state.persistent else Request)
+    return new_request(state, comm)
+
+
+def _is_active(state: Activity | Operation | None) -> bool:
+    return state.active if isinstance(state, Activity) else state is not None
+
+
 def _done_among(requests: Requests, block: bool) -> list[int] | None:
     """The indices of the active requests that are done, or None if none is active."""
-    active = [(index, request) for index, request in enumerate(requests) if request._is_active()]
-    while active:
-        done = [index for index, request in active if request._is_done()]
+    states = {index: state for index, state in enumerate(map(state_of, requests)) if _is_active(state)}
+    while states:
+        done = [index for index, state in states.items() if state.done()]
         if done or not block:
             return done
-        states = [request._state for _, request in active]
-        awaited = [state.awaited() if isinstance(state, Activity) else [state] for state in states]
+        awaited = [state.awaited() if isinstance(state, Activity) else [state] for state in states.values()]
         if None in awaited:
             time.sleep(_POLL_SECONDS)  # the engine cannot wait for a generalized request
         elif all(awaited):
@@ -254,7 +265,7 @@ def _any(requests: Requests, status: Status | None, take: Take, block: bool = Fa
     if done := _done_among(requests, block):
         return done[0], True, take(requests[done[0]], status)
     if done is None and status is not None:
-        status._set()
+        set_status(status)
     return UNDEFINED, done is None, None
 
 

@@ -9,21 +9,19 @@ from ..errors import SUCCESS, lacking
 
 
 class Status:
+    source: int
+    tag: int
+    error: int
+    count: int  # of bytes
+    cancelled: bool
+
     def __init__(self, status: "Status | None" = None) -> None:
         if status is None:
-            self._set()
+            set_status(self)
         elif isinstance(status, Status):
-            self._copy(status)
+            copy_status(status, self)
         else:
             raise TypeError(f"expected an MPI.Status, not {type(status).__name__}")
-
-    def _set(self, source: int = ANY_SOURCE, tag: int = ANY_TAG, count: int = 0, cancelled: bool = False) -> None:
-        self.source, self.tag, self.error = source, tag, SUCCESS
-        self.count, self.cancelled = count, cancelled  # the count is of bytes
-
-    def _copy(self, other: "Status") -> None:
-        self._set(other.source, other.tag, other.count, other.cancelled)
-        self.error = other.error
 
     def __eq__(self, other: object) -> bool:
         return vars(self) == vars(other) if isinstance(other, Status) else NotImplemented
@@ -74,3 +72,16 @@ class Status:
         return status
 
     tomemory = lacking("Status.tomemory")
+
+
+def set_status(
+    status: Status, source: int = ANY_SOURCE, tag: int = ANY_TAG, count: int = 0, cancelled: bool = False
+) -> None:
+    """With no further arguments, it becomes what MPI calls an empty status."""
+    status.source, status.tag, status.error = source, tag, SUCCESS
+    status.count, status.cancelled = count, cancelled
+
+
+def copy_status(original: Status, status: Status) -> None:
+    set_status(status, original.source, original.tag, original.count, original.cancelled)
+    status.error = original.error

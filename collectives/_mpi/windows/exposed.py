@@ -15,14 +15,13 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from .. import constants
-from ..comm.communicators import share
 from ..comm.state import Communicator
 from ..data.buffers import Bytes
-from ..data.datatypes import Datatype
+from ..data.datatypes import Datatype, typemap_of
 from ..data.regions import Region
 from ..errors import ERR_RMA_RANGE
 from ..objects.errhandlers import HandlesErrors
-from ..objects.handles import Handle
+from ..objects.handles import state_of
 from ..objects.ops import NO_OP, REPLACE, Op
 
 _ALIGNMENT = 64
@@ -41,13 +40,13 @@ class Access(NamedTuple):
 
     def carry_out(self, memory: Bytes) -> Bytes | None:
         """Returns what the target held before, if that is wanted."""
-        target = Region(memory, self.origin, self.items, self.datatype._state)
+        target = Region(memory, self.origin, self.items, state_of(self.datatype))
         before = target.pack().copy() if self.fetches else None
         if self.op == REPLACE:
             if self.expected is None or bytes(self.expected) == target.pack().tobytes():
                 target.unpack(self.data)
         elif self.op != NO_OP:
-            target.unpack(self.op._state.fold([target.pack(), self.data], target))
+            target.unpack(state_of(self.op).fold([target.pack(), self.data], target))
         return before
 
 
@@ -57,7 +56,7 @@ class Window(HandlesErrors):
         self.comm, self.flavor, self.hints, self.name = comm.derive("Win"), flavor, hints, ""
         self.attributes: dict[int, Any] = {}
         nbytes = memory if isinstance(memory, int) else len(memory)
-        self.sizes, self.units = zip(*share(comm, "Win", (nbytes, disp_unit)), strict=True)
+        self.sizes, self.units = zip(*comm.allgather_values("Win", (nbytes, disp_unit)), strict=True)
         self.queued: list[list[tuple[Access, Region | None]]] = [[] for _ in range(comm.size)]
         self.locked: set[int] = set()
         self.in_epoch = False
@@ -86,7 +85,7 @@ class Window(HandlesErrors):
         """Its byte `rank` stands for that rank's lock, and its byte `size + rank` makes accesses there atomic."""
         descriptor, path = tempfile.mkstemp() if self.comm.rank == 0 else (None, "")
         try:
-            name = share(self.comm, "Win", path)[0]
+            name = self.comm.allgather_values("Win", path)[0]
             self._lock_file = os.open(name, os.O_RDWR) if descriptor is None else descriptor
             self.comm.synchronize("Win")
         finally:
@@ -96,11 +95,6 @@ class Window(HandlesErrors):
     @property
     def is_shared(self) -> bool:
         return len(self.memories) == self.comm.size
-
-    def make_handle(self) -> Handle:
-        from .win import Win
-
-        return Win._of(self)
 
     def lock(self, byte: int, how: int) -> None:
         if self._lock_file is not None:
@@ -116,10 +110,8 @@ class Window(HandlesErrors):
                 self.lock(self.comm.size + rank, fcntl.LOCK_UN)
 
     def access(self, rank: int, access: Access, result: Region | None, atomic: bool) -> None:
-        typemap = access.datatype._state.typemap
-        reach = (access.items - 1) * typemap.extent
-        low = access.origin + typemap.true_lb + min(reach, 0)
-        high = low + typemap.true_extent + abs(reach)
+        typemap = typemap_of(access.datatype)
+        low, high = typemap.bounds(access.origin, access.items)
         if access.items * typemap.size and (low < 0 or high > self.sizes[rank]):
             raise self.error(ERR_RMA_RANGE, f"the bytes {low} to {high} are not among rank {rank}'s {self.sizes[rank]}")
         if rank not in self.memories:

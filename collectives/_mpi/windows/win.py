@@ -26,13 +26,13 @@ from ..errors import (
     not_implemented,
 )
 from ..objects.activities import Activity
-from ..objects.attributes import Attributed
+from ..objects.attributes import Attributed, delete_attributes
 from ..objects.errhandlers import WithErrhandler
-from ..objects.groups import Group
-from ..objects.handles import predefine
+from ..objects.groups import Group, group_of
+from ..objects.handles import predefine, state_of, unwrap, wrap
 from ..objects.info import INFO_NULL, Info, WithHints, hints_of
 from ..objects.ops import NO_OP, REPLACE, SUM, Op
-from ..objects.requests import Request
+from ..objects.requests import Request, request_for
 from .exposed import Access, Window
 
 _USE_FENCES = "Use Fence, or Win.Allocate on ranks of one host"
@@ -41,12 +41,12 @@ _USE_FENCES = "Use Fence, or Win.Allocate on ranks of one host"
 class Win(Attributed, WithErrhandler, WithHints, null_error=ERR_WIN):
     @classmethod
     def _make(cls, comm: Comm, flavor: int, memory: Any, disp_unit: int, info: Info) -> Self:
-        state = Comm._state_of(comm)
+        state = unwrap(comm, Comm)
         if state.inter:
             raise state.error(ERR_COMM, "an intercommunicator cannot have a window")
         if disp_unit <= 0 or (isinstance(memory, int) and memory < 0):
             raise state.error(ERR_ARG, "a window's size cannot be negative, and its disp_unit must be positive")
-        return cls._of(Window(state, flavor, memory, integer(disp_unit), hints_of(info)))
+        return wrap(cls, Window(state, flavor, memory, integer(disp_unit), hints_of(info)))
 
     @classmethod
     def Create(cls, memory: Any, disp_unit: int = 1, info: Info = INFO_NULL, comm: Comm = COMM_SELF) -> Self:
@@ -60,16 +60,16 @@ class Win(Attributed, WithErrhandler, WithHints, null_error=ERR_WIN):
     @classmethod
     def Allocate_shared(cls, size: int, disp_unit: int = 1, info: Info = INFO_NULL, comm: Comm = COMM_SELF) -> Self:
         win = cls._make(comm, constants.WIN_FLAVOR_SHARED, integer(size), disp_unit, info)
-        if not win._state.is_shared:
+        if not state_of(win).is_shared:
             Win.Free(win)
             advice = "use the communicator that Split_type(MPI.COMM_TYPE_SHARED) returns"
-            raise comm._state.error(ERR_RMA_SHARED, f"these ranks are not all on one host: {advice}")
+            raise state_of(comm).error(ERR_RMA_SHARED, f"these ranks are not all on one host: {advice}")
         return win
 
     def _release(self) -> None:
         if any(self._state.queued):
             raise self._state.error(ERR_RMA_SYNC, "some accesses are still waiting for a Fence")
-        self._delete_attributes()
+        delete_attributes(self)
         self._state.close()
 
     def Free(self) -> None:
@@ -87,7 +87,7 @@ class Win(Attributed, WithErrhandler, WithHints, null_error=ERR_WIN):
         return self.Shared_query(self.group_rank)[0]
 
     def Get_group(self) -> Group:
-        return Group._with(self._live().comm.members)
+        return group_of(self._live().comm.members, Group)
 
     def _builtin_attributes(self) -> dict[int, Any]:
         window = self._live()
@@ -133,9 +133,10 @@ class Win(Attributed, WithErrhandler, WithHints, null_error=ERR_WIN):
                     ERR_TYPE, f"the buffer has {region.nbytes} bytes, the target {items * datatype.size}"
                 )
         if op not in (REPLACE, NO_OP):
-            if Op._state_of(op).function:
+            operator = unwrap(op, Op)
+            if operator.function:
                 raise window.error(ERR_OP, "a window takes only predefined ops")
-            op._state.dtype_for(like)
+            operator.dtype_for(like)
         if not window.in_epoch and self._rank(rank) not in window.locked:
             raise window.error(ERR_RMA_SYNC, "an access must come between two calls of Fence, or under a Lock")
         expected = None if compare is None else region_of(compare, False).pack()
@@ -165,7 +166,7 @@ class Win(Attributed, WithErrhandler, WithHints, null_error=ERR_WIN):
 
     def _done_request(self, rank: int) -> Request:
         self.Flush(rank)
-        return Request._started(Activity())
+        return request_for(Activity())
 
     def Rput(self, origin: Any, target_rank: int, target: Any = None) -> Request:
         request = self._done_request(target_rank)
@@ -248,7 +249,7 @@ def _target_of(target: Any, items: int, datatype: Datatype) -> tuple[int, int, D
     if len(given) > 3 or any(hasattr(field, "__len__") for field in given[:2] if not isinstance(field, np.ndarray)):
         raise ValueError("target must be a displacement, or a displacement, a count and a datatype")
     displacement, items, datatype = given + [0, items, datatype][len(given) :]
-    return integer(displacement), integer(items), copy_of(Datatype._state_of(datatype))
+    return integer(displacement), integer(items), copy_of(unwrap(datatype, Datatype))
 
 
 WIN_NULL = predefine("WIN_NULL", Win)
