@@ -22,7 +22,7 @@ from ._mpi.absent import (
     _handleof,
     _sizeof,
 )
-from ._mpi.comm.buffering import SendBuffer as _SendBuffer
+from ._mpi.comm.buffering import BsendBuffer as _BsendBuffer
 from ._mpi.comm.communicators import (
     COMM_NULL,
     COMM_SELF,
@@ -92,12 +92,12 @@ from ._mpi.windows.win import WIN_NULL, Win
 
 memory = buffer  # its name before mpi4py 4
 
-_send_buffer = _SendBuffer()
+_send_buffer = _BsendBuffer()
 Attach_buffer, Detach_buffer = _send_buffer.attach, _send_buffer.detach
 Flush_buffer, Iflush_buffer = _send_buffer.flush, _send_buffer.start_flush
 
 for _value in list(globals().values()):
-    if isinstance(_value, type) and _value.__module__.startswith("collectives._mpi") and _value is not _SendBuffer:
+    if isinstance(_value, type) and _value.__module__.startswith("collectives._mpi") and _value is not _BsendBuffer:
         _value.__module__ = __name__
 
 

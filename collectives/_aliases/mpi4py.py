@@ -13,7 +13,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 from zlib import crc32
 
-# "pid/checksum of the rank's place": the first Python process there. Its children inherit it.
+# The first Python process of a rank sets this variable to "pid/checksum of COLLECTIVES_JOB". Its children inherit it.
 _FIRST_PROCESS = "_COLLECTIVES_FIRST_PROCESS"
 _FROM_THE_REAL_PACKAGE = ("futures", "util", "run", "bench", "typing", "__main__")
 
@@ -24,7 +24,7 @@ class _Hook:
 
 
 class _OurMPI(_Hook):
-    """Comes before all other import hooks."""
+    """Answers `import mpi4py.MPI`. It comes before all other import hooks."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
         return ModuleSpec(name, self) if name == "mpi4py.MPI" else None  # type: ignore[arg-type]
@@ -44,7 +44,7 @@ class _Settings(SimpleNamespace):
 
 
 class _BarePackage(_Hook):
-    """Comes after all other import hooks."""
+    """Stands in for mpi4py if that is not installed. It comes after all other import hooks."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
         package, _, part = name.partition(".")
@@ -60,18 +60,18 @@ class _BarePackage(_Hook):
         sys.modules["mpi4py.rc"] = settings  # type: ignore[assignment]
 
 
-def _place() -> str:
+def _job_checksum() -> str:
     return str(crc32(os.fsencode(os.environ.get("COLLECTIVES_JOB", ""))))
 
 
 def started_by_a_rank() -> bool:
     """Whether another Python process stands between the launcher and this one."""
-    first, _, place = os.environ.get(_FIRST_PROCESS, "").partition("/")
-    return place == _place() and first != str(os.getpid())
+    first, _, checksum = os.environ.get(_FIRST_PROCESS, "").partition("/")
+    return checksum == _job_checksum() and first != str(os.getpid())
 
 
 def install() -> None:
     if not started_by_a_rank():
-        os.environ[_FIRST_PROCESS] = f"{os.getpid()}/{_place()}"
+        os.environ[_FIRST_PROCESS] = f"{os.getpid()}/{_job_checksum()}"
     sys.meta_path.insert(0, _OurMPI())
     sys.meta_path.append(_BarePackage())

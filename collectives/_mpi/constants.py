@@ -5,7 +5,7 @@ from enum import Enum
 VERSION, SUBVERSION = 4, 1
 
 UNDEFINED = -32766
-ANY_SOURCE = ANY_TAG = -1  # the byte entry's wildcard
+ANY_SOURCE = ANY_TAG = -1  # the engine's wildcard
 PROC_NULL = -2
 ROOT = -3
 
@@ -49,7 +49,7 @@ MAX_ERROR_STRING, MAX_PORT_NAME, MAX_LIBRARY_VERSION_STRING = 512, 1024, 8192
 
 
 class _Marker(Enum):
-    """Stands where a buffer would."""
+    """A constant that a program passes in place of a buffer."""
 
     def __repr__(self) -> str:
         return self.name

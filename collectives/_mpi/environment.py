@@ -17,7 +17,7 @@ from .absent import NO_C_API
 from .comm.communicators import COMM_SELF, COMM_WORLD, handle_for
 from .comm.state import Communicator, Unjoined
 from .constants import SUBVERSION, THREAD_MULTIPLE, VERSION
-from .errors import ERR_OTHER, Error, is_lacking
+from .errors import ERR_OTHER, Error, is_unsupported
 from .joining import joins_at_import, world
 from .objects.attributes import delete_attributes
 from .objects.errhandlers import ERRORS_ABORT, ERRORS_ARE_FATAL, InstalledHandler
@@ -31,21 +31,21 @@ _finalized = False
 
 
 def start() -> None:
-    """What importing the module does."""
+    """Runs when `collectives.MPI` is imported."""
     sys.excepthook = partial(_explain_cython_refusal, sys.excepthook)
     if str(_option("initialize", True)).lower() not in ("false", "0", "no", "off", "n"):
         Init()
 
 
 def _explain_cython_refusal(show: Callable[..., Any], kind: Any, error: BaseException, trace: Any) -> None:
-    """Cython refuses to load an extension that uses mpi4py's C types, but blames their size."""
+    """Cython refuses to load an extension that uses mpi4py's C types, with a misleading error about their size."""
     if isinstance(error, ValueError) and re.match(r"mpi4py\.MPI\.\w+ size changed", str(error)):
         error.add_note(f"{NO_C_API}: use a serial build of it, or a real MPI")
     show(kind, error, trace)
 
 
 def _option(name: str, default: Any) -> Any:
-    """A setting of `mpi4py.rc`, which a variable overrules."""
+    """A setting of `mpi4py.rc`, which an environment variable overrides."""
     settings = getattr(sys.modules.get("mpi4py"), "rc", None)
     return os.environ.get(f"MPI4PY_RC_{name.upper()}", getattr(settings, name, default))
 
@@ -65,13 +65,13 @@ def Init() -> None:
     if joins_at_import():
         COMM_WORLD.Get_rank()
     atexit.register(_finalize)
-    threading.excepthook = partial(_end_job_if_lacking, threading.excepthook)
+    threading.excepthook = partial(_end_job_if_unsupported, threading.excepthook)
 
 
-def _end_job_if_lacking(show: Callable[[Any], Any], death: Any) -> None:
-    """A pool's thread that dies of what we lack, such as `Spawn`, would leave the main thread waiting for ever."""
-    show(death)
-    if is_lacking(death.exc_value):
+def _end_job_if_unsupported(show: Callable[[Any], Any], failure: Any) -> None:
+    """If a pool's thread dies of an unsupported call, such as `Spawn`, the main thread would wait for ever."""
+    show(failure)
+    if is_unsupported(failure.exc_value):
         world().abort(1)
 
 
@@ -81,24 +81,24 @@ def Init_thread(required: int = THREAD_MULTIPLE) -> int:
 
 
 def Finalize() -> None:
-    """The process leaves the job when it exits."""
+    """Wait for the other ranks. The process stays in the job until it exits."""
     if _finalized or not _main_thread:
         raise Error(ERR_OTHER, "MPI is finalized already" if _finalized else "MPI is not initialized")
     _finalize()
-    # A rank that calls this in a `finally` or at exit may be failing, and must then get on to end the job.
+    # A rank that calls this in a `finally` or at exit may be failing. It must not wait, since its exit ends the job.
     leaving = sys.exception() is not None or not threading.main_thread().is_alive()
     if not leaving and not isinstance(state_of(COMM_WORLD), Unjoined):
         _wait_for_all()
 
 
 def _wait_for_all() -> None:
-    """As under MPICH, where a program may go on to read the files that other ranks wrote."""
+    """MPICH waits too, and some programs rely on it to read the files that other ranks wrote."""
     try:
-        everyone = state_of(COMM_WORLD).helper("Finalize")
-    except JobError:  # the program has caught it before
+        everyone = state_of(COMM_WORLD).derive_hidden("Finalize")
+    except JobError:  # an earlier failure, which the program has caught
         return
     with suppress(PeerLostError):  # a rank may also exit without the call
-        everyone.synchronize("Finalize")
+        everyone.barrier("Finalize")
 
 
 def _finalize() -> None:
@@ -149,7 +149,7 @@ def Wtick() -> float:
 
 
 def Pcontrol(level: int) -> None:
-    """The standard gives this call no effect, unless a profiler replaces it."""
+    """The standard lets this call do nothing, unless a profiler replaces it."""
 
 
 def _set_abort_status(status: Any) -> None:

@@ -1,4 +1,4 @@
-"""MPI's error classes, `MPI.Exception`, and the error for what this layer lacks."""
+"""MPI's error classes, `MPI.Exception`, and the error for an unsupported call."""
 
 import itertools
 import traceback
@@ -18,8 +18,8 @@ ERR_VALUE_TOO_LARGE, ERR_ERRHANDLER, ERR_ABI, ERR_REVOKED, ERR_PROC_FAILED, ERR_
 ERR_LASTCODE = 255
 
 _NAMES = {code: name for name, code in globals().items() if name == "SUCCESS" or name.startswith("ERR_")}
-_LACKING = "collectives.MPI does not have"
-_added_classes: dict[int, int] = {}  # by code; a class is a code of its own class
+_UNSUPPORTED = "collectives.MPI does not have"
+_added_classes: dict[int, int] = {}  # the class of each added code; an added class maps to itself
 _added_strings: dict[int, str] = {}
 _new_codes = itertools.count(ERR_LASTCODE + 1)
 
@@ -129,15 +129,15 @@ def call_back(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 
 def not_implemented(what: str, advice: str = "") -> NotImplementedError:
-    return NotImplementedError(f"{_LACKING} {what}{advice and f'. {advice}'}")
+    return NotImplementedError(f"{_UNSUPPORTED} {what}{advice and f'. {advice}'}")
 
 
-def is_lacking(error: BaseException | None) -> bool:
-    return isinstance(error, NotImplementedError) and str(error).startswith(_LACKING)
+def is_unsupported(error: BaseException | None) -> bool:
+    return isinstance(error, NotImplementedError) and str(error).startswith(_UNSUPPORTED)
 
 
-def lacking(name: str, advice: str = "") -> Callable[..., NoReturn]:
-    """Stands for a function or method that this layer does not have."""
+def unsupported(name: str, advice: str = "") -> Callable[..., NoReturn]:
+    """A function that raises NotImplementedError, in place of one that this layer does not have."""
 
     def refuse(*args: Any, **kwargs: Any) -> NoReturn:
         raise not_implemented(name, advice)

@@ -1,4 +1,4 @@
-"""How this process comes to be a rank."""
+"""When and how this process joins the job."""
 
 from functools import cache
 
@@ -15,7 +15,9 @@ def world() -> Group:
 
 
 def joins_at_import() -> bool:
-    """A rank does. A process that a rank started may be the real program under a wrapper, or a mere helper that must
-    leave the place to its parent. So it joins only when it first uses a communicator.
+    """Whether importing `MPI` joins the job, as it does in a process that the launcher started.
+
+    A child of that process may be the real program under a wrapper script, or a helper that must not take its parent's
+    rank. So it joins only when it first uses a communicator.
     """
     return not started_by_a_rank() and not place_taken_by()

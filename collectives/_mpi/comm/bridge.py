@@ -1,4 +1,4 @@
-"""The byte entry of an intercommunicator, built on that of the group of both its sides."""
+"""The context of an intercommunicator. It translates each call into one on the group that has both sides."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,11 +11,11 @@ from ..objects.activities import after
 _NOTHING = np.empty(0, np.uint8)
 
 
-class Bridge:
-    """Ranks in arguments count within the remote side, but sources in results within the whole group."""
+class IntercommContext:
+    """A rank in an argument is one of the remote side. The source in a result is a rank of the whole group."""
 
-    def __init__(self, whole: Any, size: int, remote: range) -> None:
-        self._whole, self._size, self._remote = whole, size, remote
+    def __init__(self, group_context: Any, size: int, remote: range) -> None:
+        self._group_context, self._size, self._remote = group_context, size, remote
 
     def _peer(self, rank: int) -> int:
         if not 0 <= rank < len(self._remote):
@@ -26,21 +26,23 @@ class Bridge:
         return ANY_SOURCE if rank == ANY_SOURCE else self._peer(rank)
 
     def send_bytes(self, name: str, data: Any, dest: int, tag: int, synchronous: bool, async_op: bool) -> Any:
-        return self._whole.send_bytes(name, data, self._peer(dest), tag, synchronous, async_op)
+        return self._group_context.send_bytes(name, data, self._peer(dest), tag, synchronous, async_op)
 
     def recv_bytes(self, name: str, into: Any, source: int, tag: int, async_op: bool) -> Any:
-        return self._whole.recv_bytes(name, into, self._source(source), tag, async_op)
+        return self._group_context.recv_bytes(name, into, self._source(source), tag, async_op)
 
     def sendrecv_bytes(self, name: str, data: Any, dest: int, sendtag: int, into: Any, source: int, tag: int) -> Any:
-        return self._whole.sendrecv_bytes(name, data, self._peer(dest), sendtag, into, self._source(source), tag)
+        return self._group_context.sendrecv_bytes(
+            name, data, self._peer(dest), sendtag, into, self._source(source), tag
+        )
 
     def probe_bytes(self, name: str, source: int, tag: int, block: bool) -> Any:
-        return self._whole.probe_bytes(name, self._source(source), tag, block)
+        return self._group_context.probe_bytes(name, self._source(source), tag, block)
 
     def run_bytes(self, name: str, kind: str, x: Any, out: Any, dtype: None, op: str, root: int, async_op: bool) -> Any:
-        """Only moves, of flat arrays of bytes."""
+        """It takes flat arrays of bytes, and no reductions."""
         if kind == "barrier":
-            return self._whole.run_bytes(name, kind, None, None, None, "", 0, async_op)
+            return self._group_context.run_bytes(name, kind, None, None, None, "", 0, async_op)
         peers = len(self._remote)
         xs = None if x is None else np.split(x, peers if kind in ("scatter", "all_to_all") else 1)
         outs = [] if out is None else np.split(out, 1 if kind in ("broadcast", "scatter") else peers)
@@ -57,9 +59,9 @@ class Bridge:
             targets, sources = the_root, at_root
         else:
             targets = sources = self._remote
-        going = self._spread(xs * len(targets) if xs and len(xs) == 1 else xs or (), targets)
-        coming = None if outs is None else self._spread(outs, sources)
-        outcome = self._whole.run_byte_blocks(name, "all_to_all", going, coming, 0, async_op)
+        outgoing = self._spread(xs * len(targets) if xs and len(xs) == 1 else xs or (), targets)
+        incoming = None if outs is None else self._spread(outs, sources)
+        outcome = self._group_context.run_byte_blocks(name, "all_to_all", outgoing, incoming, 0, async_op)
         if outs is None:
             return after(outcome, lambda blocks: [blocks[source] for source in sources], async_op)
         return outcome

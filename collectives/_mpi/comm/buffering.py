@@ -1,18 +1,18 @@
 """The buffer that a program attaches for `Bsend`.
 
-A buffered send here copies its data to memory of its own. So it never lacks room, and the attached buffer is always
-as free as a flush would leave it.
+A buffered send here copies its data to memory of its own. So it never runs out of space, and the attached buffer is only
+kept to be returned by `Detach_buffer`.
 """
 
 from typing import Any
 
 from ..constants import BUFFER_AUTOMATIC
 from ..data.buffers import buffer
-from ..objects.activities import Activity
+from ..objects.activities import RequestState
 from ..objects.requests import Request, request_for
 
 
-class SendBuffer:
+class BsendBuffer:
     _attached: Any = None
 
     def attach(self, buf: Any) -> None:
@@ -23,7 +23,7 @@ class SendBuffer:
         return attached.obj if isinstance(attached, buffer) else attached
 
     def flush(self) -> None:
-        """No message ever lies in it."""
+        """There is nothing to wait for, since no message is ever stored in the buffer."""
 
     def start_flush(self) -> Request:
-        return request_for(Activity())
+        return request_for(RequestState())

@@ -1,4 +1,4 @@
-"""The collectives as methods: on buffers, in all three forms, and on objects."""
+"""The collectives as methods: on buffers, in all three variants, and on objects."""
 
 import functools
 import sys
@@ -9,7 +9,7 @@ from ..objects.handles import PREDEFINED, Handle, unwrap
 from ..objects.ops import SUM, Op
 from ..objects.pickling import from_block, pickle, serializer, to_block
 from . import moves, reductions
-from .forms import all_forms
+from .forms import all_variants
 from .state import Communicator
 
 Fold = Callable[[Any, Any], Any]
@@ -19,21 +19,21 @@ _LARGEST_SHARED_PICKLE = 32768
 
 
 class CollectiveCalls(Handle):
-    Ibarrier, Barrier_init = all_forms("Barrier", moves.barrier)[1:]
-    Bcast, Ibcast, Bcast_init = all_forms("Bcast", moves.bcast)
-    Gather, Igather, Gather_init = all_forms("Gather", moves.gather)
-    Gatherv, Igatherv, Gatherv_init = all_forms("Gatherv", moves.gatherv)
-    Scatter, Iscatter, Scatter_init = all_forms("Scatter", moves.scatter)
-    Scatterv, Iscatterv, Scatterv_init = all_forms("Scatterv", moves.scatterv)
-    Allgather, Iallgather, Allgather_init = all_forms("Allgather", moves.allgather)
-    Allgatherv, Iallgatherv, Allgatherv_init = all_forms("Allgatherv", moves.allgatherv)
-    Alltoall, Ialltoall, Alltoall_init = all_forms("Alltoall", moves.alltoall)
-    Alltoallv, Ialltoallv, Alltoallv_init = all_forms("Alltoallv", moves.alltoallv)
-    Alltoallw, Ialltoallw, Alltoallw_init = all_forms("Alltoallw", moves.alltoallw)
-    Reduce, Ireduce, Reduce_init = all_forms("Reduce", reductions.reduce)
-    Allreduce, Iallreduce, Allreduce_init = all_forms("Allreduce", reductions.allreduce)
-    Reduce_scatter, Ireduce_scatter, Reduce_scatter_init = all_forms("Reduce_scatter", reductions.reduce_scatter)
-    Reduce_scatter_block, Ireduce_scatter_block, Reduce_scatter_block_init = all_forms(
+    Ibarrier, Barrier_init = all_variants("Barrier", moves.barrier)[1:]
+    Bcast, Ibcast, Bcast_init = all_variants("Bcast", moves.bcast)
+    Gather, Igather, Gather_init = all_variants("Gather", moves.gather)
+    Gatherv, Igatherv, Gatherv_init = all_variants("Gatherv", moves.gatherv)
+    Scatter, Iscatter, Scatter_init = all_variants("Scatter", moves.scatter)
+    Scatterv, Iscatterv, Scatterv_init = all_variants("Scatterv", moves.scatterv)
+    Allgather, Iallgather, Allgather_init = all_variants("Allgather", moves.allgather)
+    Allgatherv, Iallgatherv, Allgatherv_init = all_variants("Allgatherv", moves.allgatherv)
+    Alltoall, Ialltoall, Alltoall_init = all_variants("Alltoall", moves.alltoall)
+    Alltoallv, Ialltoallv, Alltoallv_init = all_variants("Alltoallv", moves.alltoallv)
+    Alltoallw, Ialltoallw, Alltoallw_init = all_variants("Alltoallw", moves.alltoallw)
+    Reduce, Ireduce, Reduce_init = all_variants("Reduce", reductions.reduce)
+    Allreduce, Iallreduce, Allreduce_init = all_variants("Allreduce", reductions.allreduce)
+    Reduce_scatter, Ireduce_scatter, Reduce_scatter_init = all_variants("Reduce_scatter", reductions.reduce_scatter)
+    Reduce_scatter_block, Ireduce_scatter_block, Reduce_scatter_block_init = all_variants(
         "Reduce_scatter_block", reductions.reduce_scatter_block
     )
 
@@ -58,7 +58,7 @@ class CollectiveCalls(Handle):
     def scatter(self, sendobj: Iterable[Any] | None, root: int = 0) -> Any:
         comm = self._live()
         root, is_root, _ = comm.roles(root)
-        xs = [*map(to_block, objects_for_each(sendobj, comm.peers))] if is_root else None
+        xs = [*map(to_block, objects_for_each(sendobj, comm.remote_size))] if is_root else None
         blocks = comm.context.run_byte_blocks("scatter", "scatter", xs, None, root, False)
         return from_block(blocks[0]) if blocks else None
 
@@ -68,7 +68,7 @@ class CollectiveCalls(Handle):
 
     def alltoall(self, sendobj: Iterable[Any] | None) -> list[Any]:
         comm = self._live()
-        xs = [*map(to_block, objects_for_each(sendobj, comm.peers))]
+        xs = [*map(to_block, objects_for_each(sendobj, comm.remote_size))]
         return [*map(from_block, comm.context.run_byte_blocks("alltoall", "all_to_all", xs, None, 0, False))]
 
     def reduce(self, sendobj: Any, op: Op | Fold = SUM, root: int = 0) -> Any:
@@ -88,11 +88,11 @@ class CollectiveCalls(Handle):
         return serializer.loads(comm.context.run_byte_blocks(name, "broadcast", xs, None, 0, False)[0])
 
 
-class Scans(Handle):
+class IntraCollectiveCalls(CollectiveCalls):
     """Only an intracommunicator has these."""
 
-    Scan, Iscan, Scan_init = all_forms("Scan", reductions.scan)
-    Exscan, Iexscan, Exscan_init = all_forms("Exscan", reductions.exscan)
+    Scan, Iscan, Scan_init = all_variants("Scan", reductions.scan)
+    Exscan, Iexscan, Exscan_init = all_variants("Exscan", reductions.exscan)
 
     def scan(self, sendobj: Any, op: Op | Fold = SUM) -> Any:
         return _scan(self._live(), "scan", sendobj, op, self._state.rank + 1)
@@ -124,7 +124,7 @@ _NAMED_FOLDS: dict[tuple[str, int], tuple[str, Fold]] = {}  # by the call and th
 
 
 def _named_fold(call: str, op: Op | Fold) -> tuple[str, Fold]:
-    """The call's name, with its op so that the engine checks that too, and the op's function."""
+    """Returns a name for the call and the op's function. The name includes the op, so that ranks must agree on it."""
     if not isinstance(op, Op):
         if not callable(op):
             raise TypeError(f"op must be an MPI.Op or a function of two objects, not {type(op).__name__}")

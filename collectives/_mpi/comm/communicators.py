@@ -13,7 +13,7 @@ from .. import constants
 from ..constants import CART, CONGRUENT, DIST_GRAPH, GRAPH, IDENT, PROC_NULL, UNDEFINED
 from ..data.datatypes import integer, integers
 from ..data.specs import one_each
-from ..errors import ERR_ARG, ERR_COMM, ERR_DIMS, ERR_GROUP, ERR_RANK, lacking, last_used_code
+from ..errors import ERR_ARG, ERR_COMM, ERR_DIMS, ERR_GROUP, ERR_RANK, last_used_code, unsupported
 from ..joining import world
 from ..objects.attributes import Attributed, copy_attributes, delete_attributes
 from ..objects.errhandlers import Errhandler, WithErrhandler
@@ -21,10 +21,10 @@ from ..objects.groups import Group, compare, group_of, members_of
 from ..objects.handles import predefine, state_of, unwrap, wrap
 from ..objects.info import INFO_NULL, Info, WithHints, hints_of
 from ..objects.requests import Request, request_for
-from .buffering import SendBuffer
-from .collectives import CollectiveCalls, Scans
+from .buffering import BsendBuffer
+from .collectives import CollectiveCalls
 from .matched import MatchedProbes
-from .messages import MessageCalls
+from .messages import PointToPointCalls
 from .neighbours import NeighbourCalls
 from .short_paths import ShortPaths
 from .state import LARGEST_TAG, Communicator, Unjoined, close_freed
@@ -35,7 +35,9 @@ C = TypeVar("C", bound="Comm")
 _NO_SPAWNING = "Start all ranks at once; for a pool, use `collectives run -n N --as mpi4py -m mpi4py.futures PROGRAM`"
 
 
-class Comm(MessageCalls, MatchedProbes, CollectiveCalls, Attributed, WithErrhandler, WithHints, null_error=ERR_COMM):
+class Comm(
+    PointToPointCalls, MatchedProbes, CollectiveCalls, Attributed, WithErrhandler, WithHints, null_error=ERR_COMM
+):
     def Get_size(self) -> int:
         return (self._state or self._live()).size  # type: ignore[no-any-return]
 
@@ -90,7 +92,7 @@ class Comm(MessageCalls, MatchedProbes, CollectiveCalls, Attributed, WithErrhand
         made = comm.derive("Dup")
         made.topology, made.hints = comm.topology, hints_of(info)
         copy_attributes(self, made)
-        return wrap(type(self), made), comm.synchronize(name, async_op)
+        return wrap(type(self), made), comm.barrier(name, async_op)
 
     def Dup(self, info: Info | None = None) -> Self:
         return self._duplicate("Dup", info, False)[0]
@@ -119,7 +121,7 @@ class Comm(MessageCalls, MatchedProbes, CollectiveCalls, Attributed, WithErrhand
         elif split_type in (constants.COMM_TYPE_HW_GUIDED, constants.COMM_TYPE_RESOURCE_GUIDED):
             wanted = hints_of(info).get("mpi_hw_resource_type") == "mpi_shared_memory"
         elif not (wanted := split_type == constants.COMM_TYPE_SHARED) and split_type != UNDEFINED:
-            raise comm.error(ERR_ARG, f"{split_type} is no split type")
+            raise comm.error(ERR_ARG, f"{split_type} is not a split type")
         return self._plain(comm.split("Split_type", color if wanted else UNDEFINED, key))
 
     def Create(self, group: Group) -> Any:
@@ -137,7 +139,7 @@ class Comm(MessageCalls, MatchedProbes, CollectiveCalls, Attributed, WithErrhand
     def _plain(self, made: Communicator | None) -> "Comm":
         return wrap(Intercomm if self._state.inter else Intracomm, made)
 
-    # The end of one, and of the job.
+    # Freeing a communicator, and aborting the job.
 
     def _release(self) -> None:
         delete_attributes(self)
@@ -148,7 +150,7 @@ class Comm(MessageCalls, MatchedProbes, CollectiveCalls, Attributed, WithErrhand
         close_freed()
 
     def Disconnect(self) -> None:
-        self._live().synchronize("Disconnect")
+        self._live().barrier("Disconnect")
         Comm.Free(self)
 
     def Abort(self, errorcode: int = 0) -> NoReturn:
@@ -160,8 +162,8 @@ class Comm(MessageCalls, MatchedProbes, CollectiveCalls, Attributed, WithErrhand
 
     # Buffered sends.
 
-    def _send_buffer(self) -> SendBuffer:
-        return self._live().private.setdefault("send buffer", SendBuffer())  # type: ignore[no-any-return]
+    def _send_buffer(self) -> BsendBuffer:
+        return self._live().cache.setdefault("send buffer", BsendBuffer())  # type: ignore[no-any-return]
 
     def Attach_buffer(self, buf: Any) -> None:
         self._send_buffer().attach(buf)
@@ -175,13 +177,13 @@ class Comm(MessageCalls, MatchedProbes, CollectiveCalls, Attributed, WithErrhand
     def Iflush_buffer(self) -> Request:
         return self._send_buffer().start_flush()
 
-    Join, Revoke, Is_revoked = lacking("Comm.Join"), lacking("Comm.Revoke"), lacking("Comm.Is_revoked")
-    Get_failed, Ack_failed = lacking("Comm.Get_failed"), lacking("Comm.Ack_failed")
-    Agree, Iagree = lacking("Comm.Agree"), lacking("Comm.Iagree")
-    Shrink, Ishrink = lacking("Comm.Shrink"), lacking("Comm.Ishrink")
+    Join, Revoke, Is_revoked = unsupported("Comm.Join"), unsupported("Comm.Revoke"), unsupported("Comm.Is_revoked")
+    Get_failed, Ack_failed = unsupported("Comm.Get_failed"), unsupported("Comm.Ack_failed")
+    Agree, Iagree = unsupported("Comm.Agree"), unsupported("Comm.Iagree")
+    Shrink, Ishrink = unsupported("Comm.Shrink"), unsupported("Comm.Ishrink")
 
 
-class Intracomm(Comm, ShortPaths, Scans):
+class Intracomm(Comm, ShortPaths):
     @classmethod
     def _accepts(cls, state: Any) -> bool:
         return not state.inter
@@ -206,13 +208,13 @@ class Intracomm(Comm, ShortPaths, Scans):
         local_leader, leads, _ = comm.roles(local_leader)
         if leads:
             peer, ours = unwrap(peer_comm, Comm), np.array(comm.members, np.int64)
-            other = peer.address(remote_leader, tag, receiving=False)
+            other = peer.envelope(remote_leader, tag, receiving=False)
             xs = [peer.context.sendrecv_bytes(name, ours, *other, None, *other).data]
         (theirs,) = comm.context.run_byte_blocks(name, "broadcast", xs, None, local_leader, False)
         remote = tuple(np.frombuffer(theirs, np.int64).tolist())
         return wrap(Intercomm, _world_state().intercomm_between(name, comm.members, remote))
 
-    # Topologies. Ranks keep their order, which `reorder` allows.
+    # Topologies. Ranks always keep their order, since `reorder` is only a permission.
 
     def Cart_map(self, dims: Sequence[int], periods: Any = None) -> int:
         comm = self._live()
@@ -288,8 +290,8 @@ class Intracomm(Comm, ShortPaths, Scans):
             made.topology = topology
         return wrap(cls, made)
 
-    Spawn, Spawn_multiple = lacking("Comm.Spawn", _NO_SPAWNING), lacking("Comm.Spawn_multiple", _NO_SPAWNING)
-    Accept, Connect = lacking("Comm.Accept"), lacking("Comm.Connect")
+    Spawn, Spawn_multiple = unsupported("Comm.Spawn", _NO_SPAWNING), unsupported("Comm.Spawn_multiple", _NO_SPAWNING)
+    Accept, Connect = unsupported("Comm.Accept"), unsupported("Comm.Connect")
 
 
 class Intercomm(Comm):
@@ -318,7 +320,7 @@ class Intercomm(Comm):
         return group_of(self._live().remote, Group)
 
     def Get_remote_size(self) -> int:
-        return int(self._live().peers)
+        return int(self._live().remote_size)
 
     remote_group, remote_size = property(Get_remote_group), property(Get_remote_size)
 

@@ -5,17 +5,17 @@ from typing import Any, NamedTuple, Self
 from ..constants import ANY_SOURCE, ANY_TAG
 from ..data.specs import region_of
 from ..errors import ERR_REQUEST
-from ..objects.activities import Activity
+from ..objects.activities import RequestState
 from ..objects.handles import Handle, predefine, unwrap, wrap
 from ..objects.requests import Request, request_for
 from ..objects.status import Status
-from .messages import UNLIMITED, from_nobody, into_object, into_region, probe
+from .messages import UNLIMITED, from_proc_null, into_object, into_region, probe
 from .state import Communicator
 
 _NO_PROC = object()  # the state of MESSAGE_NO_PROC
 
 
-class _Taken(NamedTuple):
+class _Matched(NamedTuple):
     comm: Communicator
     received: Any
 
@@ -24,8 +24,8 @@ class Message(Handle, null_error=ERR_REQUEST):
     @classmethod
     def Probe(cls, comm: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> Self:
         state = unwrap(comm)
-        if not (sender := state.address(source, tag, receiving=True)):
-            from_nobody(None, status)
+        if not (sender := state.envelope(source, tag, receiving=True)):
+            from_proc_null(None, status)
             return wrap(cls, _NO_PROC)
         return cls._holding(state, state.context.recv_bytes("Mprobe", None, *sender, False), status)
 
@@ -34,7 +34,7 @@ class Message(Handle, null_error=ERR_REQUEST):
         cls, comm: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
     ) -> Self | None:
         state = unwrap(comm)
-        if not (sender := state.address(source, tag, receiving=True)):
+        if not (sender := state.envelope(source, tag, receiving=True)):
             return cls.Probe(comm, source, tag, status)
         if not probe(state, "Improbe", source, tag, None, False):
             return None
@@ -47,23 +47,23 @@ class Message(Handle, null_error=ERR_REQUEST):
 
     @classmethod
     def _holding(cls, comm: Communicator, received: Any, status: Status | None) -> Self:
-        comm.received(received, UNLIMITED, status)
-        return wrap(cls, _Taken(comm, received))
+        comm.complete_receive(received, UNLIMITED, status)
+        return wrap(cls, _Matched(comm, received))
 
-    def _deliver(self, buf: Any, of_object: bool) -> Activity:
+    def _deliver(self, buf: Any, of_object: bool) -> RequestState:
         taken = self._live()
         if taken is _NO_PROC:
             self._state = taken if self is MESSAGE_NO_PROC else None
-            return Activity((), from_nobody)
+            return RequestState((), from_proc_null)
         if of_object:
             finish = into_object(taken.comm)
         else:
             region = region_of(buf, True)
-            landing, nbytes = region.pack(), min(region.nbytes, taken.received.nbytes)
-            landing[:nbytes] = memoryview(taken.received.data)[:nbytes]
-            finish = into_region(taken.comm, region, landing)
+            packed, nbytes = region.pack(), min(region.nbytes, taken.received.nbytes)
+            packed[:nbytes] = memoryview(taken.received.data)[:nbytes]
+            finish = into_region(taken.comm, region, packed)
         self._state = None
-        return Activity((), lambda _, status: finish(taken.received, status))
+        return RequestState((), lambda _, status: finish(taken.received, status))
 
     def Recv(self, buf: Any, status: Status | None = None) -> None:
         self._deliver(buf, False).wait(status)

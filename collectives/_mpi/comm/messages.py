@@ -1,4 +1,4 @@
-"""Messages between two ranks, of buffers and of objects.
+"""Point-to-point calls, on buffers and on objects.
 
 The commonest calls open with a short path, which passes a plain array straight to the engine.
 """
@@ -12,36 +12,36 @@ from numpy import ndarray
 
 from ..constants import ANY_SOURCE, ANY_TAG, PROC_NULL
 from ..data.regions import Region
-from ..data.specs import bare, region_of
-from ..errors import lacking
-from ..objects.activities import Activity, Finish
+from ..data.specs import as_array, region_of
+from ..errors import unsupported
+from ..objects.activities import Finish, RequestState
 from ..objects.handles import Handle
 from ..objects.pickling import pickle, serializer
 from ..objects.requests import Request, new_request, request_for
 from ..objects.status import Status, set_status
-from .forms import Preparer, Start, all_forms, blocking, nonblocking, persistent
-from .state import REFUSALS, Communicator
+from .forms import Preparer, Start, all_variants, blocking, nonblocking, persistent
+from .state import ARGUMENT_ERRORS, Communicator
 
 UNLIMITED = sys.maxsize
 
 
-def from_nobody(result: Any, status: Status | None) -> None:
-    """Ends a receive from PROC_NULL."""
+def from_proc_null(result: Any, status: Status | None) -> None:
+    """Complete a receive from PROC_NULL."""
     if status is not None:
         set_status(status, PROC_NULL)
 
 
-def into_region(comm: Communicator, region: Region, landing: Any) -> Finish:
+def into_region(comm: Communicator, region: Region, packed: Any) -> Finish:
     def finish(result: Any, status: Status | None) -> None:
-        region.unpack(landing)
-        comm.received(result, region.nbytes, status)
+        region.unpack(packed)
+        comm.complete_receive(result, region.nbytes, status)
 
     return finish
 
 
 def into_object(comm: Communicator) -> Finish:
     def finish(result: Any, status: Status | None) -> Any:
-        comm.received(result, UNLIMITED, status)
+        comm.complete_receive(result, UNLIMITED, status)
         return serializer.loads(result[3]) if result[2] else None
 
     return finish
@@ -51,14 +51,14 @@ def _sender(synchronous: bool = False, buffered: bool = False, of_objects: bool 
     """A buffered send copies its data and ends at once. A ready send is an ordinary one."""
 
     def send_buffer(comm: Communicator, name: str, buf: Any, dest: int, tag: int = 0) -> Start:
-        if not (to := comm.address(dest, tag, receiving=False)):
-            return lambda async_op: Activity()
+        if not (to := comm.envelope(dest, tag, receiving=False)):
+            return lambda async_op: RequestState()
         region = region_of(buf, False)
 
         def start(async_op: bool) -> Any:
             if buffered:
                 comm.stay_open_for(comm.context.send_bytes(name, region.pack().copy(), *to, False, True))
-                return Activity()
+                return RequestState()
             outcome = comm.context.send_bytes(name, region.pack(), *to, synchronous, async_op)
             return comm.stay_open_for(outcome) if synchronous and async_op else outcome
 
@@ -73,29 +73,29 @@ def _sender(synchronous: bool = False, buffered: bool = False, of_objects: bool 
 def _receive(
     comm: Communicator, name: str, buf: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG
 ) -> Callable[..., Any]:
-    sender = comm.address(source, tag, receiving=True)
+    sender = comm.envelope(source, tag, receiving=True)
     region = region_of(buf, True) if sender else None
 
     def start(async_op: bool, status: Status | None = None) -> Any:
         if region is None or sender is None:
-            return Activity((), from_nobody) if async_op else from_nobody(None, status)
-        landing = region.pack()
-        outcome = comm.context.recv_bytes(name, landing, *sender, async_op)
-        finish = into_region(comm, region, landing)
-        return Activity([outcome], finish, not region.dense) if async_op else finish(outcome, status)
+            return RequestState((), from_proc_null) if async_op else from_proc_null(None, status)
+        packed = region.pack()
+        outcome = comm.context.recv_bytes(name, packed, *sender, async_op)
+        finish = into_region(comm, region, packed)
+        return RequestState([outcome], finish, not region.contiguous) if async_op else finish(outcome, status)
 
     return start
 
 
 def _exchange(
     comm: Communicator, name: str, sendbuf: Any, dest: int, sendtag: int, recvbuf: Any, source: int, recvtag: int
-) -> Activity:
-    """The two buffers may be the same."""
+) -> RequestState:
+    """Start a send and a receive, whose buffers may be the same."""
     receive = _receive(comm, name, recvbuf, source, recvtag)
-    if to := comm.address(dest, sendtag, receiving=False):
+    if to := comm.envelope(dest, sendtag, receiving=False):
         data = region_of(sendbuf, False).pack()
         sending = comm.context.send_bytes(name, data.copy() if sendbuf is recvbuf else data, *to, False, True)
-        return receive(True).following(sending)  # type: ignore[no-any-return]
+        return receive(True).also_waiting_for(sending)  # type: ignore[no-any-return]
     return receive(True)  # type: ignore[no-any-return]
 
 
@@ -103,45 +103,45 @@ _send = _sender()
 _general_send, _general_isend = blocking("Send", _send), nonblocking("Isend", _send)
 
 
-class MessageCalls(Handle):
+class PointToPointCalls(Handle):
     # Buffers.
 
     def Send(self, buf: Any, dest: int, tag: int = 0) -> None:
-        if dest >= 0 and (type(buf) is ndarray or type(buf := bare(buf)) is ndarray):
+        if dest >= 0 and (type(buf) is ndarray or type(buf := as_array(buf)) is ndarray):
             try:
                 self._state.context.send_bytes("Send", buf, dest, tag, False, False)
                 return
-            except REFUSALS:
+            except ARGUMENT_ERRORS:
                 pass
         _general_send(self, buf, dest, tag)
 
     def Isend(self, buf: Any, dest: int, tag: int = 0) -> Request:
-        if dest >= 0 and (type(buf) is ndarray or type(buf := bare(buf)) is ndarray):
+        if dest >= 0 and (type(buf) is ndarray or type(buf := as_array(buf)) is ndarray):
             try:
                 comm = self._state
                 return new_request(comm.context.send_bytes("Isend", buf, dest, tag, False, True), comm)
-            except REFUSALS:
+            except ARGUMENT_ERRORS:
                 pass
         return _general_isend(self, buf, dest, tag)
 
     def Recv(self, buf: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> None:
-        if source != PROC_NULL and (type(buf) is ndarray or type(buf := bare(buf)) is ndarray):
+        if source != PROC_NULL and (type(buf) is ndarray or type(buf := as_array(buf)) is ndarray):
             try:
                 result = self._state.context.recv_bytes("Recv", buf, source, tag, False)
-            except REFUSALS:
+            except ARGUMENT_ERRORS:
                 pass
             else:
                 if status is not None or result[2] > buf.nbytes:
-                    self._state.received(result, buf.nbytes, status)
+                    self._state.complete_receive(result, buf.nbytes, status)
                 return
         _receive(self._live(), "Recv", buf, source, tag)(False, status)
 
     def Irecv(self, buf: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Request:
-        if source != PROC_NULL and (type(buf) is ndarray or type(buf := bare(buf)) is ndarray):
+        if source != PROC_NULL and (type(buf) is ndarray or type(buf := as_array(buf)) is ndarray):
             try:
                 comm = self._state
                 return new_request(comm.context.recv_bytes("Irecv", buf, source, tag, True), comm, buf.nbytes)
-            except REFUSALS:
+            except ARGUMENT_ERRORS:
                 pass
         return request_for(_receive(self._live(), "Irecv", buf, source, tag)(True), self._state)
 
@@ -156,21 +156,21 @@ class MessageCalls(Handle):
         status: Status | None = None,
     ) -> None:
         if dest == PROC_NULL:
-            return MessageCalls.Recv(self, recvbuf, source, recvtag, status)
+            return PointToPointCalls.Recv(self, recvbuf, source, recvtag, status)
         if source == PROC_NULL:
-            MessageCalls.Send(self, sendbuf, dest, sendtag)
-            return from_nobody(None, status)
-        if (type(sendbuf) is ndarray or type(sendbuf := bare(sendbuf)) is ndarray) and (
-            type(recvbuf) is ndarray or type(recvbuf := bare(recvbuf)) is ndarray
+            PointToPointCalls.Send(self, sendbuf, dest, sendtag)
+            return from_proc_null(None, status)
+        if (type(sendbuf) is ndarray or type(sendbuf := as_array(sendbuf)) is ndarray) and (
+            type(recvbuf) is ndarray or type(recvbuf := as_array(recvbuf)) is ndarray
         ):
             try:
                 context = self._state.context
                 result = context.sendrecv_bytes("Sendrecv", sendbuf, dest, sendtag, recvbuf, source, recvtag)
-            except REFUSALS:
+            except ARGUMENT_ERRORS:
                 pass
             else:
                 if status is not None or result[2] > recvbuf.nbytes:
-                    self._state.received(result, recvbuf.nbytes, status)
+                    self._state.complete_receive(result, recvbuf.nbytes, status)
                 return
         _exchange(self._live(), "Sendrecv", sendbuf, dest, sendtag, recvbuf, source, recvtag).wait(status)
 
@@ -204,40 +204,40 @@ class MessageCalls(Handle):
         return request_for(started, self._state)
 
     Send_init, Recv_init = persistent("Send_init", _send), persistent("Recv_init", _receive)
-    Ssend, Issend, Ssend_init = all_forms("Ssend", _sender(synchronous=True), collective=False)
-    Bsend, Ibsend, Bsend_init = all_forms("Bsend", _sender(buffered=True), collective=False)
-    Rsend, Irsend, Rsend_init = all_forms("Rsend", _send, collective=False)
-    Psend_init, Precv_init = lacking("Comm.Psend_init"), lacking("Comm.Precv_init")
+    Ssend, Issend, Ssend_init = all_variants("Ssend", _sender(synchronous=True), collective=False)
+    Bsend, Ibsend, Bsend_init = all_variants("Bsend", _sender(buffered=True), collective=False)
+    Rsend, Irsend, Rsend_init = all_variants("Rsend", _send, collective=False)
+    Psend_init, Precv_init = unsupported("Comm.Psend_init"), unsupported("Comm.Precv_init")
 
-    # Objects. A receive's `buf` is mpi4py's scratch space, and here a message of any length arrives without one.
+    # Objects. mpi4py needs a receive's `buf` as scratch space for a long message. Here it is ignored.
 
     def send(self, obj: Any, dest: int, tag: int = 0) -> None:
         data = None if dest == PROC_NULL else serializer.dumps(obj, serializer.protocol)
         try:
             self._state.context.send_bytes("send", data, dest, tag, False, False)
-        except REFUSALS:
+        except ARGUMENT_ERRORS:
             _send(self._live(), "send", data, dest, tag)(False)
 
     def isend(self, obj: Any, dest: int, tag: int = 0) -> Request:
         data = None if dest == PROC_NULL else serializer.dumps(obj, serializer.protocol)
         try:
             started = self._state.context.send_bytes("isend", data, dest, tag, False, True)
-        except REFUSALS:
+        except ARGUMENT_ERRORS:
             started = _send(self._live(), "isend", data, dest, tag)(True)
         return request_for(started, self._state)
 
-    ssend, issend, _ = all_forms("ssend", _sender(synchronous=True, of_objects=True), collective=False)
-    bsend, ibsend, _ = all_forms("bsend", _sender(buffered=True, of_objects=True), collective=False)
+    ssend, issend, _ = all_variants("ssend", _sender(synchronous=True, of_objects=True), collective=False)
+    bsend, ibsend, _ = all_variants("bsend", _sender(buffered=True, of_objects=True), collective=False)
 
     def recv(self, buf: Any = None, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> Any:
         if buf is not None:
             warnings.warn("recv needs no buf; if this is the source, pass it as source=", stacklevel=2)
         try:
             sender, tag, nbytes, data = self._state.context.recv_bytes("recv", None, source, tag, False)
-        except REFUSALS:
+        except ARGUMENT_ERRORS:
             return _start_object_receive(self._live(), "recv", source, tag).wait(status)
         if status is not None:
-            set_status(status, sender - self._state.offset, tag, nbytes)
+            set_status(status, sender - self._state.remote_start, tag, nbytes)
         return serializer.loads(data) if nbytes else None
 
     def irecv(self, buf: Any = None, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Request:
@@ -254,8 +254,8 @@ class MessageCalls(Handle):
         status: Status | None = None,
     ) -> Any:
         comm = self._live()
-        sender = comm.address(source, recvtag, receiving=True)
-        if to := comm.address(dest, sendtag, receiving=False):
+        sender = comm.envelope(source, recvtag, receiving=True)
+        if to := comm.envelope(dest, sendtag, receiving=False):
             data = pickle.dumps(sendobj)
             if sender:
                 result = comm.context.sendrecv_bytes("sendrecv", data, *to, None, *sender)
@@ -274,20 +274,20 @@ class MessageCalls(Handle):
     probe, iprobe = Probe, Iprobe
 
 
-def _start_object_receive(comm: Communicator, name: str, source: int, tag: int) -> Activity:
-    if not (sender := comm.address(source, tag, receiving=True)):
-        return Activity((), from_nobody)
-    return Activity([comm.context.recv_bytes(name, None, *sender, True)], into_object(comm))
+def _start_object_receive(comm: Communicator, name: str, source: int, tag: int) -> RequestState:
+    if not (sender := comm.envelope(source, tag, receiving=True)):
+        return RequestState((), from_proc_null)
+    return RequestState([comm.context.recv_bytes(name, None, *sender, True)], into_object(comm))
 
 
 def probe(comm: Communicator, name: str, source: int, tag: int, status: Status | None, block: bool) -> bool:
     try:
         found = comm.context.probe_bytes(name, source, tag, block)
-    except REFUSALS:
-        if not (sender := comm.address(source, tag, receiving=True)):
-            from_nobody(None, status)
+    except ARGUMENT_ERRORS:
+        if not (sender := comm.envelope(source, tag, receiving=True)):
+            from_proc_null(None, status)
             return True
         found = comm.context.probe_bytes(name, *sender, block)
     if found is not None and status is not None:
-        set_status(status, found[0] - comm.offset, found[1], found[2])
+        set_status(status, found[0] - comm.remote_start, found[1], found[2])
     return found is not None

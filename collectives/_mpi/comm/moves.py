@@ -1,4 +1,4 @@
-"""The collectives that move buffers, as preparers (see `forms.py`)."""
+"""The collectives on buffers that move data and do not reduce it. Each is a preparer (see `variants.py`)."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,74 +15,74 @@ from .state import Communicator
 
 
 def barrier(comm: Communicator, name: str) -> Start:
-    return lambda async_op: comm.synchronize(name, async_op)
+    return lambda async_op: comm.barrier(name, async_op)
 
 
 def bcast(comm: Communicator, name: str, buf: Any, root: int = 0) -> Start:
     root, is_root, is_member = comm.roles(root)
     if is_root:
-        return _equal(comm, name, "broadcast", region_of(buf, False), None, root)
-    return _equal(comm, name, "broadcast", None, region_of(buf, True) if is_member else None, root)
+        return _regular(comm, name, "broadcast", region_of(buf, False), None, root)
+    return _regular(comm, name, "broadcast", None, region_of(buf, True) if is_member else None, root)
 
 
 def gather(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, root: int = 0) -> Start:
     root, is_root, is_member = comm.roles(root)
-    target = region_of(recvbuf, True, comm.peers) if is_root else None
-    return _equal(comm, name, "gather", _own_block(comm, sendbuf, target) if is_member else None, target, root)
+    target = region_of(recvbuf, True, comm.remote_size) if is_root else None
+    return _regular(comm, name, "gather", _own_block(comm, sendbuf, target) if is_member else None, target, root)
 
 
 def allgather(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any) -> Start:
-    target = region_of(recvbuf, True, comm.peers)
-    return _equal(comm, name, "all_gather", _own_block(comm, sendbuf, target), target, 0)
+    target = region_of(recvbuf, True, comm.remote_size)
+    return _regular(comm, name, "all_gather", _own_block(comm, sendbuf, target), target, 0)
 
 
 def scatter(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, root: int = 0) -> Start:
     root, is_root, is_member = comm.roles(root)
-    source = region_of(sendbuf, False, comm.peers) if is_root else None
+    source = region_of(sendbuf, False, comm.remote_size) if is_root else None
     if source and is_member and in_place(comm, recvbuf):
-        return _equal(comm, name, "scatter", source, _spare(source.nbytes // comm.size), root)
-    return _equal(comm, name, "scatter", source, region_of(recvbuf, True) if is_member else None, root)
+        return _regular(comm, name, "scatter", source, _scratch(source.nbytes // comm.size), root)
+    return _regular(comm, name, "scatter", source, region_of(recvbuf, True) if is_member else None, root)
 
 
 def alltoall(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any) -> Start:
-    target = region_of(recvbuf, True, comm.peers)
-    source = target if in_place(comm, sendbuf) else region_of(sendbuf, False, comm.peers)
-    return _equal(comm, name, "all_to_all", source, target, 0)
+    target = region_of(recvbuf, True, comm.remote_size)
+    source = target if in_place(comm, sendbuf) else region_of(sendbuf, False, comm.remote_size)
+    return _regular(comm, name, "all_to_all", source, target, 0)
 
 
 def gatherv(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, root: int = 0) -> Start:
     root, is_root, is_member = comm.roles(root)
-    targets = regions_of(recvbuf, True, comm.peers) if is_root else []
+    targets = regions_of(recvbuf, True, comm.remote_size) if is_root else []
     if is_root and is_member and in_place(comm, sendbuf):
-        return _uneven(comm, name, "gather", [_spare(0)], targets, root)
-    return _uneven(comm, name, "gather", [_own_block(comm, sendbuf, None)] if is_member else [], targets, root)
+        return _irregular(comm, name, "gather", [_scratch(0)], targets, root)
+    return _irregular(comm, name, "gather", [_own_block(comm, sendbuf, None)] if is_member else [], targets, root)
 
 
 def allgatherv(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any) -> Start:
-    targets = regions_of(recvbuf, True, comm.peers)
+    targets = regions_of(recvbuf, True, comm.remote_size)
     source = targets[comm.rank] if in_place(comm, sendbuf) else region_of(sendbuf, False)
-    return _uneven(comm, name, "all_gather", [source], targets, 0)
+    return _irregular(comm, name, "all_gather", [source], targets, 0)
 
 
 def scatterv(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, root: int = 0) -> Start:
     root, is_root, is_member = comm.roles(root)
-    sources = regions_of(sendbuf, False, comm.peers) if is_root else []
+    sources = regions_of(sendbuf, False, comm.remote_size) if is_root else []
     if is_root and is_member and in_place(comm, recvbuf):
-        sources[root] = _spare(0)
-        return _uneven(comm, name, "scatter", sources, [sources[root]], root)
-    return _uneven(comm, name, "scatter", sources, [region_of(recvbuf, True)] if is_member else [], root)
+        sources[root] = _scratch(0)
+        return _irregular(comm, name, "scatter", sources, [sources[root]], root)
+    return _irregular(comm, name, "scatter", sources, [region_of(recvbuf, True)] if is_member else [], root)
 
 
 def alltoallv(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any) -> Start:
-    targets = regions_of(recvbuf, True, comm.peers)
-    sources = targets if in_place(comm, sendbuf) else regions_of(sendbuf, False, comm.peers)
-    return _uneven(comm, name, "all_to_all", sources, targets, 0)
+    targets = regions_of(recvbuf, True, comm.remote_size)
+    sources = targets if in_place(comm, sendbuf) else regions_of(sendbuf, False, comm.remote_size)
+    return _irregular(comm, name, "all_to_all", sources, targets, 0)
 
 
 def alltoallw(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any) -> Start:
-    targets = typed_regions_of(recvbuf, True, comm.peers)
-    sources = targets if in_place(comm, sendbuf) else typed_regions_of(sendbuf, False, comm.peers)
-    return _uneven(comm, name, "all_to_all", sources, targets, 0)
+    targets = typed_regions_of(recvbuf, True, comm.remote_size)
+    sources = targets if in_place(comm, sendbuf) else typed_regions_of(sendbuf, False, comm.remote_size)
+    return _irregular(comm, name, "all_to_all", sources, targets, 0)
 
 
 def in_place(comm: Communicator, buf: Any) -> bool:
@@ -93,6 +93,7 @@ def in_place(comm: Communicator, buf: Any) -> bool:
 
 
 def _own_block(comm: Communicator, sendbuf: Any, target: Region | None) -> Region:
+    """What this rank contributes to a gather. With IN_PLACE, that is its block of the receive buffer."""
     if target and in_place(comm, sendbuf):
         return target.block(comm.rank, comm.size)
     if sendbuf is IN_PLACE:
@@ -100,51 +101,55 @@ def _own_block(comm: Communicator, sendbuf: Any, target: Region | None) -> Regio
     return region_of(sendbuf, False)
 
 
-def _spare(nbytes: int) -> Region:
+def _scratch(nbytes: int) -> Region:
     return region_of(np.empty(nbytes, np.uint8), True)
 
 
-def _equal(comm: Communicator, name: str, kind: str, source: Region | None, target: Region | None, root: int) -> Start:
-    """A move in which all blocks have one length, which the engine checks."""
-    slots = 1 if kind in ("broadcast", "scatter") else comm.peers
-    block = room = 0
+def _regular(
+    comm: Communicator, name: str, kind: str, source: Region | None, target: Region | None, root: int
+) -> Start:
+    """A collective in which all blocks have the same length, which the engine checks."""
+    slots = 1 if kind in ("broadcast", "scatter") else comm.remote_size
+    block = capacity = 0
     if source and target and not comm.inter:
-        block = source.nbytes // (comm.peers if kind in ("scatter", "all_to_all") else 1)
-        room = target.nbytes // slots
-    if room < block:
-        raise comm.error(ERR_TRUNCATE, f"a block has {block} bytes, but the receive buffer takes {room} for each")
+        block = source.nbytes // (comm.remote_size if kind in ("scatter", "all_to_all") else 1)
+        capacity = target.nbytes // slots
+    if capacity < block:
+        raise comm.error(ERR_TRUNCATE, f"a block has {block} bytes, but the receive buffer takes {capacity} for each")
 
     def start(async_op: bool) -> Any:
-        landing = target.pack() if target else None
-        out = landing if room == block else np.empty(slots * block, np.uint8)
+        packed = target.pack() if target else None
+        out = packed if capacity == block else np.empty(slots * block, np.uint8)
         outcome = comm.context.run_bytes(name, kind, source and source.pack(), out, None, "", root, async_op)
-        if target is None or (target.dense and room == block):
+        if target is None or (target.contiguous and capacity == block):
             return outcome
 
         def finish(_: Any) -> None:
-            assert landing is not None and out is not None
-            if room > block:  # the blocks arrived side by side, but each belongs at the start of its slot
-                landing.reshape(slots, room)[:, :block] = out.reshape(slots, block)
-            target.unpack(landing)
+            assert packed is not None and out is not None
+            if capacity > block:  # the blocks arrived side by side, but each belongs at the start of its slot
+                packed.reshape(slots, capacity)[:, :block] = out.reshape(slots, block)
+            target.unpack(packed)
 
         return after(outcome, finish, async_op)
 
     return start
 
 
-def _uneven(
+def _irregular(
     comm: Communicator, name: str, kind: str, sources: Sequence[Region], targets: Sequence[Region], root: int
 ) -> Start:
+    """A v- or w-collective, in which each block has its own length."""
+
     def start(async_op: bool) -> Any:
         xs, outs = [source.pack() for source in sources], [target.pack() for target in targets]
         outcome = comm.context.run_byte_blocks(name, kind, xs or None, outs, root, async_op)
-        if all(target.dense for target in targets):
+        if all(target.contiguous for target in targets):
             return outcome
         return after(outcome, lambda _: _unpack_each(targets, outs), async_op)
 
     return start
 
 
-def _unpack_each(targets: Sequence[Region], landings: Sequence[Any]) -> None:
-    for target, landing in zip(targets, landings, strict=True):
-        target.unpack(landing)
+def _unpack_each(targets: Sequence[Region], packed_blocks: Sequence[Any]) -> None:
+    for target, packed in zip(targets, packed_blocks, strict=True):
+        target.unpack(packed)

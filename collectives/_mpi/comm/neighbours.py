@@ -7,19 +7,19 @@ from typing import Any
 from ..constants import CART, PROC_NULL
 from ..data.regions import Region
 from ..data.specs import region_of, regions_of, typed_regions_of
-from ..objects.activities import Activity
+from ..objects.activities import RequestState
 from ..objects.handles import Handle
 from ..objects.pickling import pickle
 from .collectives import objects_for_each
-from .forms import Start, all_forms
+from .forms import Start, all_variants
 from .state import Communicator
 
 
 def _exchange(comm: Communicator, name: str, xs: Sequence[Any], outs: Sequence[Any]) -> tuple[list[Any], list[Any]]:
     """Start a message along each edge. Returns the receives, with None for PROC_NULL, and all operations."""
-    if "neighbours" not in comm.private:
-        comm.private["neighbours"] = comm.helper("neighbours")
-    context, topology = comm.private["neighbours"].context, comm.topology
+    if "neighbours" not in comm.cache:
+        comm.cache["neighbours"] = comm.derive_hidden("neighbours")
+    context, topology = comm.cache["neighbours"].context, comm.topology
     # The tag keeps different calls apart. In a grid it also has the direction, since on a short periodic axis both
     # neighbours are the same rank.
     call, directed = zlib.crc32(name.encode()) >> 9 << 8, topology.kind == CART
@@ -42,12 +42,12 @@ def _between(comm: Communicator, name: str, sources: Sequence[Region], targets: 
 
         def finish(*_: Any) -> None:
             for receive, target, out in zip(receives, targets, outs, strict=True):
-                if receive is not None:  # past an edge, the program may have set the block meanwhile
+                if receive is not None:  # the block of PROC_NULL stays untouched, since the program may write it
                     target.unpack(out)
-                    comm.received(receive.wait(), len(out), None)
+                    comm.complete_receive(receive.wait(), len(out), None)
 
-        activity = Activity(operations, finish, unpacks=True)
-        return activity if async_op else activity.wait(None)
+        state = RequestState(operations, finish, unpacks=True)
+        return state if async_op else state.wait(None)
 
     return start
 
@@ -88,16 +88,18 @@ def _alltoallw(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any) -> Sta
 
 def _exchange_objects(comm: Communicator, name: str, xs: Sequence[bytes]) -> list[Any]:
     receives, operations = _exchange(comm, name, xs, [None] * _degrees(comm)[0])
-    Activity(operations).wait(None)
+    RequestState(operations).wait(None)
     return [None if receive is None else pickle.loads(receive.wait().data) for receive in receives]
 
 
 class NeighbourCalls(Handle):
-    Neighbor_allgather, Ineighbor_allgather, Neighbor_allgather_init = all_forms("Neighbor_allgather", _allgather)
-    Neighbor_allgatherv, Ineighbor_allgatherv, Neighbor_allgatherv_init = all_forms("Neighbor_allgatherv", _allgatherv)
-    Neighbor_alltoall, Ineighbor_alltoall, Neighbor_alltoall_init = all_forms("Neighbor_alltoall", _alltoall)
-    Neighbor_alltoallv, Ineighbor_alltoallv, Neighbor_alltoallv_init = all_forms("Neighbor_alltoallv", _alltoallv)
-    Neighbor_alltoallw, Ineighbor_alltoallw, Neighbor_alltoallw_init = all_forms("Neighbor_alltoallw", _alltoallw)
+    Neighbor_allgather, Ineighbor_allgather, Neighbor_allgather_init = all_variants("Neighbor_allgather", _allgather)
+    Neighbor_allgatherv, Ineighbor_allgatherv, Neighbor_allgatherv_init = all_variants(
+        "Neighbor_allgatherv", _allgatherv
+    )
+    Neighbor_alltoall, Ineighbor_alltoall, Neighbor_alltoall_init = all_variants("Neighbor_alltoall", _alltoall)
+    Neighbor_alltoallv, Ineighbor_alltoallv, Neighbor_alltoallv_init = all_variants("Neighbor_alltoallv", _alltoallv)
+    Neighbor_alltoallw, Ineighbor_alltoallw, Neighbor_alltoallw_init = all_variants("Neighbor_alltoallw", _alltoallw)
 
     def neighbor_allgather(self, sendobj: Any) -> list[Any]:
         return _exchange_objects(

@@ -1,4 +1,4 @@
-"""The collectives that reduce buffers, as preparers (see `forms.py`)."""
+"""The collectives that reduce buffers. Each is a preparer (see `variants.py`)."""
 
 import sys
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ from .state import Communicator
 def reduce(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, op: Op = SUM, root: int = 0) -> Start:
     root, is_root, is_member = comm.roles(root)
     if is_root and is_member:
-        return _reduction(comm, name, "reduce", *_both(comm, sendbuf, recvbuf), op, root)
+        return _reduction(comm, name, "reduce", *_source_and_target(comm, sendbuf, recvbuf), op, root)
     if is_member and sendbuf is IN_PLACE:
         raise comm.error(ERR_BUFFER, "only the root can pass IN_PLACE")
     source = region_of(sendbuf, False) if is_member else None
@@ -29,15 +29,15 @@ def reduce(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, op: Op = S
 
 
 def allreduce(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> Start:
-    return _reduction(comm, name, "all_reduce", *_both(comm, sendbuf, recvbuf), op)
+    return _reduction(comm, name, "all_reduce", *_source_and_target(comm, sendbuf, recvbuf), op)
 
 
 def scan(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> Start:
-    return _reduction(comm, name, "scan", *_both(comm, sendbuf, recvbuf), op)
+    return _reduction(comm, name, "scan", *_source_and_target(comm, sendbuf, recvbuf), op)
 
 
 def exscan(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> Start:
-    source, target = _both(comm, sendbuf, recvbuf)
+    source, target = _source_and_target(comm, sendbuf, recvbuf)
     return _reduction(comm, name, "exclusive scan", source, target if comm.rank else None, op)
 
 
@@ -56,7 +56,9 @@ def reduce_scatter(
 ) -> Start:
     target = region_of(recvbuf, True)
     source = target if in_place(comm, sendbuf) else region_of(sendbuf, False)
-    counts = _ask_counts(comm, name, target.count) if recvcounts is None else one_each(recvcounts, "counts", comm.size)
+    counts = (
+        _gather_counts(comm, name, target.count) if recvcounts is None else one_each(recvcounts, "counts", comm.size)
+    )
     if source is target:
         target = source.items(0, min(counts[comm.rank], source.count))
     if source.count != sum(counts) or target.count != counts[comm.rank]:
@@ -66,13 +68,13 @@ def reduce_scatter(
     return _reduction(comm, name, kind, source, target, op, first=sum(counts[: comm.rank]))
 
 
-def _ask_counts(comm: Communicator, name: str, count: int) -> list[int]:
+def _gather_counts(comm: Communicator, name: str, count: int) -> list[int]:
     counts = np.empty(comm.group.size, np.int64)
-    comm.whole.run_bytes(name, "all_gather", np.array(count, np.int64), counts, None, "", 0, False)
+    comm.group_context.run_bytes(name, "all_gather", np.array(count, np.int64), counts, None, "", 0, False)
     return [int(counts[rank]) for rank in comm.local or range(comm.size)]
 
 
-def _both(comm: Communicator, sendbuf: Any, recvbuf: Any) -> tuple[Region, Region]:
+def _source_and_target(comm: Communicator, sendbuf: Any, recvbuf: Any) -> tuple[Region, Region]:
     target = region_of(recvbuf, True)
     if in_place(comm, sendbuf):
         return target, target
@@ -98,22 +100,22 @@ def _reduction(
         dtype = operator.dtype_for(like) if like else None
     except Error as error:
         raise comm.error(ERR_OP, error.detail) from None
-    if comm.inter or not operator.native:
-        return _gathered(comm, name, kind, source, target, operator, dtype, root, first)
+    if comm.inter or not operator.engine_name:
+        return _gather_and_fold(comm, name, kind, source, target, operator, dtype, root, first)
     assert source
-    takes_part = target is not None and kind == "all_reduce" and target.count < source.count
+    keeps_a_slice = target is not None and kind == "all_reduce" and target.count < source.count
 
     def start(async_op: bool) -> Any:
-        out = np.empty(source.nbytes, np.uint8) if takes_part else target.pack() if target else None
-        outcome = comm.context.run_bytes(name, kind, source.pack(), out, dtype, operator.native, root, async_op)
-        if target is None or (target.dense and not takes_part):
+        out = np.empty(source.nbytes, np.uint8) if keeps_a_slice else target.pack() if target else None
+        outcome = comm.context.run_bytes(name, kind, source.pack(), out, dtype, operator.engine_name, root, async_op)
+        if target is None or (target.contiguous and not keeps_a_slice):
             return outcome
-        return after(outcome, lambda _: _store(out, target, first if takes_part else 0), async_op)
+        return after(outcome, lambda _: _store(out, target, first if keeps_a_slice else 0), async_op)
 
     return start
 
 
-def _gathered(
+def _gather_and_fold(
     comm: Communicator,
     name: str,
     kind: str,
@@ -124,19 +126,21 @@ def _gathered(
     root: int,
     first: int,
 ) -> Start:
-    """For what the engine cannot fold: the ranks that need a result gather all inputs, and fold them here."""
-    if not comm.inter:  # the engine checks only the name and the length of a move
+    """A reduction that the engine cannot do. The ranks that need a result gather all inputs, and fold them here."""
+    if not comm.inter:  # in a gather, the engine compares only the name and the length
         name = sys.intern(f"{name}[{operator.name}{'' if dtype is None else f', {dtype}'}]")
     like = source or target
-    used = {"scan": comm.rank + 1, "exclusive scan": comm.rank}.get(kind, comm.peers)
-    move = "gather" if kind == "reduce" else "all_gather"
+    used = {"scan": comm.rank + 1, "exclusive scan": comm.rank}.get(kind, comm.remote_size)
+    gather = "gather" if kind == "reduce" else "all_gather"
 
     def start(async_op: bool) -> Any:
-        inputs = np.empty(comm.peers * like.nbytes, np.uint8) if like and (target or move == "all_gather") else None
-        outcome = comm.context.run_bytes(name, move, source and source.pack(), inputs, None, "", root, async_op)
+        inputs = (
+            np.empty(comm.remote_size * like.nbytes, np.uint8) if like and (target or gather == "all_gather") else None
+        )
+        outcome = comm.context.run_bytes(name, gather, source and source.pack(), inputs, None, "", root, async_op)
         if like is None or target is None or inputs is None:
             return outcome
-        blocks = np.split(inputs, comm.peers)[:used]
+        blocks = np.split(inputs, comm.remote_size)[:used]
         return after(outcome, lambda _: _store(operator.fold(blocks, like), target, first), async_op)
 
     return start

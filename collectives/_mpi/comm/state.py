@@ -1,4 +1,4 @@
-"""What a communicator is: one of our groups, with MPI's ranks, names and attributes."""
+"""The state of a communicator: one of our groups, with MPI's ranks, names and attributes."""
 
 import copy
 import pickle
@@ -16,18 +16,18 @@ from ..errors import ERR_GROUP, ERR_RANK, ERR_ROOT, ERR_TAG, ERR_TRUNCATE
 from ..joining import world
 from ..objects.errhandlers import HandlesErrors
 from ..objects.status import Status, set_status
-from .bridge import Bridge
+from .bridge import IntercommContext
 
 LARGEST_TAG = 2**31 - 1
-_LANES = 16
-_NUMBERS = 4096  # they go into names, which are kept for ever
+_PERSISTENT_DUPLICATES = 16
+_PERSISTENT_NUMBERS = 4096  # a number goes into the call's name, and the engine keeps every name for ever
 
-REFUSALS = (TypeError, ValueError, BufferError, AttributeError, OverflowError)
-"""What a short path meets, before anything is sent, if its arguments are unusual or wrong or its handle is null.
+ARGUMENT_ERRORS = (TypeError, ValueError, BufferError, AttributeError, OverflowError)
+"""What a short path catches if its arguments are unusual or wrong, or its handle is null. Nothing has been sent by then.
 The general path then either makes the call or says what is wrong.
 """
 
-# Under MPI, a rank that has finished lingers until all have. So these sends succeed even if it never receives them.
+# Under MPI, no rank exits before all have finished. So these sends must succeed even if the receiver has exited.
 _EAGER_SENDS = frozenset(
     name
     for send in ("Send", "Bsend", "Rsend")
@@ -47,33 +47,33 @@ class Communicator(HandlesErrors):
         self.group, self.groups = group, [group]
         allow_dropping(group, _EAGER_SENDS)
         self.inter = local is not None
-        self.whole: Any = context_of(group)
-        self.context: Any = self.whole
-        """The byte entry for MPI's ranks. That of `whole` counts within `group`."""
+        self.group_context: Any = context_of(group)
+        self.context: Any = self.group_context
+        """Takes the ranks that a program names. It differs from `group_context` only on an intercommunicator."""
         self.members = self.remote = group.ranks
         self.rank = group.rank
-        self.offset = 0
-        """Of the ranks that calls name, in `group`."""
+        self.remote_start = 0
+        """The rank in `group` of the peer that a program calls 0."""
         if local is not None:
             remote = range(local.stop, group.size) if local.start == 0 else range(local.start)
             self.members, self.remote = group.ranks[local.start : local.stop], group.ranks[remote.start : remote.stop]
-            self.rank, self.offset = group.rank - local.start, remote.start
-            self.context = Bridge(self.whole, group.size, remote)
+            self.rank, self.remote_start = group.rank - local.start, remote.start
+            self.context = IntercommContext(self.group_context, group.size, remote)
         self.local = local
         self._unfinished: list[Any] = []
-        self.size, self.peers = len(self.members), len(self.remote)
+        self.size, self.remote_size = len(self.members), len(self.remote)
         self.name = ""
         self.hints: dict[str, str] = {}
         self.attributes: dict[int, Any] = {}
         self.topology: Any = None
         self.persistent_collectives = 0
-        self.private: dict[str, Any] = {}
-        """What other parts of the layer keep with it."""
+        self.cache: dict[str, Any] = {}
+        """What other modules make on first use and keep with the communicator, such as hidden duplicates."""
 
     # New communicators.
 
     def derive(self, name: str, ranks: Sequence[int] | None = None, local: range | None = None) -> "Communicator":
-        """A new one of these ranks of `group`, or one like this. It sends nothing."""
+        """A new communicator of these ranks of `group`, or by default a duplicate. It sends nothing."""
         if ranks is None:
             ranks, local = range(self.group.size), self.local
         made = Communicator(self.group.subgroup(ranks, name=name), local)
@@ -85,7 +85,7 @@ class Communicator(HandlesErrors):
         """The ranks that pass this `color`, in the order of their keys. It is a collective."""
         color, key = integer(color), integer(key)
         choices = np.empty((self.group.size, 2), np.int64)
-        self.whole.run_bytes(name, "all_gather", np.array((color, key), np.int64), choices, None, "", 0, False)
+        self.group_context.run_bytes(name, "all_gather", np.array((color, key), np.int64), choices, None, "", 0, False)
         if color == UNDEFINED:
             return None
         keyed = sorted((key, rank) for rank, (theirs, key) in enumerate(choices.tolist()) if theirs == color)
@@ -103,35 +103,39 @@ class Communicator(HandlesErrors):
             return self.derive(name, [*ours, *theirs], range(len(ours)))
         return self.derive(name, [*theirs, *ours], range(len(theirs), len(theirs) + len(ours)))
 
-    def helper(self, name: str, ranks: Sequence[int] | None = None) -> "Communicator":
-        """One that the program does not see, and that is closed with this one."""
+    def derive_hidden(self, name: str, ranks: Sequence[int] | None = None) -> "Communicator":
+        """A new communicator that the program does not see, and that is closed with this one."""
         made = self.derive(name, ranks)
         self.groups.append(made.group)
         return made
 
-    def next_lane(self) -> tuple["Communicator", int]:
-        """Where the next persistent collective runs, and its number.
+    def for_next_persistent(self) -> tuple["Communicator", int]:
+        """The communicator on which the next persistent collective runs, and that collective's number.
 
-        Those match in the order in which they were made, and ranks may start them in any order. So they take turns on
-        some hidden duplicates. Where two share one, the number in their names keeps them from being mixed up.
+        Persistent collectives match in the order in which they were made, but ranks may start them in any order. So
+        they are dealt in turn to some hidden duplicates. If two share a duplicate and are started in different orders,
+        the numbers in their names make that a reported mismatch.
         """
-        key = f"lane {self.persistent_collectives % _LANES}"
-        if key not in self.private:
-            self.private[key] = self.helper(key)
-        lane = copy.copy(self)
-        vars(lane).update(context=self.private[key].context, error=self.error)
-        return lane, self.persistent_collectives % _NUMBERS
+        key = f"persistent {self.persistent_collectives % _PERSISTENT_DUPLICATES}"
+        if key not in self.cache:
+            self.cache[key] = self.derive_hidden(key)
+        duplicate = copy.copy(self)
+        vars(duplicate).update(context=self.cache[key].context, error=self.error)
+        return duplicate, self.persistent_collectives % _PERSISTENT_NUMBERS
 
     # Collectives that the layer itself needs.
 
-    def synchronize(self, name: str, async_op: bool = False) -> Any:
+    def barrier(self, name: str, async_op: bool = False) -> Any:
         """A barrier, which also checks that every rank is in the call `name`."""
         return self.context.run_bytes(name, "barrier", None, None, None, "", 0, async_op)
 
     def allgather_values(self, name: str, value: Any) -> list[Any]:
         """Every rank's value, also from both sides of an intercommunicator. It does not use the program's pickler."""
         return [
-            *map(pickle.loads, self.whole.run_byte_blocks(name, "all_gather", [pickle.dumps(value)], None, 0, False))
+            *map(
+                pickle.loads,
+                self.group_context.run_byte_blocks(name, "all_gather", [pickle.dumps(value)], None, 0, False),
+            )
         ]
 
     def disagreement(self, name: str, arguments: Any) -> str | None:
@@ -144,7 +148,7 @@ class Communicator(HandlesErrors):
     # Freeing.
 
     def stay_open_for(self, operation: Any) -> Any:
-        """For one that the program may let go of, and that closing the group would wait for or cancel."""
+        """Put off closing the group until this operation is done, even if the program drops its request."""
         with _closing:
             if len(self._unfinished).bit_count() == 1:  # at each doubling, so that the work stays linear
                 self._unfinished[:] = [earlier for earlier in self._unfinished if not earlier.done()]
@@ -152,42 +156,43 @@ class Communicator(HandlesErrors):
         return operation
 
     def free(self) -> None:
-        """Have it closed by a later `close_freed`, once no request or second handle refers to it."""
+        """Let the group be closed by a later `close_freed`, once no request or second handle refers to it."""
         with _closing:
             _freed.append((weakref.ref(self), self.groups, self._unfinished))
 
     # Arguments and results.
 
-    def address(self, rank: Any, tag: Any, receiving: bool) -> tuple[int, int] | None:
-        """The peer and tag for the entry, or None for PROC_NULL."""
+    def envelope(self, rank: Any, tag: Any, receiving: bool) -> tuple[int, int] | None:
+        """Check a peer and a tag, and return them as integers, or None for PROC_NULL."""
         rank, tag = integer(rank), integer(tag)
-        if not (0 <= rank < self.peers or rank == PROC_NULL or (receiving and rank == ANY_SOURCE)):
+        if not (0 <= rank < self.remote_size or rank == PROC_NULL or (receiving and rank == ANY_SOURCE)):
             which = "source" if receiving else "dest"
-            raise self.error(ERR_RANK, f"{which} is {rank}, but the ranks are 0 to {self.peers - 1}")
+            raise self.error(ERR_RANK, f"{which} is {rank}, but the ranks are 0 to {self.remote_size - 1}")
         if not (0 <= tag <= LARGEST_TAG or (receiving and tag == ANY_TAG)):
             raise self.error(ERR_TAG, f"tag is {tag}, but tags are 0 to {LARGEST_TAG}")
         return None if rank == PROC_NULL else (rank, tag)
 
     def roles(self, root: Any) -> tuple[int, bool, bool]:
-        """The root for the entry, whether this rank is the root, and whether it has a block of its own."""
+        """Check a root. Returns it as an integer, whether this rank is the root, and whether it has a block."""
         root = integer(root)
-        if 0 <= root < self.peers:
+        if 0 <= root < self.remote_size:
             return root, not self.inter and root == self.rank, True
         if self.inter and root in (ROOT, PROC_NULL):
             return root, root == ROOT, False
-        raise self.error(ERR_ROOT, f"root is {root}, but the ranks are 0 to {self.peers - 1}")
+        raise self.error(ERR_ROOT, f"root is {root}, but the ranks are 0 to {self.remote_size - 1}")
 
-    def received(self, result: Any, room: int, status: Status | None) -> None:
-        """End a receive into `room` bytes."""
+    def complete_receive(self, result: Any, capacity: int, status: Status | None) -> None:
+        """Fill in the status of a receive into `capacity` bytes, and raise if the message was truncated."""
         source, tag, nbytes, _ = result
         if status is not None:
-            set_status(status, source - self.offset, tag, nbytes if nbytes <= room else room)
-        if nbytes > room:
-            message = f"the message from rank {source - self.offset} with tag {tag}"
-            raise self.error(ERR_TRUNCATE, f"{message} has {nbytes} bytes, but the buffer takes {room}")
+            set_status(status, source - self.remote_start, tag, nbytes if nbytes <= capacity else capacity)
+        if nbytes > capacity:
+            message = f"the message from rank {source - self.remote_start} with tag {tag}"
+            raise self.error(ERR_TRUNCATE, f"{message} has {nbytes} bytes, but the buffer takes {capacity}")
 
 
 def close_freed() -> None:
+    """Close the groups of the freed communicators that nothing uses any more."""
     with _closing:
         unused = [entry for entry in _freed if entry[0]() is None and all(each.done() for each in entry[2])]
         for entry in unused:

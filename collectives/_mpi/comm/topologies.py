@@ -27,7 +27,7 @@ class Cartesian:
         return [rank // math.prod(self.dims[axis + 1 :]) % length for axis, length in enumerate(self.dims)]
 
     def rank_at(self, coords: Sequence[int]) -> int:
-        """PROC_NULL past an edge."""
+        """The rank at these coordinates, or PROC_NULL if they lie outside the grid."""
         rank = 0
         for coord, length, periodic in zip(coords, self.dims, self.periods, strict=True):
             if not (periodic or 0 <= coord < length):

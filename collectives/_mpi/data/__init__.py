@@ -1,1 +1,1 @@
-"""Memory as MPI describes it: buffers, datatypes, and the specifications that join the two."""
+"""The data of a call: buffers, datatypes, the specifications that join the two, pickles and reduction ops."""

@@ -22,7 +22,7 @@ def memory_of(obj: Any, writable: bool) -> tuple[Bytes, Any]:
         if not obj.flags.forc:
             raise ValueError("ndarray is not contiguous: pass a copy, or describe it with a datatype")
         if obj.dtype.hasobject:
-            raise TypeError("an array of Python objects is no buffer: use the lower-case calls, such as send")
+            raise TypeError("an array of Python objects is not a buffer: use the lower-case calls, such as send")
         memory, items = np.asarray(obj).ravel("K").view(np.uint8), obj.dtype
     else:
         try:

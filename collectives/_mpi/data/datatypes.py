@@ -146,7 +146,7 @@ class Datatype(Attributed, null_error=ERR_TYPE):
         if math.prod(psizes) != size or not 0 <= rank < size:
             raise Error(ERR_ARG, f"rank {rank} of {size} has no place in a grid of {list(psizes)}")
         coords = map(int, np.unravel_index(rank, psizes))
-        axes = [(axis[0], _dealt(*axis)) for axis in zip(*arguments.values(), coords, strict=True)]
+        axes = [(axis[0], _owned_ranges(*axis)) for axis in zip(*arguments.values(), coords, strict=True)]
         return self._derive(self._selected(axes, order), "DARRAY", size=size, rank=rank, **arguments, order=order)
 
     def _selected(self, axes: list[tuple[int, list[range]]], order: int) -> Typemap:
@@ -265,7 +265,7 @@ class Datatype(Attributed, null_error=ERR_TYPE):
     contents = property(Get_contents)
     envelope = property(Get_envelope)
 
-    def _recipe(self) -> Any:
+    def _reduce_by_value(self) -> Any:
         return _rebuild, self.decode()
 
     # Packing.
@@ -313,11 +313,11 @@ def _require_same_length(**lists: Any) -> None:
         raise ValueError("the lengths differ: " + ", ".join(f"{name} has {len(item)}" for name, item in lists.items()))
 
 
-def _dealt(length: int, distribution: int, block: int, processes: int, coord: int) -> list[range]:
+def _owned_ranges(length: int, distribution: int, block: int, processes: int, coord: int) -> list[range]:
     """The ranges of one axis of a distributed array that a process has."""
     defaults = {DISTRIBUTE_NONE: length, DISTRIBUTE_BLOCK: -(-length // processes), DISTRIBUTE_CYCLIC: 1}
     if distribution not in defaults:
-        raise Error(ERR_ARG, f"{distribution} is no distribution")
+        raise Error(ERR_ARG, f"{distribution} is not a distribution")
     if block == DISTRIBUTE_DFLT_DARG or distribution == DISTRIBUTE_NONE:
         block = max(1, defaults[distribution])
     if block < max(1, defaults[distribution]):
@@ -337,7 +337,7 @@ def _fortran_type(combiner: str, codes: str, p: int | None, r: int) -> Definitio
 
 
 def copy_of(old: Definition | None) -> Datatype:
-    """A handle that the program may free."""
+    """A handle to a copy of a definition, which the program may free without harm to the original."""
     if old is None or old.predefined:
         return wrap(Datatype, old)
     return wrap(Datatype, Definition(old.typemap, old.combiner, old.base, old.arguments, old.name, old.code))
@@ -349,7 +349,7 @@ def _rebuild(base: Datatype, combiner: str, arguments: dict[str, Any]) -> Dataty
 
 
 def _typecode(datatype: Datatype) -> str | None:
-    """For `mpi4py.util.dtlib`, as is the next."""
+    """`mpi4py.util.dtlib` calls this and `_typealign`."""
     return (state_of(datatype).code or None) if datatype and datatype.is_predefined else None
 
 

@@ -1,4 +1,4 @@
-"""Finds the memory of an object that speaks DLPack or the CUDA array interface, such as a torch tensor.
+"""Finds the memory of an object that supports DLPack or the CUDA array interface, such as a torch tensor.
 
 `np.from_dlpack` would not do: it makes the memory of older exporters read-only, and refuses dtypes that it lacks.
 """
@@ -62,14 +62,16 @@ def export(obj: Any) -> Export:
     elif hasattr(obj, "__cuda_array_interface__"):
         device, found = None, _from_cuda_interface(obj)
     else:
-        raise TypeError(f"{type(obj).__name__} is no buffer: pass an array, or use the lower-case calls, such as send")
+        raise TypeError(
+            f"{type(obj).__name__} is not a buffer: pass an array, or use the lower-case calls, such as send"
+        )
     if device != _CPU and found.nbytes and not _cpu_can_read(found.address):
         raise BufferError(f"this {type(obj).__name__} is in a GPU's own memory: copy it to the CPU first")
     return found
 
 
 def _cpu_can_read(address: int) -> bool:
-    """It can if the memory is pinned or managed. Where we would crash, the kernel only fails."""
+    """True for pinned or managed memory. The kernel tries the read, since it returns an error where we would crash."""
     reading, writing = os.pipe()
     try:
         return os.write(writing, (ctypes.c_char * 1).from_address(address)) == 1
@@ -84,7 +86,7 @@ def _from_cuda_interface(obj: Any) -> Export:
     interface = obj.__cuda_array_interface__
     (address, readonly), typestr, shape = interface["data"], interface["typestr"], tuple(interface["shape"])
     if interface.get("mask") is not None:
-        raise BufferError("a masked array is no buffer")
+        raise BufferError("a masked array is not a buffer")
     if typestr[0] not in "<>|=":
         raise BufferError(f"{typestr!r} has no byte order")
     itemsize, strides = int(typestr[2:]), interface.get("strides")

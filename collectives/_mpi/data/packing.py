@@ -15,14 +15,14 @@ _HAS_X87_FLOATS = np.finfo(np.longdouble).nmant == 63
 def pack(datatype: Any, inbuf: Any, outbuf: Any, position: int, datarep: str | None = None) -> int:
     region = _whole(inbuf, False, datatype)
     data = region.pack() if datarep is None else _convert(region.pack(), region, datarep, outward=True)
-    _window(outbuf, True, position, len(data))[:] = data
+    _bytes_at(outbuf, True, position, len(data))[:] = data
     return position + len(data)
 
 
 def unpack(datatype: Any, inbuf: Any, position: int, outbuf: Any, datarep: str | None = None) -> int:
     region = _whole(outbuf, True, datatype)
     nbytes = region.nbytes if datarep is None else region.count * external_size(region.typemap, datarep)
-    data = _window(inbuf, False, position, nbytes)
+    data = _bytes_at(inbuf, False, position, nbytes)
     region.unpack(data if datarep is None else _convert(data, region, datarep, outward=False))
     return position + nbytes
 
@@ -38,7 +38,7 @@ def _whole(buf: Any, writable: bool, datatype: Any) -> Region:
     return Region(memory, 0, len(memory) // extent if extent > 0 else 0, datatype)
 
 
-def _window(buf: Any, writable: bool, position: int, nbytes: int) -> Bytes:
+def _bytes_at(buf: Any, writable: bool, position: int, nbytes: int) -> Bytes:
     memory = memory_of(buf, writable)[0]
     if position < 0:
         raise Error(ERR_ARG, f"position is {position}")
@@ -63,7 +63,7 @@ def _convert(data: Bytes, region: Region, datarep: str, outward: bool) -> Bytes:
         else:
             converted = values.astype(new)
             if new.itemsize < old.itemsize and (converted != values).any():
-                raise Error(ERR_CONVERSION, f"a value does not fit the {new.itemsize} bytes that external32 gives it")
+                raise Error(ERR_CONVERSION, f"a value does not fit the {new.itemsize} bytes that it has in external32")
         columns.append(converted.view(np.uint8).reshape(region.count, -1))
     return np.hstack(columns).ravel()
 

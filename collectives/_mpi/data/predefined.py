@@ -1,4 +1,4 @@
-"""The datatypes that MPI names, and which of them a buffer's own items stand for."""
+"""The datatypes that MPI names, and which of them is inferred for a buffer that comes without one."""
 
 from functools import cache
 from typing import Any
@@ -76,7 +76,7 @@ BY_CODE.update((code, datatype) for datatype, codes in _CODES for code in codes.
 
 
 def definition_for(items: np.dtype[Any] | str) -> Definition:
-    """What a buffer's dtype or `struct` format means, where a call names no datatype."""
+    """Infer the datatype from a buffer's dtype or `struct` format."""
     # Dtypes that compare equal may differ in their letter, as those of long and long long do.
     return _for_format(items) if isinstance(items, str) else _for_dtype(items, items.char)
 

@@ -1,4 +1,4 @@
-"""A region is the memory that one side of a call reads or writes: so many items of a datatype, at some place."""
+"""A region is the memory that one side of a call reads or writes: a count of items of a datatype, at an address."""
 
 from typing import Any
 
@@ -9,17 +9,17 @@ from .typemaps import Typemap
 
 
 class Region:
-    __slots__ = ("count", "datatype", "dense", "memory", "nbytes", "origin", "span", "typemap")
+    __slots__ = ("count", "datatype", "contiguous", "memory", "nbytes", "origin", "covered", "typemap")
 
     def __init__(self, memory: Bytes | None, origin: int, count: int, datatype: Any) -> None:
-        """The first item is `origin` bytes into `memory`. Without memory, that is an address."""
+        """The first item is `origin` bytes into `memory`. If `memory` is None, `origin` is an absolute address."""
         if count < 0:
             raise ValueError(f"the count is {count}, but it cannot be negative")
         typemap: Typemap = datatype.typemap
         self.memory, self.origin, self.count, self.datatype, self.typemap = memory, origin, count, datatype, typemap
         self.nbytes = count * typemap.size
-        self.dense = not self.nbytes or (typemap.solid and (count == 1 or typemap.extent == typemap.size))
-        self.span = _cut(memory, *typemap.bounds(origin, count)) if self.nbytes else np.empty(0, np.uint8)
+        self.contiguous = not self.nbytes or (typemap.contiguous and (count == 1 or typemap.extent == typemap.size))
+        self.covered = _cut(memory, *typemap.bounds(origin, count)) if self.nbytes else np.empty(0, np.uint8)
 
     def items(self, first: int, count: int) -> "Region":
         return Region(self.memory, self.origin + first * self.typemap.extent, count, self.datatype)
@@ -29,27 +29,27 @@ class Region:
         return self.items(index * count, count)
 
     def pack(self) -> Bytes:
-        """The data without gaps: the memory itself if it is dense, else a copy.
+        """The data without gaps: the memory itself if it is contiguous, else a copy.
 
         To receive, fill this and pass it to `unpack`. What a short message does not reach then stays as it was.
         """
-        if self.dense:
-            return self.span
-        return np.ascontiguousarray(self._windows()[:, self.typemap.pieces[0]]).ravel().view(np.uint8)
+        if self.contiguous:
+            return self.covered
+        return np.ascontiguousarray(self._piece_view()[:, self.typemap.pieces[0]]).ravel().view(np.uint8)
 
     def unpack(self, data: Any) -> None:
-        if not self.dense:
+        if not self.contiguous:
             starts, dtype = self.typemap.pieces
-            self._windows()[:, starts] = np.frombuffer(data, dtype).reshape(self.count, -1)
-        elif data is not self.span:
-            self.span[:] = np.frombuffer(data, np.uint8)
+            self._piece_view()[:, starts] = np.frombuffer(data, dtype).reshape(self.count, -1)
+        elif data is not self.covered:
+            self.covered[:] = np.frombuffer(data, np.uint8)
 
-    def _windows(self) -> Any:
-        """For each item and each byte in it, the piece that starts there."""
+    def _piece_view(self) -> Any:
+        """A view whose element [i, j] is the piece that starts at byte j of item i. See `Typemap.pieces`."""
         typemap, dtype = self.typemap, self.typemap.pieces[1]
         shape = self.count, typemap.true_extent - dtype.itemsize + 1
         first = max(0, (1 - self.count) * typemap.extent)
-        return np.ndarray(shape, dtype, self.span, first, (typemap.extent, 1))
+        return np.ndarray(shape, dtype, self.covered, first, (typemap.extent, 1))
 
     def scratch(self, data: Bytes) -> "Region":
         """A region like this one in memory of its own, which holds `data`."""
@@ -61,6 +61,7 @@ class Region:
         return made
 
     def from_origin(self) -> Bytes:
+        """The items with their gaps, as a user-defined op expects them."""
         assert self.memory is not None
         return self.memory[self.origin : self.origin + self.count * self.typemap.extent]
 
@@ -72,7 +73,7 @@ def _cut(memory: Bytes | None, low: int, high: int) -> Bytes:
         return memory_at(low, high - low)
     if low >= 0 and high <= len(memory):
         return memory[low:high]
-    # As in C, a program may point into an array with a short slice, and reach on from there by count or datatype.
+    # A program may pass a short slice as C passes a pointer, with a count or datatype that reaches further in its array.
     owner: Any = memory
     while isinstance(owner.base, np.ndarray):
         owner = owner.base

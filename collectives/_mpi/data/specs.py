@@ -14,10 +14,10 @@ from .predefined import definition_for
 from .regions import Region
 
 
-def bare(spec: Any, blocks: int = 1) -> Any:
+def as_array(spec: Any, blocks: int = 1) -> Any:
     """A plain array of the same memory and items, if the specification is as simple as `[x, 5, MPI.DOUBLE]`.
 
-    Else `spec`, and `region_of` must read it.
+    Any other specification is returned as it is, for `region_of` to read.
     """
     if type(spec) is bytearray or type(spec) is bytes:
         return frombuffer(spec, "B")
@@ -40,13 +40,13 @@ def bare(spec: Any, blocks: int = 1) -> Any:
         return spec
 
 
-def bare_blocks(spec: Any, blocks: int) -> list[Any] | None:
-    """For the usual forms of a v-call, its slices. Else None, and `regions_of` must read it."""
+def as_blocks(spec: Any, blocks: int) -> list[Any] | None:
+    """The blocks of a v-call as slices of a plain array, or None if only `regions_of` can read the specification."""
     if (type(spec) is not list and type(spec) is not tuple) or not 2 <= len(spec) <= 4:
         return None
     array, counts = spec[0], spec[1]
     if len(spec) > 2:
-        array = bare((array, spec[-1]))
+        array = as_array((array, spec[-1]))
     if type(array) is not ndarray:
         return None
     if array.ndim != 1:
@@ -72,7 +72,7 @@ def bare_blocks(spec: Any, blocks: int) -> list[Any] | None:
 
 
 def region_of(spec: Any, writable: bool, blocks: int = 1) -> Region:
-    """For a buffer of `blocks` equal blocks, a count in the specification is that of one."""
+    """The region that a specification names. If it has `blocks` equal blocks, its count is that of one block."""
     buf, count, displacement, named = _fields(spec, (list, tuple))
     memory, datatype = _memory_and_datatype(buf, named, writable)
     if count is not None and operator.index(count) < 0:
@@ -129,7 +129,7 @@ def typed_regions_of(spec: Any, writable: bool, blocks: int) -> list[Region]:
 
 
 def require_alike(source: Region, target: Region, blocks: int = 1) -> None:
-    """The two buffers of a reduction, where `source` has `blocks` times the items of `target`."""
+    """Check that a reduction's buffers have one type, and that `source` has `blocks` times the items of `target`."""
     ours, theirs = source.typemap, target.typemap
     if ours is not theirs and (ours.dtype is None or theirs.dtype is None or ours.dtype != theirs.dtype):
         names = (region.datatype.name or "a derived datatype" for region in (source, target))
@@ -141,6 +141,7 @@ def require_alike(source: Region, target: Region, blocks: int = 1) -> None:
 
 
 def one_each(values: Any, what: str, blocks: int) -> list[int]:
+    """A list of exactly `blocks` integers. `what` names them in the error."""
     listed = integers(values)
     if len(listed) != blocks:
         raise ValueError(f"expected {blocks} {what}, not {len(listed)}")
@@ -185,7 +186,9 @@ def _items_in(memory: Bytes | None, origin: int, datatype: Definition) -> int:
         return 0
     count, left = divmod(len(memory) - origin, _extent(datatype))
     if left:
-        raise ValueError(f"the buffer's {len(memory) - origin} bytes are no multiple of the extent {_extent(datatype)}")
+        raise ValueError(
+            f"the buffer's {len(memory) - origin} bytes are not a multiple of the extent {_extent(datatype)}"
+        )
     return count
 
 

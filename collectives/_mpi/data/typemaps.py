@@ -1,4 +1,7 @@
-"""Where the bytes of a datatype lie. Bounds are worked out at once, and the list of runs only when data moves."""
+"""Where the bytes of a datatype lie. Bounds are worked out at once, and the list of runs only when data moves.
+
+A run is a stretch of bytes without a gap.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -21,7 +24,7 @@ class Typemap:
     true_lb: int = 0
     true_extent: int = 0
     alignment: int = 1
-    solid: bool = True
+    contiguous: bool = True
     """Whether the data of one item is a single run."""
     parts: Sequence[tuple["Typemap", int]] = ()
     count: int = 1
@@ -35,6 +38,7 @@ class Typemap:
 
     @cached_property
     def kind(self) -> str:
+        """numpy's letter for the kind of a predefined type, or "?" for opaque items that no op takes."""
         assert self.dtype is not None
         if self.dtype.name == "bfloat16":
             return "f"
@@ -43,7 +47,7 @@ class Typemap:
     @cached_property
     def runs(self) -> tuple[Integers, Integers]:
         """The offsets and lengths of one item's data, in the order in which it is packed."""
-        if self.solid:
+        if self.contiguous:
             return np.array([self.true_lb]), np.array([self.size])
         offsets = np.concatenate([part.runs[0] + displacement for part, displacement in self.parts])
         lengths = np.concatenate([part.runs[1] for part, _ in self.parts])
@@ -120,9 +124,9 @@ def repeated(base: Typemap, count: int, stride: int | None = None) -> Typemap:
         return Typemap(element=base.element)
     stride = base.extent if stride is None else stride
     reach = (count - 1) * stride
-    back, solid = min(reach, 0), base.solid and (count == 1 or stride == base.size or base.size == 0)
+    back, contiguous = min(reach, 0), base.contiguous and (count == 1 or stride == base.size or base.size == 0)
     bounds = base.lb + back, base.extent + abs(reach), base.true_lb + back, base.true_extent + abs(reach)
-    return Typemap(count * base.size, *bounds, base.alignment, solid, [(base, 0)], count, stride, base.element)
+    return Typemap(count * base.size, *bounds, base.alignment, contiguous, [(base, 0)], count, stride, base.element)
 
 
 def placed(parts: Iterable[tuple[Typemap, int]]) -> Typemap:
@@ -145,7 +149,7 @@ def placed(parts: Iterable[tuple[Typemap, int]]) -> Typemap:
         min(starts),
         max(ends) - min(starts),
         max(part.alignment for part, _ in filled),
-        starts[1:] == ends[:-1] and all(part.solid for part, _ in filled),
+        starts[1:] == ends[:-1] and all(part.contiguous for part, _ in filled),
         filled,
         element=first if all(part.element is first for part, _ in filled) else None,
     )
@@ -158,7 +162,7 @@ def struct(parts: Iterable[tuple[Typemap, int]]) -> Typemap:
 
 
 def resized(base: Typemap, lb: int, extent: int) -> Typemap:
-    layout = base.true_lb, base.true_extent, base.alignment, base.solid
+    layout = base.true_lb, base.true_extent, base.alignment, base.contiguous
     return Typemap(base.size, lb, extent, *layout, [(base, 0)], element=base.element)
 
 

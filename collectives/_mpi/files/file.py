@@ -13,7 +13,7 @@ from ..data.predefined import BYTE
 from ..data.regions import Region
 from ..data.specs import region_of
 from ..errors import ERR_ARG, ERR_COMM, ERR_FILE, ERR_IO, ERR_TYPE, ERR_UNSUPPORTED_DATAREP, not_implemented
-from ..objects.activities import Activity
+from ..objects.activities import RequestState
 from ..objects.errhandlers import WithErrhandler
 from ..objects.groups import Group, group_of
 from ..objects.handles import predefine, state_of, unwrap, wrap
@@ -23,50 +23,50 @@ from ..objects.status import Status, set_status
 from .open_file import NO_FILE, OpenFile
 from .views import View
 
-# Where an access begins. Each takes the file, the call's name, the access's length and the call's offset, if any.
+# MPI's ways of positioning. Each returns the offset at which an access of `length` etypes begins.
 
 
 def _at_offset(file: OpenFile, name: str, length: int, offset: int) -> int:
     return integer(offset)
 
 
-def _at_own_pointer(file: OpenFile, name: str, length: int, offset: None) -> int:
+def _at_individual_pointer(file: OpenFile, name: str, length: int, offset: None) -> int:
     file.offset += length
     return file.offset - length
 
 
 def _at_shared_pointer(file: OpenFile, name: str, length: int, offset: None) -> int:
-    with file.translating():
+    with file.converting_os_errors():
         return file.shared.advance(length)
 
 
 def _in_rank_order(file: OpenFile, name: str, length: int, offset: None) -> int:
     lengths = file.comm.allgather_values(name, length)
-    start: int = file.together(name, file.shared.get, only_first=True)[0]
+    start: int = file.run_collectively(name, file.shared.get, only_first=True)[0]
     file.shared.reset(start + sum(lengths))
     return start + sum(lengths[: file.comm.rank])
 
 
-Place = Callable[[OpenFile, str, int, Any], int]
+Positioning = Callable[[OpenFile, str, int, Any], int]
 
 
-def _access(name: str, place: Place, collective: bool) -> tuple[Any, Any, Any, Any]:
-    """A read or write as methods: blocking, nonblocking, and the two halves of its split form.
+def _access(name: str, position: Positioning, collective: bool) -> tuple[Any, Any, Any, Any]:
+    """A read or write as methods: blocking, nonblocking, and the two halves of a split collective.
 
-    All forms move the data at once. A collective one then ends with a barrier, which checks that all ranks call it.
+    All variants move the data at once. A collective one then ends with a barrier, which checks that all ranks call it.
     """
     writing, name = name.startswith("Write"), f"File.{name}"
 
-    def start(self: Any, offset: int | None, buf: Any, async_op: bool) -> Activity:
+    def start(self: Any, offset: int | None, buf: Any, async_op: bool) -> RequestState:
         file: OpenFile = self._live()
         file.require(writing)
         region: Region = region_of(buf, not writing)
         length = file.length_of(region)
-        nbytes = file.transfer(writing, place(file, name, length, offset), region)
-        if place is _at_own_pointer:
+        nbytes = file.transfer(writing, position(file, name, length, offset), region)
+        if position is _at_individual_pointer:
             file.offset -= length - nbytes // file.view.unit  # a read stops at the end of the file
-        barrier = [file.comm.synchronize(name, async_op)] if collective else []
-        return Activity(
+        barrier = [file.comm.barrier(name, async_op)] if collective else []
+        return RequestState(
             barrier if async_op else (), lambda _, status: set_status(status, count=nbytes) if status else None
         )
 
@@ -87,7 +87,7 @@ def _access(name: str, place: Place, collective: bool) -> tuple[Any, Any, Any, A
             raise self._state.error(ERR_IO, f"{name}_begin has not been called")
         begun.wait(status)
 
-    if place is _at_offset:
+    if position is _at_offset:
         return blocking, nonblocking, begin, end
     return (
         lambda self, buf, status=None: blocking(self, None, buf, status),
@@ -98,7 +98,7 @@ def _access(name: str, place: Place, collective: bool) -> tuple[Any, Any, Any, A
 
 
 def _path_of(filename: Any) -> str:
-    """MPICH lets a name open with the kind of its file system."""
+    """MPICH lets a file's name begin with the kind of its file system."""
     return re.sub(r"^(ufs|nfs|lustre|gpfs):", "", os.fsdecode(filename), flags=re.IGNORECASE)
 
 
@@ -112,7 +112,7 @@ class File(WithErrhandler, WithHints, null_error=ERR_FILE):
 
     @classmethod
     def Delete(cls, filename: Any, info: Info = INFO_NULL) -> None:
-        with NO_FILE.translating():
+        with NO_FILE.converting_os_errors():
             os.unlink(_path_of(filename))
 
     def _release(self) -> None:
@@ -143,8 +143,8 @@ class File(WithErrhandler, WithHints, null_error=ERR_FILE):
     def _resize(self, name: str, size: int, action: Callable[[OpenFile], Any]) -> None:
         file = self._live()
         file.require(writing=True)
-        file.agree(name, size=integer(size))
-        file.together(name, lambda: action(file), only_first=True)
+        file.require_same(name, size=integer(size))
+        file.run_collectively(name, lambda: action(file), only_first=True)
 
     def Get_amode(self) -> int:
         return int(self._live().amode)
@@ -156,11 +156,11 @@ class File(WithErrhandler, WithHints, null_error=ERR_FILE):
         return bool(self._live().atomic)
 
     def Set_atomicity(self, flag: bool) -> None:
-        self._live().agree("File.Set_atomicity", flag=bool(flag))
+        self._live().require_same("File.Set_atomicity", flag=bool(flag))
         self._state.atomic = bool(flag)
 
     def Sync(self) -> None:
-        with self._live().translating():
+        with self._live().converting_os_errors():
             os.fsync(self._state.descriptor)
 
     size, amode, group = property(Get_size), property(Get_amode), property(Get_group)
@@ -187,9 +187,9 @@ class File(WithErrhandler, WithHints, null_error=ERR_FILE):
             raise file.error(ERR_TYPE, "the filetype must consist of etypes")
         if disp < 0 and disp != constants.DISPLACEMENT_CURRENT:
             raise file.error(ERR_ARG, f"disp is {disp}")
-        file.comm.synchronize("File.Set_view")
+        file.comm.barrier("File.Set_view")
         if disp == constants.DISPLACEMENT_CURRENT:
-            disp = file.view.position_of(file.together("File.Set_view", file.shared.get, only_first=True)[0])
+            disp = file.view.position_of(file.run_collectively("File.Set_view", file.shared.get, only_first=True)[0])
         file.view, file.offset = View(integer(disp), state_of(etype), state_of(filetype), datarep), 0
         file.shared.reset(0)
         file.hints.update(hints_of(info))
@@ -208,29 +208,29 @@ class File(WithErrhandler, WithHints, null_error=ERR_FILE):
         return int(self._live().offset)
 
     def Seek(self, offset: int, whence: int = constants.SEEK_SET) -> None:
-        self._state.offset = self._live().sought(self._state.offset, integer(offset), whence)
+        self._state.offset = self._live().seek_target(self._state.offset, integer(offset), whence)
 
     def Get_position_shared(self) -> int:
-        with self._live().translating():
+        with self._live().converting_os_errors():
             return int(self._state.shared.get())
 
     def Seek_shared(self, offset: int, whence: int = constants.SEEK_SET) -> None:
         file, name = self._live(), "File.Seek_shared"
-        file.agree(name, offset=integer(offset), whence=whence)
-        file.shared.reset(file.together(name, lambda: file.sought(file.shared.get(), offset, whence))[0])
+        file.require_same(name, offset=integer(offset), whence=whence)
+        file.shared.reset(file.run_collectively(name, lambda: file.seek_target(file.shared.get(), offset, whence))[0])
 
     # Reads and writes.
 
     Read_at, Iread_at = _access("Read_at", _at_offset, False)[:2]
     Write_at, Iwrite_at = _access("Write_at", _at_offset, False)[:2]
-    Read, Iread = _access("Read", _at_own_pointer, False)[:2]
-    Write, Iwrite = _access("Write", _at_own_pointer, False)[:2]
+    Read, Iread = _access("Read", _at_individual_pointer, False)[:2]
+    Write, Iwrite = _access("Write", _at_individual_pointer, False)[:2]
     Read_shared, Iread_shared = _access("Read_shared", _at_shared_pointer, False)[:2]
     Write_shared, Iwrite_shared = _access("Write_shared", _at_shared_pointer, False)[:2]
     Read_at_all, Iread_at_all, Read_at_all_begin, Read_at_all_end = _access("Read_at_all", _at_offset, True)
     Write_at_all, Iwrite_at_all, Write_at_all_begin, Write_at_all_end = _access("Write_at_all", _at_offset, True)
-    Read_all, Iread_all, Read_all_begin, Read_all_end = _access("Read_all", _at_own_pointer, True)
-    Write_all, Iwrite_all, Write_all_begin, Write_all_end = _access("Write_all", _at_own_pointer, True)
+    Read_all, Iread_all, Read_all_begin, Read_all_end = _access("Read_all", _at_individual_pointer, True)
+    Write_all, Iwrite_all, Write_all_begin, Write_all_end = _access("Write_all", _at_individual_pointer, True)
     Read_ordered, _, Read_ordered_begin, Read_ordered_end = _access("Read_ordered", _in_rank_order, True)
     Write_ordered, _, Write_ordered_begin, Write_ordered_end = _access("Write_ordered", _in_rank_order, True)
 

@@ -1,4 +1,4 @@
-"""The state of an open file, and the few operations to which all of `MPI.File`'s calls come down."""
+"""The state of an open file, and the few operations from which the calls of `MPI.File` are built."""
 
 import errno
 import os
@@ -34,7 +34,7 @@ class FileErrors(HandlesErrors):
         return self.error(_ERROR_CLASSES.get(failure.errno or 0, errors.ERR_IO), f"{failure}{where}")
 
     @contextmanager
-    def translating(self) -> Iterator[None]:
+    def converting_os_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as failure:
@@ -51,7 +51,7 @@ class OpenFile(FileErrors):
         self.path, self.amode, self.hints = os.path.abspath(path), amode, hints
         self.view, self.atomic = View(0, state_of(BYTE), state_of(BYTE)), False
         self.begun: Any = None
-        """The status of a split collective that has yet to be ended."""
+        """The request state of a split collective that has begun and has not been ended."""
         self.descriptor, self.comm = -1, comm
 
         access, creating = amode & sum(_ACCESS), amode & (constants.MODE_CREATE | constants.MODE_EXCL)
@@ -59,11 +59,11 @@ class OpenFile(FileErrors):
             advice = "one of MODE_RDONLY, MODE_WRONLY and MODE_RDWR, and cannot create a file that it only reads"
             raise NO_FILE.error(errors.ERR_AMODE, f"amode must have {advice}")
         self.flags = _ACCESS[access]
-        self.agree("File.Open", amode=amode)
+        self.require_same("File.Open", amode=amode)
         create = os.O_CREAT | (os.O_EXCL if amode & constants.MODE_EXCL else 0) if amode & constants.MODE_CREATE else 0
         try:
-            self.together("File.Open", lambda: self._open(create), only_first=True)
-            sizes = self.together("File.Open", lambda: self.size if comm.rank == 0 else self._open(0))
+            self.run_collectively("File.Open", lambda: self._open(create), only_first=True)
+            sizes = self.run_collectively("File.Open", lambda: self.size if comm.rank == 0 else self._open(0))
         except BaseException:
             if self.descriptor >= 0:
                 os.close(self.descriptor)
@@ -83,13 +83,13 @@ class OpenFile(FileErrors):
     def size(self) -> int:
         return os.fstat(self.descriptor).st_size
 
-    def agree(self, name: str, **common: Any) -> None:
+    def require_same(self, name: str, **common: Any) -> None:
         """A barrier that also checks an argument that must be the same on all ranks."""
         if disagreement := self.comm.disagreement(name, common):
             raise self.error(errors.ERR_NOT_SAME, disagreement)
 
-    def together(self, name: str, action: Callable[[], Any], only_first: bool = False) -> list[Any]:
-        """Every rank's result of `action`. If the system refuses it on one rank, all raise."""
+    def run_collectively(self, name: str, action: Callable[[], Any], only_first: bool = False) -> list[Any]:
+        """Run `action` on every rank, or only on rank 0, and return all results. An OSError on one is raised on all."""
         try:
             result = None if only_first and self.comm.rank else action()
         except OSError as failure:
@@ -106,9 +106,9 @@ class OpenFile(FileErrors):
             raise self.error(code, f"{self.path} was opened with MODE_{mode}")
 
     def length_of(self, region: Region) -> int:
-        """In the view's offsets."""
+        """The length of a region in etypes."""
         if region.nbytes % self.view.unit:
-            raise self.error(errors.ERR_IO, f"{region.nbytes} bytes are no multiple of the etype's {self.view.unit}")
+            raise self.error(errors.ERR_IO, f"{region.nbytes} bytes are not a multiple of the etype's {self.view.unit}")
         return region.nbytes // self.view.unit
 
     def transfer(self, writing: bool, offset: int, region: Region) -> int:
@@ -116,14 +116,14 @@ class OpenFile(FileErrors):
         if offset < 0:
             raise self.error(errors.ERR_ARG, f"the offset is {offset}")
         data = region.pack()
-        with self.translating(), locked(self.path, self.flags) if self.atomic else nullcontext():
+        with self.converting_os_errors(), locked(self.path, self.flags) if self.atomic else nullcontext():
             if writing:
                 return self.view.write(self.descriptor, offset, data)
             nbytes = self.view.read(self.descriptor, offset, data)
         region.unpack(data)
         return nbytes
 
-    def sought(self, current: int, offset: int, whence: int) -> int:
+    def seek_target(self, current: int, offset: int, whence: int) -> int:
         if whence not in (constants.SEEK_SET, constants.SEEK_CUR, constants.SEEK_END):
             raise self.error(errors.ERR_ARG, f"whence is {whence}, but it must be MPI.SEEK_SET, SEEK_CUR or SEEK_END")
         offset += (
@@ -139,6 +139,6 @@ class OpenFile(FileErrors):
             if self.amode & constants.MODE_DELETE_ON_CLOSE:
                 os.unlink(self.path)
 
-        self.together("File.Close", lambda: os.close(self.descriptor))
-        self.together("File.Close", clean_up, only_first=True)
+        self.run_collectively("File.Close", lambda: os.close(self.descriptor))
+        self.run_collectively("File.Close", clean_up, only_first=True)
         self.comm.free()

@@ -23,11 +23,11 @@ class View(NamedTuple):
         return self.etype.typemap.size
 
     def runs(self, offset: int, nbytes: int) -> list[tuple[int, int]]:
-        """Where so many bytes of the stream lie in the file, as positions and lengths."""
+        """Where `nbytes` of the stream, from `offset` on, lie in the file, as positions and lengths."""
         tile, start = self.filetype.typemap, offset * self.unit
         if nbytes == 0 or tile.size == 0:
             return []
-        if tile.solid and tile.extent == tile.size:
+        if tile.contiguous and tile.extent == tile.size:
             return [(self.disp + tile.true_lb + start, nbytes)]
         first, skipped = divmod(start, tile.size)
         positions, lengths = tiled(*tile.runs, -(-(skipped + nbytes) // tile.size), tile.extent)
@@ -50,7 +50,7 @@ class View(NamedTuple):
         return -(-(tiles * tile.size + int(in_last)) // self.unit)
 
     def read(self, descriptor: int, offset: int, into: Bytes) -> int:
-        """Returns how many bytes there were."""
+        """Returns how many bytes were read, which is fewer at the end of the file."""
         done = 0
         for position, length in self.runs(offset, len(into)):
             start = done

@@ -1,4 +1,4 @@
-"""What a request stands for when it is more than one operation of the engine."""
+"""The state of a request that is more than one operation of the engine."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ Finish = Callable[[Any, Status | None], Any]
 """Takes the result of a call's last operation, fills in the status, and returns the call's object."""
 
 
-class Activity:
+class RequestState:
     """Operations of the engine, if any, and a step in Python that follows them."""
 
     persistent = False
@@ -25,8 +25,7 @@ class Activity:
         self._value: Any = None
         self._cancelled = False
 
-    def following(self, operation: Operation) -> "Activity":
-        """Make it wait for this operation too."""
+    def also_waiting_for(self, operation: Operation) -> "RequestState":
         self._operations = [operation, *self._operations]
         return self
 
@@ -38,7 +37,7 @@ class Activity:
         return all(operation.done() for operation in self._operations)
 
     def wait(self, status: Status | None) -> Any:
-        """Its object, as often as asked."""
+        """Wait, and return the call's object. It may be called again."""
         if self._status is None:
             result, own = None, Status()
             for operation in self._operations:
@@ -52,7 +51,7 @@ class Activity:
         return self._value
 
     def retire(self) -> None:
-        """The program has seen it end."""
+        """Runs once a wait or test has told the program that the request is complete."""
 
     def cancel(self) -> None:
         if self._operations and self._operations[-1].cancel():
@@ -68,24 +67,26 @@ class Activity:
 def after(outcome: Any, finish: Callable[[Any], Any], async_op: bool) -> Any:
     """Pass the result of a call of the engine through `finish`: at once, or when its request ends."""
     if async_op:
-        return Activity([outcome], lambda result, status: finish(result), unpacks=True)
+        return RequestState([outcome], lambda result, status: finish(result), unpacks=True)
     return finish(outcome)
 
 
-def as_activity(started: Activity | Operation) -> Activity:
-    return started if isinstance(started, Activity) else Activity([started])
+def as_state(started: RequestState | Operation) -> RequestState:
+    return started if isinstance(started, RequestState) else RequestState([started])
 
 
-class Persistent(Activity):
+class PersistentState(RequestState):
+    """A call that the program starts again and again. It is inactive between a wait and the next start."""
+
     persistent = True
 
-    def __init__(self, start: Callable[[], Activity | Operation]) -> None:
-        self._start, self._current, self.active = start, Activity(), False
+    def __init__(self, start: Callable[[], RequestState | Operation]) -> None:
+        self._start, self._current, self.active = start, RequestState(), False
 
     def start(self) -> None:
         if self.active:
             raise Error(ERR_REQUEST, "this request has been started, and has not been waited for since")
-        self._current, self.active = as_activity(self._start()), True
+        self._current, self.active = as_state(self._start()), True
 
     def awaited(self) -> list[Operation] | None:
         return self._current.awaited()
@@ -97,7 +98,7 @@ class Persistent(Activity):
         return self._current.wait(status)
 
     def retire(self) -> None:
-        self._current, self.active = Activity(), False
+        self._current, self.active = RequestState(), False
 
     def cancel(self) -> None:
         self._current.cancel()
@@ -106,8 +107,8 @@ class Persistent(Activity):
         self._current.free()
 
 
-class Generalized(Activity):
-    """Work of the program's own, which says when it is complete."""
+class GeneralizedState(RequestState):
+    """A generalized request: the program does the work itself, and calls `Complete` at the end."""
 
     def __init__(self, callbacks: dict[str, Any], args: Sequence[Any], kwargs: dict[str, Any]) -> None:
         self._callbacks, self._args, self._kwargs = callbacks, args, kwargs

@@ -22,7 +22,7 @@ _new_keyvals = itertools.count(100)  # above the predefined ones
 
 
 class Attributed(Named):
-    """For handles whose state has `attributes`: a dict of (key, value) by keyval. A value outlives `Free_keyval`."""
+    """For handles whose state has `attributes`: a dict of (key, value) by keyval. `Free_keyval` leaves the values."""
 
     @classmethod
     def Create_keyval(cls, copy_fn: Any = None, delete_fn: Any = None, nopython: bool = False) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self, TypeVar
 
 from ..constants import IDENT, PROC_NULL, SIMILAR, UNDEFINED, UNEQUAL
-from ..errors import ERR_ARG, ERR_GROUP, ERR_RANK, Error, lacking
+from ..errors import ERR_ARG, ERR_GROUP, ERR_RANK, Error, unsupported
 from ..joining import world
 from .handles import Handle, predefine, state_of, unwrap, wrap
 
@@ -80,11 +80,11 @@ class Group(Handle, null_error=ERR_GROUP):
 
     def Free(self) -> None:
         if self == GROUP_EMPTY:
-            self.free()  # every empty result is this group, and the program frees its results
+            self.free()  # every empty result is this group, and a program may free any result
         else:
             super().Free()
 
-    Create_from_session_pset = lacking("Group.Create_from_session_pset")
+    Create_from_session_pset = unsupported("Group.Create_from_session_pset")
 
     def _member(self, rank: int) -> int:
         members = members_of(self)

@@ -56,7 +56,7 @@ class Handle:
         return self._state
 
     def _predefined_name(self) -> str | None:
-        """Also for a second handle to a predefined object."""
+        """The name in `MPI` of the object that this handle points to, if it is predefined."""
         return _predefined_names.get((self._family, id(self._state)))
 
     def __bool__(self) -> bool:
@@ -68,10 +68,11 @@ class Handle:
     def __reduce__(self) -> Any:
         name = self._predefined_name()
         if name is None:
-            return self._recipe()
+            return self._reduce_by_value()
         return name if PREDEFINED[name] is self else (type(self), (PREDEFINED[name],))
 
-    def _recipe(self) -> Any:
+    def _reduce_by_value(self) -> Any:
+        """What `__reduce__` returns for an object that is not predefined."""
         raise ValueError(f"this {type(self).__name__} belongs to its process, and cannot be pickled")
 
     def Free(self) -> None:
@@ -84,7 +85,7 @@ class Handle:
         self._state = None
 
     def _release(self) -> None:
-        """Give back what the state holds."""
+        """Release the state's resources. `Free` calls it."""
 
     def free(self) -> None:
         """`Free`, unless the handle is null or predefined."""

@@ -47,7 +47,7 @@ class Info(Handle, null_error=ERR_INFO):
             raise Error(ERR_ARG, f"n is {n}, but there are {len(self)} keys")
         return self.keys()[n]
 
-    def _recipe(self) -> Any:
+    def _reduce_by_value(self) -> Any:
         return type(self).Create, (self.items(),)
 
     def _dict(self) -> dict[str, str]:
@@ -113,7 +113,7 @@ def hints_of(info: Info | None) -> dict[str, str]:
 
 
 class WithHints(Handle):
-    """For handles whose state has `hints`. They are kept for the program to read; MPI lets them change nothing."""
+    """For handles whose state has `hints`. The program can read them back, but they have no effect, as MPI allows."""
 
     def Get_info(self) -> Info:
         return Info.Create(self._live().hints)

@@ -16,19 +16,21 @@ from .handles import Handle, predefine, wrap
 
 
 class Operator(NamedTuple):
+    """The state of an `Op`."""
+
     name: str
     on_objects: Callable[[Any, Any], Any]
     on_arrays: Callable[[Any, Any], Any] | None = None
     kinds: str = ""
     """The kinds of dtype that it takes, as numpy's letters."""
-    native: str = ""
+    engine_name: str = ""
     """The engine's name for it, if the engine has it."""
     function: Callable[..., Any] | None = None
-    """The program's own."""
+    """The program's function, for an op from `Op.Create`."""
     commutes: bool = True
 
     def dtype_for(self, like: Region) -> np.dtype[Any] | None:
-        """The dtype in which a predefined op sees this region."""
+        """The dtype in which a predefined op reduces this region, or None for a user-defined op."""
         if self.function:
             return None
         element = like.typemap.element
@@ -76,11 +78,11 @@ class Op(Handle, null_error=ERR_OP):
         require_alike(source, target)
         target.unpack(self._live().fold([source.pack(), target.pack()], target))
 
-    def _recipe(self) -> Any:
+    def _reduce_by_value(self) -> Any:
         return type(self).Create, (self._state.function, self._state.commutes)
 
     def _engine_name(self) -> Any:
-        return self._state.native
+        return self._state.engine_name
 
 
 engine_op = Op._engine_name  # noqa: SLF001

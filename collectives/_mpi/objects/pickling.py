@@ -12,7 +12,7 @@ from ..data.buffers import buffer
 
 _DEFAULT_PROTOCOL = int(os.environ.get("MPI4PY_PICKLE_PROTOCOL", standard.HIGHEST_PROTOCOL))
 _DEFAULT_THRESHOLD = int(os.environ.get("MPI4PY_PICKLE_THRESHOLD", 2**18))
-_IN_PIECES = b"collectives: a pickle, followed by its large buffers".ljust(64, b"\0")  # which keeps them aligned
+_IN_PIECES = b"collectives: a pickle, followed by its large buffers".ljust(64, b"\0")  # 64 keeps them aligned
 
 
 class Serializer:
@@ -97,7 +97,10 @@ def _stays_in_band(large: list[memoryview], candidate: standard.PickleBuffer) ->
 
 
 def to_block(obj: Any) -> bytes | list[memoryview]:
-    """For a collective, where large arrays go from their own memory. A message may be read as bytes, and cannot."""
+    """Pickle an object for a collective, so that large arrays are sent from their own memory, without a copy.
+
+    A point-to-point message cannot do that, since the program may receive it as bytes and unpickle it itself.
+    """
     if not serializer.is_standard:
         return serializer.dumps(obj, serializer.protocol)
     large: list[memoryview] = []

@@ -7,8 +7,8 @@ from typing import Any, Self
 from ..._core.entry.requests import Request as Operation
 from ..._core.entry.requests import wait_any
 from ..constants import UNDEFINED
-from ..errors import ERR_IN_STATUS, ERR_REQUEST, Error, lacking
-from .activities import Activity, Generalized, Persistent
+from ..errors import ERR_IN_STATUS, ERR_REQUEST, Error, unsupported
+from .activities import GeneralizedState, PersistentState, RequestState
 from .handles import Handle, predefine, state_of, unwrap, wrap
 from .status import Status, set_status
 
@@ -21,15 +21,15 @@ Statuses = list[Status] | None
 
 
 class Request(Handle, null_error=ERR_REQUEST):
-    """Its state is an `Activity` or, for the common calls, just the engine's operation."""
+    """Its state is a `RequestState` or, for the common calls, just the engine's operation."""
 
     _comm: Any
     """The communicator's state, which stays open while a request refers to it."""
-    _room: int
+    _capacity: int
     """If the state is a receive of the engine, the length of its buffer in bytes. Else one of the two constants."""
 
     def _bind(self, state: Any) -> None:
-        self._state, self._comm, self._room = state, None, _NOT_AN_OPERATION
+        self._state, self._comm, self._capacity = state, None, _NOT_AN_OPERATION
 
     def _is_done(self) -> bool:
         return self._state is None or bool(self._state.done())
@@ -37,13 +37,13 @@ class Request(Handle, null_error=ERR_REQUEST):
     def _outcome(self, status: Status | None) -> Any:
         """Wait, and return the call's object. The request stays as it is."""
         state = self._state
-        if isinstance(state, Activity):
+        if isinstance(state, RequestState):
             return state.wait(status)
         result = None if state is None else state.wait()
-        if state is not None and self._room >= 0 and result is not None:
-            self._comm.received(result, self._room, status)
+        if state is not None and self._capacity >= 0 and result is not None:
+            self._comm.complete_receive(result, self._capacity, status)
         elif status is not None:
-            set_status(status, cancelled=state is not None and self._room >= 0)
+            set_status(status, cancelled=state is not None and self._capacity >= 0)
         return None
 
     def _end(self, status: Status | None) -> Any:
@@ -52,19 +52,19 @@ class Request(Handle, null_error=ERR_REQUEST):
         try:
             return self._outcome(status)
         finally:
-            if self._is_done():  # not so after Ctrl-C
-                if not (isinstance(state, Activity) and state.persistent):
+            if self._is_done():  # after Ctrl-C, it is still pending
+                if not (isinstance(state, RequestState) and state.persistent):
                     self._state = self._comm = None
-                if isinstance(state, Activity):
+                if isinstance(state, RequestState):
                     state.retire()
 
     # One request.
 
     def Wait(self, status: Status | None = None) -> bool:
-        state, room = self._state, self._room
-        if room != _NOT_AN_OPERATION and state is not None and status is None:
+        state, capacity = self._state, self._capacity
+        if capacity != _NOT_AN_OPERATION and state is not None and status is None:
             result = state.wait()
-            if room < 0 or result is None or result[2] <= room:
+            if capacity < 0 or result is None or result[2] <= capacity:
                 self._state = self._comm = None
                 return True
         self._end(status)
@@ -89,7 +89,7 @@ class Request(Handle, null_error=ERR_REQUEST):
         self._live().cancel()
 
     def _release(self) -> None:
-        if isinstance(self._state, Activity):
+        if isinstance(self._state, RequestState):
             self._state.free()
         if self._comm is not None and not self._state.done():
             self._comm.stay_open_for(self._state)
@@ -126,11 +126,11 @@ class Request(Handle, null_error=ERR_REQUEST):
     def Waitall(cls, requests: Requests, statuses: Statuses = None) -> bool:
         if statuses is None:
             for request in requests:
-                state, room = request._state, request._room  # noqa: SLF001
-                if room == _NOT_AN_OPERATION or state is None:
+                state, capacity = request._state, request._capacity  # noqa: SLF001
+                if capacity == _NOT_AN_OPERATION or state is None:
                     break
                 result = state.wait()
-                if room >= 0 and result is not None and result[2] > room:
+                if capacity >= 0 and result is not None and result[2] > capacity:
                     break
                 request._state = None  # noqa: SLF001
             else:
@@ -186,7 +186,7 @@ class Request(Handle, null_error=ERR_REQUEST):
 class Prequest(Request):
     @classmethod
     def _accepts(cls, state: Any) -> bool:
-        return isinstance(state, Persistent)
+        return isinstance(state, PersistentState)
 
     def Start(self) -> None:
         self._live().start()
@@ -196,8 +196,8 @@ class Prequest(Request):
         for request in requests:
             unwrap(request, Request).start()
 
-    Pready, Pready_range = lacking("Prequest.Pready"), lacking("Prequest.Pready_range")
-    Pready_list, Parrived = lacking("Prequest.Pready_list"), lacking("Prequest.Parrived")
+    Pready, Pready_range = unsupported("Prequest.Pready"), unsupported("Prequest.Pready_range")
+    Pready_list, Parrived = unsupported("Prequest.Pready_list"), unsupported("Prequest.Parrived")
 
 
 class Grequest(Request):
@@ -207,14 +207,14 @@ class Grequest(Request):
 
     @classmethod
     def _accepts(cls, state: Any) -> bool:
-        return isinstance(state, Generalized)
+        return isinstance(state, GeneralizedState)
 
     @classmethod
     def Start(
         cls, query_fn: Any = None, free_fn: Any = None, cancel_fn: Any = None, args: Any = None, kwargs: Any = None
     ) -> Self:
         callbacks = {"query": query_fn, "free": free_fn, "cancel": cancel_fn}
-        return wrap(cls, Generalized(callbacks, args or (), kwargs or {}))
+        return wrap(cls, GeneralizedState(callbacks, args or (), kwargs or {}))
 
     def complete(self, obj: Any = None) -> None:
         (self._work or self._live()).complete(obj)
@@ -226,24 +226,25 @@ class Grequest(Request):
 REQUEST_NULL = predefine("REQUEST_NULL", Request)
 
 Take = Callable[[Request, Status | None], Any]
+"""`Request._end` for a wait or test, and `Request._outcome` for `Get_status`."""
 
 
-def new_request(state: Any, comm: Any, room: int = _NOT_A_RECEIVE, cls: type[Request] = Request) -> Request:
+def new_request(state: Any, comm: Any, capacity: int = _NOT_A_RECEIVE, cls: type[Request] = Request) -> Request:
     """By default, a request for one operation of the engine. It takes a single frame, since the short paths call it."""
     request = _new(cls)
-    request._state, request._comm, request._room = state, comm, room  # noqa: SLF001
+    request._state, request._comm, request._capacity = state, comm, capacity  # noqa: SLF001
     return request
 
 
-def request_for(state: Activity | Operation, comm: Any = None) -> Request:
+def request_for(state: RequestState | Operation, comm: Any = None) -> Request:
     """A `Request` for what a call has started, or a `Prequest` for a persistent call."""
-    if isinstance(state, Activity):
+    if isinstance(state, RequestState):
         return new_request(state, comm, _NOT_AN_OPERATION, Prequest if state.persistent else Request)
     return new_request(state, comm)
 
 
-def _is_active(state: Activity | Operation | None) -> bool:
-    return state.active if isinstance(state, Activity) else state is not None
+def _is_active(state: RequestState | Operation | None) -> bool:
+    return state.active if isinstance(state, RequestState) else state is not None
 
 
 def _done_among(requests: Requests, block: bool) -> list[int] | None:
@@ -253,7 +254,7 @@ def _done_among(requests: Requests, block: bool) -> list[int] | None:
         done = [index for index, state in states.items() if state.done()]
         if done or not block:
             return done
-        awaited = [state.awaited() if isinstance(state, Activity) else [state] for state in states.values()]
+        awaited = [state.awaited() if isinstance(state, RequestState) else [state] for state in states.values()]
         if None in awaited:
             time.sleep(_POLL_SECONDS)  # the engine cannot wait for a generalized request
         elif all(awaited):
@@ -277,7 +278,7 @@ def _some(
 
 
 def _each(requests: Requests, statuses: Statuses, take: Take) -> list[Any]:
-    """Take them all, even if one has failed."""
+    """Complete every request, even after one has failed."""
     if isinstance(statuses, list):
         statuses += [Status() for _ in range(len(requests) - len(statuses))]
     values, failure = [], None

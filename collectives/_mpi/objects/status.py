@@ -5,7 +5,7 @@ from typing import Any, Self
 from ..constants import ANY_SOURCE, ANY_TAG, UNDEFINED
 from ..data.datatypes import Datatype, typemap_of
 from ..data.predefined import BYTE
-from ..errors import SUCCESS, lacking
+from ..errors import SUCCESS, unsupported
 
 
 class Status:
@@ -71,7 +71,7 @@ class Status:
         status.cancelled = bool(cancelled)
         return status
 
-    tomemory = lacking("Status.tomemory")
+    tomemory = unsupported("Status.tomemory")
 
 
 def set_status(

@@ -38,7 +38,7 @@ class Access(NamedTuple):
     """If set, the target changes only if it holds these bytes."""
     fetches: bool = False
 
-    def carry_out(self, memory: Bytes) -> Bytes | None:
+    def apply(self, memory: Bytes) -> Bytes | None:
         """Returns what the target held before, if that is wanted."""
         target = Region(memory, self.origin, self.items, state_of(self.datatype))
         before = target.pack().copy() if self.fetches else None
@@ -63,7 +63,7 @@ class Window(HandlesErrors):
         self._atomic = threading.Lock()
         self._lock_file: int | None = None
         self.memories: dict[int, Bytes] = {}
-        """By rank, those that this process can reach."""
+        """By rank, the parts of the window that this process can read and write directly."""
         if not isinstance(memory, int):
             self.memories[comm.rank] = memory
         else:
@@ -73,7 +73,7 @@ class Window(HandlesErrors):
         comm = self.comm
         with comm.group.split_by_host() as host:
             neighbours = [comm.members.index(member) for member in host.ranks]
-            unit = 1 if self.flavor == constants.WIN_FLAVOR_SHARED else _ALIGNMENT  # those must lie end to end
+            unit = 1 if self.flavor == constants.WIN_FLAVOR_SHARED else _ALIGNMENT  # MPI wants no gaps in those
             starts = [0, *accumulate(self.sizes[rank] + -self.sizes[rank] % unit for rank in neighbours)]
             whole = host.shared_array(max(1, starts[-1]), "uint8")
         reachable = {rank: whole[at : at + self.sizes[rank]] for rank, at in zip(neighbours, starts, strict=False)}
@@ -82,12 +82,12 @@ class Window(HandlesErrors):
             self._open_lock_file()
 
     def _open_lock_file(self) -> None:
-        """Its byte `rank` stands for that rank's lock, and its byte `size + rank` makes accesses there atomic."""
+        """`Win.Lock(rank)` locks the file's byte `rank`. An atomic access to `rank` locks its byte `size + rank`."""
         descriptor, path = tempfile.mkstemp() if self.comm.rank == 0 else (None, "")
         try:
             name = self.comm.allgather_values("Win", path)[0]
             self._lock_file = os.open(name, os.O_RDWR) if descriptor is None else descriptor
-            self.comm.synchronize("Win")
+            self.comm.barrier("Win")
         finally:
             if path:
                 os.unlink(path)
@@ -115,26 +115,26 @@ class Window(HandlesErrors):
         if access.items * typemap.size and (low < 0 or high > self.sizes[rank]):
             raise self.error(ERR_RMA_RANGE, f"the bytes {low} to {high} are not among rank {rank}'s {self.sizes[rank]}")
         if rank not in self.memories:
-            # Under MPICH on one host, a program gets away with changing its buffers before the fence.
+            # Copy the data, since some programs change their buffers before the fence, which MPICH tolerates.
             data, expected = (None if each is None else each.copy() for each in (access.data, access.expected))
             self.queued[rank].append((access._replace(data=data, expected=expected), result))
             return
         if atomic:
             with self.atomically(rank):
-                before = access.carry_out(self.memories[rank])
+                before = access.apply(self.memories[rank])
         else:
-            before = access.carry_out(self.memories[rank])
+            before = access.apply(self.memories[rank])
         if result:
             result.unpack(before)
 
     def fence(self) -> None:
         if self.is_shared:
-            self.comm.synchronize("Win.Fence")
+            self.comm.barrier("Win.Fence")
             return
         queued, self.queued = self.queued, [[] for _ in self.queued]
         asked = self._all_to_all([[access for access, _ in accesses] for accesses in queued])
         memory = self.memories[self.comm.rank]
-        answers = self._all_to_all([[access.carry_out(memory) for access in accesses] for accesses in asked])
+        answers = self._all_to_all([[access.apply(memory) for access in accesses] for accesses in asked])
         for accesses, fetched in zip(queued, answers, strict=True):
             for (_, result), before in zip(accesses, fetched, strict=True):
                 if result:
@@ -145,7 +145,7 @@ class Window(HandlesErrors):
         return list(map(pickle.loads, self.comm.context.run_byte_blocks("Win.Fence", "all_to_all", xs, None, 0, False)))
 
     def close(self) -> None:
-        self.comm.synchronize("Win.Free")
+        self.comm.barrier("Win.Free")
         if self._lock_file is not None:
             os.close(self._lock_file)
         self.comm.free()

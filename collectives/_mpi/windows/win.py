@@ -22,10 +22,10 @@ from ..errors import (
     ERR_RMA_SYNC,
     ERR_TYPE,
     ERR_WIN,
-    lacking,
     not_implemented,
+    unsupported,
 )
-from ..objects.activities import Activity
+from ..objects.activities import RequestState
 from ..objects.attributes import Attributed, delete_attributes
 from ..objects.errhandlers import WithErrhandler
 from ..objects.groups import Group, group_of
@@ -122,12 +122,12 @@ class Win(Attributed, WithErrhandler, WithHints, null_error=ERR_WIN):
         if rank == PROC_NULL:
             return
         source = None if op == NO_OP else region_of(origin, False)
-        landing = None if result is ... else region_of(result, True)
-        like = source or landing
+        fetched = None if result is ... else region_of(result, True)
+        like = source or fetched
         if like is None:
             return
         displacement, items, datatype = _target_of(target, like.count, copy_of(like.datatype))
-        for region in filter(None, (source, landing)):
+        for region in filter(None, (source, fetched)):
             if region.nbytes != items * typemap_of(datatype).size:
                 raise window.error(
                     ERR_TYPE, f"the buffer has {region.nbytes} bytes, the target {items * datatype.size}"
@@ -141,8 +141,8 @@ class Win(Attributed, WithErrhandler, WithHints, null_error=ERR_WIN):
             raise window.error(ERR_RMA_SYNC, "an access must come between two calls of Fence, or under a Lock")
         expected = None if compare is None else region_of(compare, False).pack()
         start = displacement * window.units[self._rank(rank)]
-        access = Access(start, items, datatype, op, source and source.pack(), expected, landing is not None)
-        window.access(rank, access, landing, atomic)
+        access = Access(start, items, datatype, op, source and source.pack(), expected, fetched is not None)
+        window.access(rank, access, fetched, atomic)
 
     def Put(self, origin: Any, target_rank: int, target: Any = None) -> None:
         self._access(origin, ..., target_rank, target, REPLACE, atomic=False)
@@ -166,7 +166,7 @@ class Win(Attributed, WithErrhandler, WithHints, null_error=ERR_WIN):
 
     def _done_request(self, rank: int) -> Request:
         self.Flush(rank)
-        return request_for(Activity())
+        return request_for(RequestState())
 
     def Rput(self, origin: Any, target_rank: int, target: Any = None) -> Request:
         request = self._done_request(target_rank)
@@ -188,7 +188,7 @@ class Win(Attributed, WithErrhandler, WithHints, null_error=ERR_WIN):
         self.Get_accumulate(origin, result, target_rank, target, op)
         return request
 
-    # Synchronization. An assertion only promises something, so nothing needs to follow from it.
+    # Synchronization. An assertion is only a promise by the program, so most can be ignored.
 
     def Fence(self, assertion: int = 0) -> None:
         self._live().fence()
@@ -234,13 +234,17 @@ class Win(Attributed, WithErrhandler, WithHints, null_error=ERR_WIN):
     Flush_local, Flush_local_all = Flush, Flush_all
 
     def Sync(self) -> None:
-        """A memory barrier, as taking and releasing a lock is."""
+        """A memory barrier. Taking and releasing a lock has that effect."""
         with self._live().atomically(self.group_rank):
             pass
 
-    Create_dynamic, Attach, Detach = lacking("Win.Create_dynamic"), lacking("Win.Attach"), lacking("Win.Detach")
-    Start, Complete = lacking("Win.Start", _USE_FENCES), lacking("Win.Complete", _USE_FENCES)
-    Post, Wait, Test = lacking("Win.Post", _USE_FENCES), lacking("Win.Wait"), lacking("Win.Test")
+    Create_dynamic, Attach, Detach = (
+        unsupported("Win.Create_dynamic"),
+        unsupported("Win.Attach"),
+        unsupported("Win.Detach"),
+    )
+    Start, Complete = unsupported("Win.Start", _USE_FENCES), unsupported("Win.Complete", _USE_FENCES)
+    Post, Wait, Test = unsupported("Win.Post", _USE_FENCES), unsupported("Win.Wait"), unsupported("Win.Test")
 
 
 def _target_of(target: Any, items: int, datatype: Datatype) -> tuple[int, int, Datatype]:
