@@ -5,24 +5,8 @@
 from typing import Any as _Any
 
 from ._mpi import environment as _environment
-from ._mpi.absent import NO_C_API as _NO_C_API
-from ._mpi.absent import (
-    SESSION_NULL,
-    Close_port,
-    Get_abi_fortran_info,
-    Get_abi_info,
-    Get_abi_version,
-    Lookup_name,
-    Open_port,
-    Publish_name,
-    Register_datarep,
-    Session,
-    Unpublish_name,
-    _addressof,
-    _handleof,
-    _sizeof,
-)
-from ._mpi.comm.buffering import BsendBuffer as _BsendBuffer
+from ._mpi.comm.calls.bsend_buffer import BsendBuffer as _BsendBuffer
+from ._mpi.comm.calls.matched_probes import MESSAGE_NO_PROC, MESSAGE_NULL, Message
 from ._mpi.comm.communicators import (
     COMM_NULL,
     COMM_SELF,
@@ -35,13 +19,31 @@ from ._mpi.comm.communicators import (
     Intracomm,
     Topocomm,
 )
-from ._mpi.comm.internals import _comm_lock, _comm_lock_table, _commctx_inter, _commctx_intra
-from ._mpi.comm.matched import MESSAGE_NO_PROC, MESSAGE_NULL, Message
 from ._mpi.comm.topologies import Compute_dims
+from ._mpi.comm.util_support import _comm_lock, _comm_lock_table, _commctx_inter, _commctx_intra
 from ._mpi.constants import *
 from ._mpi.data.buffers import Aint_add, Aint_diff, Alloc_mem, Free_mem, Get_address, buffer
 from ._mpi.data.datatypes import BY_CODE as _typedict
 from ._mpi.data.datatypes import Datatype, _typealign, _typecode
+from ._mpi.data.ops import (
+    BAND,
+    BOR,
+    BXOR,
+    LAND,
+    LOR,
+    LXOR,
+    MAX,
+    MAXLOC,
+    MIN,
+    MINLOC,
+    NO_OP,
+    OP_NULL,
+    PROD,
+    REPLACE,
+    SUM,
+    Op,
+)
+from ._mpi.data.pickling import Pickle, pickle
 from ._mpi.data.predefined import *
 from ._mpi.environment import (
     Finalize,
@@ -64,30 +66,28 @@ from ._mpi.environment import (
 from ._mpi.errors import *
 from ._mpi.errors import Error as Exception
 from ._mpi.files.file import FILE_NULL, File
-from ._mpi.objects.errhandlers import ERRHANDLER_NULL, ERRORS_ABORT, ERRORS_ARE_FATAL, ERRORS_RETURN, Errhandler
-from ._mpi.objects.groups import GROUP_EMPTY, GROUP_NULL, Group
-from ._mpi.objects.info import INFO_ENV, INFO_NULL, Info
-from ._mpi.objects.ops import (
-    BAND,
-    BOR,
-    BXOR,
-    LAND,
-    LOR,
-    LXOR,
-    MAX,
-    MAXLOC,
-    MIN,
-    MINLOC,
-    NO_OP,
-    OP_NULL,
-    PROD,
-    REPLACE,
-    SUM,
-    Op,
+from ._mpi.handles.errhandlers import ERRHANDLER_NULL, ERRORS_ABORT, ERRORS_ARE_FATAL, ERRORS_RETURN, Errhandler
+from ._mpi.handles.groups import GROUP_EMPTY, GROUP_NULL, Group
+from ._mpi.handles.info import INFO_ENV, INFO_NULL, Info
+from ._mpi.requests.request import REQUEST_NULL, Grequest, Prequest, Request
+from ._mpi.requests.status import Status
+from ._mpi.unsupported import NO_C_API as _NO_C_API
+from ._mpi.unsupported import (
+    SESSION_NULL,
+    Close_port,
+    Get_abi_fortran_info,
+    Get_abi_info,
+    Get_abi_version,
+    Lookup_name,
+    Open_port,
+    Publish_name,
+    Register_datarep,
+    Session,
+    Unpublish_name,
+    _addressof,
+    _handleof,
+    _sizeof,
 )
-from ._mpi.objects.pickling import Pickle, pickle
-from ._mpi.objects.requests import REQUEST_NULL, Grequest, Prequest, Request
-from ._mpi.objects.status import Status
 from ._mpi.windows.win import WIN_NULL, Win
 
 memory = buffer  # its name before mpi4py 4

@@ -13,16 +13,16 @@ from functools import partial
 from typing import Any
 
 from .. import JobError, PeerLostError, __version__
-from .absent import NO_C_API
 from .comm.communicators import COMM_SELF, COMM_WORLD, handle_for
 from .comm.state import Communicator, Unjoined
 from .constants import SUBVERSION, THREAD_MULTIPLE, VERSION
 from .errors import ERR_OTHER, Error, is_unsupported
+from .handles.attributes import delete_attributes
+from .handles.base import state_of
+from .handles.errhandlers import ERRORS_ABORT, ERRORS_ARE_FATAL, InstalledHandler
+from .handles.info import Info
 from .joining import joins_at_import, world
-from .objects.attributes import delete_attributes
-from .objects.errhandlers import ERRORS_ABORT, ERRORS_ARE_FATAL, InstalledHandler
-from .objects.handles import state_of
-from .objects.info import Info
+from .unsupported import NO_C_API
 
 Wtime = time.perf_counter
 

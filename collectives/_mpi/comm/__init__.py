@@ -1,1 +1,1 @@
-"""Communicators, and the calls on them."""
+"""Communicators: their public classes, and the state behind those."""

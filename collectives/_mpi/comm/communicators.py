@@ -11,22 +11,22 @@ import numpy as np
 
 from .. import constants
 from ..constants import CART, CONGRUENT, DIST_GRAPH, GRAPH, IDENT, PROC_NULL, UNDEFINED
+from ..data.buffer_specs import one_each
 from ..data.datatypes import integer, integers
-from ..data.specs import one_each
 from ..errors import ERR_ARG, ERR_COMM, ERR_DIMS, ERR_GROUP, ERR_RANK, last_used_code, unsupported
+from ..handles.attributes import Attributed, copy_attributes, delete_attributes
+from ..handles.base import predefine, state_of, unwrap, wrap
+from ..handles.errhandlers import Errhandler, WithErrhandler
+from ..handles.groups import Group, compare, group_of, members_of
+from ..handles.info import INFO_NULL, Info, WithHints, hints_of
 from ..joining import world
-from ..objects.attributes import Attributed, copy_attributes, delete_attributes
-from ..objects.errhandlers import Errhandler, WithErrhandler
-from ..objects.groups import Group, compare, group_of, members_of
-from ..objects.handles import predefine, state_of, unwrap, wrap
-from ..objects.info import INFO_NULL, Info, WithHints, hints_of
-from ..objects.requests import Request, request_for
-from .buffering import BsendBuffer
-from .collectives import CollectiveCalls
-from .matched import MatchedProbes
-from .messages import PointToPointCalls
-from .neighbours import NeighbourCalls
-from .short_paths import ShortPaths
+from ..requests.request import Request, request_for
+from .calls.bsend_buffer import BsendBuffer
+from .calls.collectives import CollectiveCalls
+from .calls.matched_probes import MatchedProbes
+from .calls.neighbours import NeighbourCalls
+from .calls.point_to_point import PointToPointCalls
+from .calls.short_paths import ShortPaths
 from .state import LARGEST_TAG, Communicator, Unjoined, close_freed
 from .topologies import Cartesian, DistributedGraph, Graph, edge_weights, graph_index
 

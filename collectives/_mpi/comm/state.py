@@ -13,17 +13,17 @@ from ..._core.group import Group, allow_dropping, context_of
 from ..constants import ANY_SOURCE, ANY_TAG, PROC_NULL, ROOT, UNDEFINED
 from ..data.datatypes import integer
 from ..errors import ERR_GROUP, ERR_RANK, ERR_ROOT, ERR_TAG, ERR_TRUNCATE
+from ..handles.errhandlers import HandlesErrors
 from ..joining import world
-from ..objects.errhandlers import HandlesErrors
-from ..objects.status import Status, set_status
-from .bridge import IntercommContext
+from ..requests.status import Status, set_status
+from .intercomm_context import IntercommContext
 
 LARGEST_TAG = 2**31 - 1
 _PERSISTENT_DUPLICATES = 16
 _PERSISTENT_NUMBERS = 4096  # a number goes into the call's name, and the engine keeps every name for ever
 
 ARGUMENT_ERRORS = (TypeError, ValueError, BufferError, AttributeError, OverflowError)
-"""What a short path catches if its arguments are unusual or wrong, or its handle is null. Nothing has been sent by then.
+"""What a short path catches, before it sends anything, if its arguments are unusual or wrong or its handle is null.
 The general path then either makes the call or says what is wrong.
 """
 

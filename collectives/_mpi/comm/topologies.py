@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from ..constants import CART, DIST_GRAPH, GRAPH, PROC_NULL, UNWEIGHTED, WEIGHTS_EMPTY
+from ..data.buffer_specs import one_each
 from ..data.datatypes import integers
-from ..data.specs import one_each
 from ..errors import ERR_ARG, ERR_DIMS, ERR_RANK, Error
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..constants import BOTTOM
-from . import foreign
+from . import dlpack
 
 Bytes = NDArray[np.uint8]
 
@@ -30,7 +30,7 @@ def memory_of(obj: Any, writable: bool) -> tuple[Bytes, Any]:
         except TypeError:
             view = None
         if view is None:
-            found = foreign.export(obj)
+            found = dlpack.export(obj)
             memory, items = memory_at(found.address, found.nbytes, found.readonly, found.owner), found.dtype
         elif not view.contiguous:
             raise BufferError(f"this {type(obj).__name__} is not contiguous")

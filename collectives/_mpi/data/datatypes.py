@@ -11,8 +11,8 @@ import numpy as np
 from .. import constants
 from ..constants import DISTRIBUTE_BLOCK, DISTRIBUTE_CYCLIC, DISTRIBUTE_DFLT_DARG, DISTRIBUTE_NONE, ORDER_C, ORDER_F
 from ..errors import ERR_ARG, ERR_COUNT, ERR_TYPE, Error
-from ..objects.attributes import Attributed, copy_attributes, delete_attributes
-from ..objects.handles import PREDEFINED, state_of, unwrap, wrap
+from ..handles.attributes import Attributed, copy_attributes, delete_attributes
+from ..handles.base import PREDEFINED, state_of, unwrap, wrap
 from . import packing, typemaps
 from .typemaps import Typemap
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..objects.handles import predefine, state_of
+from ..handles.base import predefine, state_of
 from . import typemaps
 from .datatypes import BY_CODE, Datatype, Definition, typemap_of
 

@@ -9,7 +9,7 @@ from .typemaps import Typemap
 
 
 class Region:
-    __slots__ = ("count", "datatype", "contiguous", "memory", "nbytes", "origin", "covered", "typemap")
+    __slots__ = ("contiguous", "count", "covered", "datatype", "memory", "nbytes", "origin", "typemap")
 
     def __init__(self, memory: Bytes | None, origin: int, count: int, datatype: Any) -> None:
         """The first item is `origin` bytes into `memory`. If `memory` is None, `origin` is an absolute address."""
@@ -73,7 +73,7 @@ def _cut(memory: Bytes | None, low: int, high: int) -> Bytes:
         return memory_at(low, high - low)
     if low >= 0 and high <= len(memory):
         return memory[low:high]
-    # A program may pass a short slice as C passes a pointer, with a count or datatype that reaches further in its array.
+    # A program may pass a short slice as C passes a pointer, and a count or datatype that reaches past it.
     owner: Any = memory
     while isinstance(owner.base, np.ndarray):
         owner = owner.base

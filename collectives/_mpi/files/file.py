@@ -8,19 +8,19 @@ from typing import Any, Self
 from .. import constants
 from ..comm.communicators import Comm
 from ..comm.state import close_freed
+from ..data.buffer_specs import region_of
 from ..data.datatypes import Datatype, copy_of, integer, typemap_of
 from ..data.predefined import BYTE
 from ..data.regions import Region
-from ..data.specs import region_of
 from ..errors import ERR_ARG, ERR_COMM, ERR_FILE, ERR_IO, ERR_TYPE, ERR_UNSUPPORTED_DATAREP, not_implemented
-from ..objects.activities import RequestState
-from ..objects.errhandlers import WithErrhandler
-from ..objects.groups import Group, group_of
-from ..objects.handles import predefine, state_of, unwrap, wrap
-from ..objects.info import INFO_NULL, Info, WithHints, hints_of
-from ..objects.requests import Request, request_for
-from ..objects.status import Status, set_status
-from .open_file import NO_FILE, OpenFile
+from ..handles.base import predefine, state_of, unwrap, wrap
+from ..handles.errhandlers import WithErrhandler
+from ..handles.groups import Group, group_of
+from ..handles.info import INFO_NULL, Info, WithHints, hints_of
+from ..requests.request import Request, request_for
+from ..requests.state import RequestState
+from ..requests.status import Status, set_status
+from .state import NO_FILE, OpenFile
 from .views import View
 
 # MPI's ways of positioning. Each returns the offset at which an access of `length` etypes begins.

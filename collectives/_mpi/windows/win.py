@@ -9,9 +9,10 @@ from .. import constants
 from ..comm.communicators import COMM_SELF, Comm
 from ..comm.state import close_freed
 from ..constants import BOTTOM, LOCK_EXCLUSIVE, LOCK_SHARED, PROC_NULL
+from ..data.buffer_specs import region_of
 from ..data.buffers import address_of, buffer, memory_of
 from ..data.datatypes import Datatype, copy_of, integer, typemap_of
-from ..data.specs import region_of
+from ..data.ops import NO_OP, REPLACE, SUM, Op
 from ..errors import (
     ERR_ARG,
     ERR_COMM,
@@ -25,15 +26,14 @@ from ..errors import (
     not_implemented,
     unsupported,
 )
-from ..objects.activities import RequestState
-from ..objects.attributes import Attributed, delete_attributes
-from ..objects.errhandlers import WithErrhandler
-from ..objects.groups import Group, group_of
-from ..objects.handles import predefine, state_of, unwrap, wrap
-from ..objects.info import INFO_NULL, Info, WithHints, hints_of
-from ..objects.ops import NO_OP, REPLACE, SUM, Op
-from ..objects.requests import Request, request_for
-from .exposed import Access, Window
+from ..handles.attributes import Attributed, delete_attributes
+from ..handles.base import predefine, state_of, unwrap, wrap
+from ..handles.errhandlers import WithErrhandler
+from ..handles.groups import Group, group_of
+from ..handles.info import INFO_NULL, Info, WithHints, hints_of
+from ..requests.request import Request, request_for
+from ..requests.state import RequestState
+from .state import Access, Window
 
 _USE_FENCES = "Use Fence, or Win.Allocate on ranks of one host"
 

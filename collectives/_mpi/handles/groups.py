@@ -6,7 +6,7 @@ from typing import NamedTuple, Self, TypeVar
 from ..constants import IDENT, PROC_NULL, SIMILAR, UNDEFINED, UNEQUAL
 from ..errors import ERR_ARG, ERR_GROUP, ERR_RANK, Error, unsupported
 from ..joining import world
-from .handles import Handle, predefine, state_of, unwrap, wrap
+from .base import Handle, predefine, state_of, unwrap, wrap
 
 G = TypeVar("G", bound="Group")
 

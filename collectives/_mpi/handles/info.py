@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 from ..errors import ERR_ARG, ERR_INFO, ERR_INFO_NOKEY, Error
-from .handles import Handle, predefine, require_type, wrap
+from .base import Handle, predefine, require_type, wrap
 
 
 class Info(Handle, null_error=ERR_INFO):

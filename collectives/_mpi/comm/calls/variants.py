@@ -10,9 +10,9 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from ..objects.activities import PersistentState
-from ..objects.info import INFO_NULL, hints_of
-from ..objects.requests import Prequest, Request, request_for
+from ...handles.info import INFO_NULL, hints_of
+from ...requests.request import Prequest, Request, request_for
+from ...requests.state import PersistentState
 
 T = TypeVar("T")
 Start = Callable[[bool], Any]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..constants import KEYVAL_INVALID
 from ..errors import ERR_KEYVAL, Error, call_back
-from .handles import Named, state_of
+from .base import Named, state_of
 
 
 class _Key(NamedTuple):

@@ -18,11 +18,11 @@ from .. import constants
 from ..comm.state import Communicator
 from ..data.buffers import Bytes
 from ..data.datatypes import Datatype, typemap_of
+from ..data.ops import NO_OP, REPLACE, Op
 from ..data.regions import Region
 from ..errors import ERR_RMA_RANGE
-from ..objects.errhandlers import HandlesErrors
-from ..objects.handles import state_of
-from ..objects.ops import NO_OP, REPLACE, Op
+from ..handles.base import state_of
+from ..handles.errhandlers import HandlesErrors
 
 _ALIGNMENT = 64
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..constants import ANY_SOURCE, ROOT
-from ..objects.activities import after
+from ..requests.state import after
 
 _NOTHING = np.empty(0, np.uint8)
 

@@ -4,15 +4,15 @@ import zlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..constants import CART, PROC_NULL
-from ..data.regions import Region
-from ..data.specs import region_of, regions_of, typed_regions_of
-from ..objects.activities import RequestState
-from ..objects.handles import Handle
-from ..objects.pickling import pickle
+from ...constants import CART, PROC_NULL
+from ...data.buffer_specs import region_of, regions_of, typed_regions_of
+from ...data.pickling import pickle
+from ...data.regions import Region
+from ...handles.base import Handle
+from ...requests.state import RequestState
+from ..state import Communicator
 from .collectives import objects_for_each
-from .forms import Start, all_variants
-from .state import Communicator
+from .variants import Start, all_variants
 
 
 def _exchange(comm: Communicator, name: str, xs: Sequence[Any], outs: Sequence[Any]) -> tuple[list[Any], list[Any]]:

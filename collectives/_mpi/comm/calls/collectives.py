@@ -5,12 +5,12 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..objects.handles import PREDEFINED, Handle, unwrap
-from ..objects.ops import SUM, Op
-from ..objects.pickling import from_block, pickle, serializer, to_block
-from . import moves, reductions
-from .forms import all_variants
-from .state import Communicator
+from ...data.ops import SUM, Op
+from ...data.pickling import from_block, pickle, serializer, to_block
+from ...handles.base import PREDEFINED, Handle, unwrap
+from ..state import Communicator
+from . import data_movement, reductions
+from .variants import all_variants
 
 Fold = Callable[[Any, Any], Any]
 
@@ -19,17 +19,17 @@ _LARGEST_SHARED_PICKLE = 32768
 
 
 class CollectiveCalls(Handle):
-    Ibarrier, Barrier_init = all_variants("Barrier", moves.barrier)[1:]
-    Bcast, Ibcast, Bcast_init = all_variants("Bcast", moves.bcast)
-    Gather, Igather, Gather_init = all_variants("Gather", moves.gather)
-    Gatherv, Igatherv, Gatherv_init = all_variants("Gatherv", moves.gatherv)
-    Scatter, Iscatter, Scatter_init = all_variants("Scatter", moves.scatter)
-    Scatterv, Iscatterv, Scatterv_init = all_variants("Scatterv", moves.scatterv)
-    Allgather, Iallgather, Allgather_init = all_variants("Allgather", moves.allgather)
-    Allgatherv, Iallgatherv, Allgatherv_init = all_variants("Allgatherv", moves.allgatherv)
-    Alltoall, Ialltoall, Alltoall_init = all_variants("Alltoall", moves.alltoall)
-    Alltoallv, Ialltoallv, Alltoallv_init = all_variants("Alltoallv", moves.alltoallv)
-    Alltoallw, Ialltoallw, Alltoallw_init = all_variants("Alltoallw", moves.alltoallw)
+    Ibarrier, Barrier_init = all_variants("Barrier", data_movement.barrier)[1:]
+    Bcast, Ibcast, Bcast_init = all_variants("Bcast", data_movement.bcast)
+    Gather, Igather, Gather_init = all_variants("Gather", data_movement.gather)
+    Gatherv, Igatherv, Gatherv_init = all_variants("Gatherv", data_movement.gatherv)
+    Scatter, Iscatter, Scatter_init = all_variants("Scatter", data_movement.scatter)
+    Scatterv, Iscatterv, Scatterv_init = all_variants("Scatterv", data_movement.scatterv)
+    Allgather, Iallgather, Allgather_init = all_variants("Allgather", data_movement.allgather)
+    Allgatherv, Iallgatherv, Allgatherv_init = all_variants("Allgatherv", data_movement.allgatherv)
+    Alltoall, Ialltoall, Alltoall_init = all_variants("Alltoall", data_movement.alltoall)
+    Alltoallv, Ialltoallv, Alltoallv_init = all_variants("Alltoallv", data_movement.alltoallv)
+    Alltoallw, Ialltoallw, Alltoallw_init = all_variants("Alltoallw", data_movement.alltoallw)
     Reduce, Ireduce, Reduce_init = all_variants("Reduce", reductions.reduce)
     Allreduce, Iallreduce, Allreduce_init = all_variants("Allreduce", reductions.allreduce)
     Reduce_scatter, Ireduce_scatter, Reduce_scatter_init = all_variants("Reduce_scatter", reductions.reduce_scatter)

@@ -7,7 +7,7 @@ from typing import Any
 from numpy import frombuffer, ndarray
 
 from ..constants import BOTTOM
-from ..objects.handles import require_type, state_of, unwrap
+from ..handles.base import require_type, state_of, unwrap
 from .buffers import Bytes, memory_of
 from .datatypes import BY_CODE, Datatype, Definition, integers
 from .predefined import definition_for

@@ -9,12 +9,12 @@ from typing import Any
 
 from numpy import ndarray
 
-from ..constants import IN_PLACE
-from ..data.specs import as_array, as_blocks
-from ..objects.ops import SUM, Op, engine_op
-from ..objects.requests import Request, new_request
+from ...constants import IN_PLACE
+from ...data.buffer_specs import as_array, as_blocks
+from ...data.ops import SUM, Op, engine_op
+from ...requests.request import Request, new_request
+from ..state import ARGUMENT_ERRORS
 from .collectives import IntraCollectiveCalls as General
-from .state import ARGUMENT_ERRORS
 
 
 class ShortPaths(General):

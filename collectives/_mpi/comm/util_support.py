@@ -4,7 +4,7 @@ import itertools
 import threading
 from typing import Any
 
-from ..objects.handles import unwrap, wrap
+from ..handles.base import unwrap, wrap
 from .communicators import Comm, Intercomm, Intracomm
 from .state import LARGEST_TAG
 

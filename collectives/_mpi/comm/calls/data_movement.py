@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..constants import IN_PLACE
-from ..data.regions import Region
-from ..data.specs import region_of, regions_of, typed_regions_of
-from ..errors import ERR_BUFFER, ERR_TRUNCATE
-from ..objects.activities import after
-from .forms import Start
-from .state import Communicator
+from ...constants import IN_PLACE
+from ...data.buffer_specs import region_of, regions_of, typed_regions_of
+from ...data.regions import Region
+from ...errors import ERR_BUFFER, ERR_TRUNCATE
+from ...requests.state import after
+from ..state import Communicator
+from .variants import Start
 
 
 def barrier(comm: Communicator, name: str) -> Start:

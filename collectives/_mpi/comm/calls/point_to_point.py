@@ -10,17 +10,17 @@ from typing import Any
 
 from numpy import ndarray
 
-from ..constants import ANY_SOURCE, ANY_TAG, PROC_NULL
-from ..data.regions import Region
-from ..data.specs import as_array, region_of
-from ..errors import unsupported
-from ..objects.activities import Finish, RequestState
-from ..objects.handles import Handle
-from ..objects.pickling import pickle, serializer
-from ..objects.requests import Request, new_request, request_for
-from ..objects.status import Status, set_status
-from .forms import Preparer, Start, all_variants, blocking, nonblocking, persistent
-from .state import ARGUMENT_ERRORS, Communicator
+from ...constants import ANY_SOURCE, ANY_TAG, PROC_NULL
+from ...data.buffer_specs import as_array, region_of
+from ...data.pickling import pickle, serializer
+from ...data.regions import Region
+from ...errors import unsupported
+from ...handles.base import Handle
+from ...requests.request import Request, new_request, request_for
+from ...requests.state import Finish, RequestState
+from ...requests.status import Status, set_status
+from ..state import ARGUMENT_ERRORS, Communicator
+from .variants import Preparer, Start, all_variants, blocking, nonblocking, persistent
 
 UNLIMITED = sys.maxsize
 

@@ -2,15 +2,15 @@
 
 from typing import Any, NamedTuple, Self
 
-from ..constants import ANY_SOURCE, ANY_TAG
-from ..data.specs import region_of
-from ..errors import ERR_REQUEST
-from ..objects.activities import RequestState
-from ..objects.handles import Handle, predefine, unwrap, wrap
-from ..objects.requests import Request, request_for
-from ..objects.status import Status
-from .messages import UNLIMITED, from_proc_null, into_object, into_region, probe
-from .state import Communicator
+from ...constants import ANY_SOURCE, ANY_TAG
+from ...data.buffer_specs import region_of
+from ...errors import ERR_REQUEST
+from ...handles.base import Handle, predefine, unwrap, wrap
+from ...requests.request import Request, request_for
+from ...requests.state import RequestState
+from ...requests.status import Status
+from ..state import Communicator
+from .point_to_point import UNLIMITED, from_proc_null, into_object, into_region, probe
 
 _NO_PROC = object()  # the state of MESSAGE_NO_PROC
 

@@ -1,15 +1,15 @@
 """The buffer that a program attaches for `Bsend`.
 
-A buffered send here copies its data to memory of its own. So it never runs out of space, and the attached buffer is only
-kept to be returned by `Detach_buffer`.
+A buffered send here copies its data to memory of its own. So it never runs out of space, and the attached buffer is
+only kept to be returned by `Detach_buffer`.
 """
 
 from typing import Any
 
-from ..constants import BUFFER_AUTOMATIC
-from ..data.buffers import buffer
-from ..objects.activities import RequestState
-from ..objects.requests import Request, request_for
+from ...constants import BUFFER_AUTOMATIC
+from ...data.buffers import buffer
+from ...requests.request import Request, request_for
+from ...requests.state import RequestState
 
 
 class BsendBuffer:

@@ -8,7 +8,7 @@ from types import MethodType
 from typing import Any
 
 from ..._core.objects import LARGE_BYTES, pieces_of, unpack
-from ..data.buffers import buffer
+from .buffers import buffer
 
 _DEFAULT_PROTOCOL = int(os.environ.get("MPI4PY_PICKLE_PROTOCOL", standard.HIGHEST_PROTOCOL))
 _DEFAULT_THRESHOLD = int(os.environ.get("MPI4PY_PICKLE_THRESHOLD", 2**18))

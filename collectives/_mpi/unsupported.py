@@ -1,7 +1,7 @@
 """The parts of mpi4py's interface that this layer does not have. Each raises NotImplementedError with its name."""
 
 from .errors import ERR_SESSION, unsupported
-from .objects.handles import Handle, predefine
+from .handles.base import Handle, predefine
 
 NO_C_API = "There is no MPI library here, so a compiled extension that is linked to one cannot work"
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..data.buffers import Bytes, buffer
-from ..data.datatypes import Datatype
-from ..data.regions import Region
-from ..data.specs import region_of, require_alike
 from ..errors import ERR_OP, Error
-from .handles import Handle, predefine, wrap
+from ..handles.base import Handle, predefine, wrap
+from .buffer_specs import region_of, require_alike
+from .buffers import Bytes, buffer
+from .datatypes import Datatype
+from .regions import Region
 
 
 class Operator(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ..._core.world import init
 from ..errors import ERR_ERRHANDLER, Error
-from .handles import Handle, predefine, state_of, unwrap, wrap
+from .base import Handle, predefine, state_of, unwrap, wrap
 
 
 class Errhandler(Handle, null_error=ERR_ERRHANDLER):

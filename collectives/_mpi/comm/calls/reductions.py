@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ..constants import IN_PLACE
-from ..data.regions import Region
-from ..data.specs import one_each, region_of, require_alike
-from ..errors import ERR_BUFFER, ERR_OP, Error
-from ..objects.activities import after
-from ..objects.handles import unwrap
-from ..objects.ops import SUM, Op, Operator
-from .forms import Start
-from .moves import in_place
-from .state import Communicator
+from ...constants import IN_PLACE
+from ...data.buffer_specs import one_each, region_of, require_alike
+from ...data.ops import SUM, Op, Operator
+from ...data.regions import Region
+from ...errors import ERR_BUFFER, ERR_OP, Error
+from ...handles.base import unwrap
+from ...requests.state import after
+from ..state import Communicator
+from .data_movement import in_place
+from .variants import Start
 
 
 def reduce(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, op: Op = SUM, root: int = 0) -> Start:

@@ -8,8 +8,8 @@ from ..._core.entry.requests import Request as Operation
 from ..._core.entry.requests import wait_any
 from ..constants import UNDEFINED
 from ..errors import ERR_IN_STATUS, ERR_REQUEST, Error, unsupported
-from .activities import GeneralizedState, PersistentState, RequestState
-from .handles import Handle, predefine, state_of, unwrap, wrap
+from ..handles.base import Handle, predefine, state_of, unwrap, wrap
+from .state import GeneralizedState, PersistentState, RequestState
 from .status import Status, set_status
 
 _POLL_SECONDS = 0.001

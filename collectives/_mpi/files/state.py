@@ -12,8 +12,8 @@ from .. import constants, errors
 from ..comm.state import Communicator
 from ..data.predefined import BYTE
 from ..data.regions import Region
-from ..objects.errhandlers import HandlesErrors
-from ..objects.handles import state_of
+from ..handles.base import state_of
+from ..handles.errhandlers import HandlesErrors
 from .shared_pointer import SharedPointer, locked
 from .views import View
 

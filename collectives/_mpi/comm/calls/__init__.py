@@ -1,0 +1,1 @@
+"""The calls that communicate, as base classes of `MPI.Comm`."""

@@ -1,1 +1,0 @@
-"""MPI's small objects, and what all its handles have in common."""

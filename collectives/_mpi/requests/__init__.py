@@ -1,0 +1,1 @@
+"""Requests, the ways to wait for them, and `MPI.Status`."""
