@@ -47,7 +47,7 @@ def as_blocks(spec: Any, blocks: int) -> list[Any] | None:
     array, counts = spec[0], spec[1]
     if len(spec) > 2:
         array = as_array((array, spec[-1]))
-    if type(array) is not ndarray:
+    if type(array) is not ndarray or not array.dtype.isnative:
         return None
     if array.ndim != 1:
         if not array.flags.forc:

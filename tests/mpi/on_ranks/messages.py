@@ -1,4 +1,5 @@
 import array
+import functools
 import json
 import pickle
 import threading
@@ -68,6 +69,42 @@ def test_wrong_arguments_are_refused_before_anything_is_sent(comm, error_class):
     with pytest.raises(ValueError):
         comm.Allreduce(x, np.ones(6, int))
     assert comm.allreduce(1) == 3 and not comm.Iprobe()
+
+
+SWAPPED = np.dtype(float).newbyteorder()
+# Each call on one rank, with an array of three items in one place and a native array in the other.
+USES = [
+    lambda comm, x, other: comm.Send(x, 0),
+    lambda comm, x, other: comm.Isend(x, 0),
+    lambda comm, x, other: comm.Issend(x, 0),
+    lambda comm, x, other: (comm.Isend(other, 0), comm.Recv(x)),
+    lambda comm, x, other: comm.Irecv(x),
+    lambda comm, x, other: comm.Sendrecv(x, 0, recvbuf=other),
+    lambda comm, x, other: comm.Sendrecv(other, 0, recvbuf=x),
+    lambda comm, x, other: comm.Bcast(x),
+    lambda comm, x, other: comm.Gatherv(x, [other, [3]]),
+    lambda comm, x, other: comm.Gatherv(other, [x, [3]]),
+    lambda comm, x, other: comm.Allgatherv(x, [other, [3]]),
+    lambda comm, x, other: comm.Allgatherv(other, [x, [3]]),
+    lambda comm, x, other: comm.Scatterv([x, [3]], other),
+    lambda comm, x, other: comm.Scatterv([other, [3]], x),
+    lambda comm, x, other: comm.Alltoallv([x, [3]], [other, [3]]),
+]
+
+
+def test_a_foreign_byte_order_is_refused_unless_a_datatype_is_named():
+    alone, swapped, native = MPI.COMM_SELF.Dup(), np.arange(3.0).astype(SWAPPED), np.zeros(3)
+    alone.Sendrecv([swapped, MPI.DOUBLE], 0, recvbuf=native)
+    assert native.tobytes() == swapped.tobytes()
+    calls = [functools.partial(use, alone, swapped, native) for use in USES]
+    for name in "Gather", "Scatter", "Allgather", "Alltoall":
+        calls += [functools.partial(getattr(alone, name), *pair) for pair in [(swapped, native), (native, swapped)]]
+    for name in "Reduce", "Allreduce", "Iallreduce", "Reduce_scatter_block", "Scan", "Exscan":
+        calls.append(functools.partial(getattr(alone, name), swapped, swapped.copy()))
+    for call in calls:
+        with pytest.raises(BufferError, match="byte order"):
+            call()
+    alone.Free()
 
 
 def test_a_synchronous_send_ends_only_once_it_is_matched(comm, ring):

@@ -1,6 +1,6 @@
 """Point-to-point calls, on buffers and on objects.
 
-The commonest calls open with a short path, which passes a plain array straight to the engine.
+The commonest calls open with a short path, which passes a plain array in native byte order straight to the engine.
 """
 
 import sys
@@ -107,7 +107,7 @@ class PointToPointCalls(Handle):
     # Buffers.
 
     def Send(self, buf: Any, dest: int, tag: int = 0) -> None:
-        if dest >= 0 and (type(buf) is ndarray or type(buf := as_array(buf)) is ndarray):
+        if dest >= 0 and (type(buf) is ndarray or type(buf := as_array(buf)) is ndarray) and buf.dtype.isnative:
             try:
                 self._state.context.send_bytes("Send", buf, dest, tag, False, False)
                 return
@@ -116,7 +116,7 @@ class PointToPointCalls(Handle):
         _general_send(self, buf, dest, tag)
 
     def Isend(self, buf: Any, dest: int, tag: int = 0) -> Request:
-        if dest >= 0 and (type(buf) is ndarray or type(buf := as_array(buf)) is ndarray):
+        if dest >= 0 and (type(buf) is ndarray or type(buf := as_array(buf)) is ndarray) and buf.dtype.isnative:
             try:
                 comm = self._state
                 return new_request(comm.context.send_bytes("Isend", buf, dest, tag, False, True), comm)
@@ -125,7 +125,11 @@ class PointToPointCalls(Handle):
         return _general_isend(self, buf, dest, tag)
 
     def Recv(self, buf: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> None:
-        if source != PROC_NULL and (type(buf) is ndarray or type(buf := as_array(buf)) is ndarray):
+        if (
+            source != PROC_NULL
+            and (type(buf) is ndarray or type(buf := as_array(buf)) is ndarray)
+            and buf.dtype.isnative
+        ):
             try:
                 result = self._state.context.recv_bytes("Recv", buf, source, tag, False)
             except ARGUMENT_ERRORS:
@@ -137,7 +141,11 @@ class PointToPointCalls(Handle):
         _receive(self._live(), "Recv", buf, source, tag)(False, status)
 
     def Irecv(self, buf: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Request:
-        if source != PROC_NULL and (type(buf) is ndarray or type(buf := as_array(buf)) is ndarray):
+        if (
+            source != PROC_NULL
+            and (type(buf) is ndarray or type(buf := as_array(buf)) is ndarray)
+            and buf.dtype.isnative
+        ):
             try:
                 comm = self._state
                 return new_request(comm.context.recv_bytes("Irecv", buf, source, tag, True), comm, buf.nbytes)
@@ -160,8 +168,11 @@ class PointToPointCalls(Handle):
         if source == PROC_NULL:
             PointToPointCalls.Send(self, sendbuf, dest, sendtag)
             return from_proc_null(None, status)
-        if (type(sendbuf) is ndarray or type(sendbuf := as_array(sendbuf)) is ndarray) and (
-            type(recvbuf) is ndarray or type(recvbuf := as_array(recvbuf)) is ndarray
+        if (
+            (type(sendbuf) is ndarray or type(sendbuf := as_array(sendbuf)) is ndarray)
+            and (type(recvbuf) is ndarray or type(recvbuf := as_array(recvbuf)) is ndarray)
+            and sendbuf.dtype.isnative
+            and recvbuf.dtype.isnative
         ):
             try:
                 context = self._state.context

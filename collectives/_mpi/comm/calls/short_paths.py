@@ -1,4 +1,4 @@
-"""The commonest collectives of an intracommunicator, for plain arrays whose lengths fit exactly.
+"""The commonest collectives of an intracommunicator, for plain arrays in native byte order whose lengths fit exactly.
 
 Each passes its arrays straight to the engine, so the checks are written out rather than shared. It makes the same call
 there as the general path does, so ranks may differ in the path that they take. All other arguments, and all wrong
@@ -19,7 +19,7 @@ from .collectives import IntraCollectiveCalls as General
 
 class ShortPaths(General):
     def Bcast(self, buf: Any, root: int = 0) -> None:
-        if type(buf) is ndarray or type(buf := as_array(buf)) is ndarray:
+        if (type(buf) is ndarray or type(buf := as_array(buf)) is ndarray) and buf.dtype.isnative:
             try:
                 comm = self._state
                 if root == comm.rank:
@@ -37,7 +37,11 @@ class ShortPaths(General):
             out: Any = (
                 None if root != comm.rank else recvbuf if type(recvbuf) is ndarray else as_array(recvbuf, comm.size)
             )
-            if type(x) is ndarray and (root != comm.rank or out.nbytes == x.nbytes * comm.size):
+            if (
+                type(x) is ndarray
+                and x.dtype.isnative
+                and (root != comm.rank or (out.nbytes == x.nbytes * comm.size and out.dtype.isnative))
+            ):
                 comm.context.run_bytes("Gather", "gather", x, out, None, "", root, False)
                 return
         except ARGUMENT_ERRORS:
@@ -50,7 +54,11 @@ class ShortPaths(General):
             x: Any = (
                 None if root != comm.rank else sendbuf if type(sendbuf) is ndarray else as_array(sendbuf, comm.size)
             )
-            if type(out) is ndarray and (root != comm.rank or x.nbytes == out.nbytes * comm.size):
+            if (
+                type(out) is ndarray
+                and out.dtype.isnative
+                and (root != comm.rank or (x.nbytes == out.nbytes * comm.size and x.dtype.isnative))
+            ):
                 comm.context.run_bytes("Scatter", "scatter", x, out, None, "", root, False)
                 return
         except ARGUMENT_ERRORS:
@@ -61,7 +69,7 @@ class ShortPaths(General):
         try:
             comm, x = self._state, sendbuf if type(sendbuf) is ndarray else as_array(sendbuf)
             out = recvbuf if type(recvbuf) is ndarray else as_array(recvbuf, comm.size)
-            if out.nbytes == x.nbytes * comm.size:
+            if out.nbytes == x.nbytes * comm.size and x.dtype.isnative and out.dtype.isnative:
                 comm.context.run_bytes("Allgather", "all_gather", x, out, None, "", 0, False)
                 return
         except ARGUMENT_ERRORS:
@@ -73,7 +81,7 @@ class ShortPaths(General):
             comm = self._state
             x = sendbuf if type(sendbuf) is ndarray else as_array(sendbuf, comm.size)
             out = recvbuf if type(recvbuf) is ndarray else as_array(recvbuf, comm.size)
-            if out.nbytes == x.nbytes and not x.size % comm.size:
+            if out.nbytes == x.nbytes and not x.size % comm.size and x.dtype.isnative and out.dtype.isnative:
                 comm.context.run_bytes("Alltoall", "all_to_all", x, out, None, "", 0, False)
                 return
         except ARGUMENT_ERRORS:
@@ -81,7 +89,7 @@ class ShortPaths(General):
         General.Alltoall(self, sendbuf, recvbuf)
 
     def Gatherv(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> None:
-        if type(sendbuf) is ndarray or type(sendbuf := as_array(sendbuf)) is ndarray:
+        if (type(sendbuf) is ndarray or type(sendbuf := as_array(sendbuf)) is ndarray) and sendbuf.dtype.isnative:
             try:
                 comm = self._state
                 if (outs := as_blocks(recvbuf, comm.size) if root == comm.rank else []) is not None:
@@ -92,7 +100,7 @@ class ShortPaths(General):
         General.Gatherv(self, sendbuf, recvbuf, root)
 
     def Scatterv(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> None:
-        if type(recvbuf) is ndarray or type(recvbuf := as_array(recvbuf)) is ndarray:
+        if (type(recvbuf) is ndarray or type(recvbuf := as_array(recvbuf)) is ndarray) and recvbuf.dtype.isnative:
             try:
                 comm = self._state
                 if (xs := as_blocks(sendbuf, comm.size) if root == comm.rank else []) is not None:
@@ -103,7 +111,7 @@ class ShortPaths(General):
         General.Scatterv(self, sendbuf, recvbuf, root)
 
     def Allgatherv(self, sendbuf: Any, recvbuf: Any) -> None:
-        if type(sendbuf) is ndarray or type(sendbuf := as_array(sendbuf)) is ndarray:
+        if (type(sendbuf) is ndarray or type(sendbuf := as_array(sendbuf)) is ndarray) and sendbuf.dtype.isnative:
             try:
                 comm = self._state
                 if outs := as_blocks(recvbuf, comm.size):
@@ -123,7 +131,8 @@ class ShortPaths(General):
             pass
         General.Alltoallv(self, sendbuf, recvbuf)
 
-    # For an op that the engine does not have, `engine_op` returns "", which the engine refuses.
+    # For an op that the engine does not have, `engine_op` returns "", which the engine refuses. It also refuses
+    # to reduce an array that is not in native byte order.
 
     def Reduce(self, sendbuf: Any, recvbuf: Any, op: Op = SUM, root: int = 0) -> None:
         try:
