@@ -23,7 +23,7 @@ pytestmark = pytest.mark.cluster
         ("executorlib_job", "-n 1"),
     ],
 )
-def test_a_library_gives_the_serial_result(name, options, tmp_path):
+def test_a_library_returns_the_serial_result(name, options, tmp_path):
     arguments = "--as", "mpi4py", *options.split(), PROGRAMS / f"{name}.py"
     job = succeed(*arguments, env={"PYTHONPATH": f"{ROOT}:{INSTALLED}"}, cwd=tmp_path)
     assert job.stdout.count("result") == 1 and not job.stderr, job.stdout + job.stderr

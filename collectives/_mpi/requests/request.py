@@ -58,6 +58,13 @@ class Request(Handle, null_error=ERR_REQUEST):
                 if isinstance(state, RequestState):
                     state.retire()
 
+    def _end_operation(self, status: Status | None) -> None:
+        """A quicker `_end`, for a state that is an operation of the engine and is done."""
+        try:
+            Request.Wait(self, status)
+        finally:
+            self._state = self._comm = None
+
     # One request.
 
     def Wait(self, status: Status | None = None) -> bool:
@@ -110,10 +117,20 @@ class Request(Handle, null_error=ERR_REQUEST):
 
     @classmethod
     def Waitany(cls, requests: Requests, status: Status | None = None) -> int:
+        if operations := _operations_of(requests):
+            index = [*operations][wait_any([*operations.values()])]
+            Request._end_operation(requests[index], status)
+            return index
         return _any(requests, status, Request._end, block=True)[0]
 
     @classmethod
     def Testany(cls, requests: Requests, status: Status | None = None) -> tuple[int, bool]:
+        if operations := _operations_of(requests):
+            for index, operation in operations.items():
+                if operation.done():
+                    Request._end_operation(requests[index], status)
+                    return index, True
+            return UNDEFINED, False
         return _any(requests, status, Request._end)[:2]
 
     @classmethod
@@ -241,6 +258,17 @@ def request_for(state: RequestState | Operation, comm: Any = None) -> Request:
     if isinstance(state, RequestState):
         return new_request(state, comm, _NOT_AN_OPERATION, Prequest if state.persistent else Request)
     return new_request(state, comm)
+
+
+def _operations_of(requests: Requests) -> dict[int, Operation] | None:
+    """By index, the states of the requests that are not null. None unless all of those are operations of the engine."""
+    operations = {}
+    for index, request in enumerate(requests):
+        if (state := request._state) is not None:  # noqa: SLF001
+            if isinstance(state, RequestState):
+                return None
+            operations[index] = state
+    return operations
 
 
 def _is_active(state: RequestState | Operation | None) -> bool:

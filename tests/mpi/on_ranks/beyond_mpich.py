@@ -1,6 +1,7 @@
 """Where this layer explains or refuses, and MPICH would hang, crash or go on."""
 
 import mmap
+import sys
 
 import numpy as np
 import pytest
@@ -27,7 +28,7 @@ def test_ranks_that_disagree_get_a_report_with_their_own_line(mistake):
         comm.Barrier()  # a rank that only sends learns of it here
 
 
-def test_persistent_collectives_that_share_a_lane_are_not_mixed_up():
+def test_persistent_collectives_that_share_a_duplicate_are_not_mixed_up():
     comm = MPI.COMM_WORLD.Dup()
     requests = [comm.Allreduce_init(MPI.IN_PLACE, np.ones(1)) for _ in range(17)]
     request = requests[16 if comm.rank == 1 else 0]
@@ -40,6 +41,21 @@ def test_it_works_beside_our_own_calls():
     world.send(np.ones(1), world.rank)
     assert (MPI.COMM_WORLD.rank, MPI.COMM_WORLD.Iprobe(), world.recv()) == (world.rank, False, 1)
     assert MPI is collectives.MPI
+
+
+def test_the_common_calls_on_plain_arrays_take_their_short_paths(comm, ring):
+    x, into, table, entered = np.ones(3), np.ones(3), np.ones((3, 3)), set()
+    sys.setprofile(lambda frame, event, _: entered.add(frame.f_code.co_name))
+    try:
+        comm.Bcast(x), comm.Alltoall(x, into), comm.Allgather(x, table), comm.Gather(x, table), comm.Scatter(table, x)
+        for reduction in comm.Reduce, comm.Allreduce, comm.Scan, comm.Exscan:
+            reduction(x, into), reduction([x, MPI.DOUBLE], into, MPI.MAX)
+        requests = [comm.Irecv(into, ring[0]), comm.Isend(x, ring[1])]
+        MPI.Request.Waitany(requests), MPI.Request.Waitany(requests)
+        MPI.Request.Testany(requests := [comm.Iallreduce(x, into)]), MPI.Request.Waitall([*filter(None, requests)])
+    finally:
+        sys.setprofile(None)
+    assert "Exscan" in entered and not entered & {"region_of", "_done_among"}
 
 
 def test_a_count_cannot_pass_the_end_of_a_buffer(comm):
@@ -58,7 +74,7 @@ def test_a_gpus_own_memory_is_refused(comm):
         comm.Send(OnGpu(), 0)
 
 
-def test_what_is_lacking_says_its_name(comm):
+def test_an_unsupported_call_says_its_name(comm):
     win = MPI.Win.Create(np.zeros(1), comm=comm)
     calls = {"Spawn": comm.Spawn, "Open_port": MPI.Open_port, "Session.Init": MPI.Session.Init}
     for name, call in {**calls, "Win.Lock": lambda: win.Lock((comm.rank + 1) % 3)}.items():

@@ -88,9 +88,9 @@ def test_reductions_have_the_bits_of_the_left_fold(comm, call, spec, own):
     assert (into == (total if comm.rank == 1 else 0)).all()
     call("Allreduce", spec(mine), spec(into), op)
     assert (into == total).all()
-    call("Exscan", mine, into, op)
+    call("Exscan", spec(mine), spec(into), op)
     assert comm.rank == 0 or (into == functools.reduce(fold, xs[: comm.rank])).all()
-    call("Scan", mine, into, op)
+    call("Scan", spec(mine), spec(into), op)
     assert (into == functools.reduce(fold, xs[: comm.rank + 1])).all()
     call("Reduce_scatter_block", spec(mine, 3), spec(into[:20]), op)
     assert (into[:20] == np.split(total, 3)[comm.rank]).all()
@@ -98,6 +98,14 @@ def test_reductions_have_the_bits_of_the_left_fold(comm, call, spec, own):
     call("Reduce_scatter", MPI.IN_PLACE, into, [10, 0, 50], op)
     assert (into[: len(part)] == part).all()
     op.free()
+
+
+def test_scans_in_place(comm, call):
+    x = np.array([comm.rank + 2])
+    call("Scan", MPI.IN_PLACE, x, MPI.PROD)
+    assert x[0] == [2, 6, 24][comm.rank]
+    call("Exscan", MPI.IN_PLACE, x)
+    assert x[0] == [2, 2, 8][comm.rank]
 
 
 def test_ranks_may_start_persistent_collectives_in_any_order(comm):

@@ -154,6 +154,28 @@ def test_waits_and_tests_on_several_requests(comm):
     assert MPI.Request.Waitany(requests) == MPI.UNDEFINED and MPI.Request.Waitsome(requests) is None
 
 
+@pytest.mark.parametrize("how", ["Waitany", "Testany"])
+def test_any_one_of_several_requests_on_buffers(comm, error_class, how):
+    def any_one(status=None):
+        if how == "Waitany":
+            return MPI.Request.Waitany(requests, status)
+        while not (found := MPI.Request.Testany(requests, status))[1]:
+            pass
+        return found[0]
+
+    into, status = np.zeros((4, 2)), MPI.Status()
+    requests = [MPI.Request(), *(comm.Irecv(into[tag], comm.rank, tag) for tag in range(4))]
+    assert MPI.Request.Testany(requests) == (MPI.UNDEFINED, False)
+    comm.Send(np.ones(1), comm.rank, 2)
+    assert any_one(status) == 3 and (status.tag, status.count) == (2, 8) and into[2].tolist() == [1, 0]
+    comm.Send(np.ones(3), comm.rank, 1)
+    assert error_class(any_one) == MPI.ERR_TRUNCATE
+    requests[4].Cancel()
+    assert any_one(status) == 4 and status.Is_cancelled()
+    comm.Send(np.ones(2), comm.rank, 0)
+    assert any_one() == 1 and not any(requests) and any_one() == MPI.UNDEFINED
+
+
 def test_persistent_requests_read_their_buffers_at_each_start(comm, ring):
     x, into, total = np.zeros(1), np.zeros(1), np.zeros(1)
     requests = [comm.Send_init(x, ring[1]), comm.Recv_init(into, ring[0]), comm.Allreduce_init(x, total)]

@@ -171,6 +171,31 @@ class ShortPaths(General):
             pass
         return General.Iallreduce(self, sendbuf, recvbuf, op)
 
+    def Scan(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> None:
+        out = recvbuf if type(recvbuf) is ndarray else as_array(recvbuf)
+        x = sendbuf if type(sendbuf) is ndarray else out if sendbuf is IN_PLACE else as_array(sendbuf)
+        try:
+            if x.dtype is out.dtype and x.size == out.size:
+                engine_name = "sum" if op is SUM else engine_op(op)
+                self._state.context.run_bytes("Scan", "scan", x, out, None, engine_name, 0, False)
+                return
+        except ARGUMENT_ERRORS:
+            pass
+        General.Scan(self, sendbuf, recvbuf, op)
+
+    def Exscan(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> None:
+        out = recvbuf if type(recvbuf) is ndarray else as_array(recvbuf)
+        x = sendbuf if type(sendbuf) is ndarray else out if sendbuf is IN_PLACE else as_array(sendbuf)
+        try:
+            if x.dtype is out.dtype and x.size == out.size:
+                comm, engine_name = self._state, "sum" if op is SUM else engine_op(op)
+                result = out if comm.rank else None  # rank 0 has none, and its buffer stays as it is
+                comm.context.run_bytes("Exscan", "exclusive scan", x, result, None, engine_name, 0, False)
+                return
+        except ARGUMENT_ERRORS:
+            pass
+        General.Exscan(self, sendbuf, recvbuf, op)
+
     def Reduce_scatter_block(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> None:
         try:
             comm, out = self._state, recvbuf if type(recvbuf) is ndarray else as_array(recvbuf)
