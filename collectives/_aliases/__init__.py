@@ -7,14 +7,10 @@ job then calls `install()` of each name's module as it starts. That only adds an
 import os
 from importlib import import_module
 
+from .._control.aliases import active
+
 NAMES = ("mindspore", "mpi4py", "gloo")
-VARIABLE = "_COLLECTIVES_AS"
 STARTUP_FOLDER = os.path.join(os.path.dirname(__file__), "startup")
-
-
-def active() -> list[str]:
-    """The names that this process's job was given."""
-    return os.environ.get(VARIABLE, "").split()
 
 
 def install() -> None:

@@ -13,6 +13,7 @@ from .calls import arrays, containers, conveniences, messages, objects
 from .entry.context import Context
 from .hashing import hash64
 from .hints import Hints
+from .membership import membership_of
 from .runtime import Runtime
 from .sites import call_site
 
@@ -52,14 +53,22 @@ class Group(arrays.Group, containers.Group, messages.Group, objects.Group, Hints
     everyone: "Group"
     """All processes of the job, whatever their roles."""
 
-    def __init__(self, runtime: Runtime, group: int, members: tuple[int, ...], parent: "Group | None" = None) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        group: int,
+        members: tuple[int, ...],
+        parent: "Group | None" = None,
+        first_rank: int = 0,
+    ) -> None:
+        """`members` count over the whole job. `ranks` count from `first_rank`, the first of this process's role."""
         self._membership = membership = runtime.join(group, members, self)
         self._context = membership.context
-        self._first_rank: int = parent._first_rank if parent else 0  # of the role within which `ranks` count
+        self._first_rank = first_rank
         self._roles = runtime.roles
         self._next_ids: dict[tuple[tuple[int, ...], str], int] = {}  # of subgroups, by members and name
         if parent:
-            membership.timeout = parent._membership.timeout
+            membership.timeout = parent.timeout
 
         self.rank, self.size, self.transport, self.role = membership.rank, len(members), runtime.transport, runtime.role
         self.everyone = parent.everyone if parent else self
@@ -172,7 +181,7 @@ class Group(arrays.Group, containers.Group, messages.Group, objects.Group, Hints
         members = tuple([self._membership.members[rank] for rank in ranks])
         group = self._next_ids.get((members, name)) or hash64(self._membership.id, members, name)
         self._next_ids[members, name] = (group + 1) % 2**64
-        return Group(self._membership.runtime, group, members, self)
+        return Group(self._membership.runtime, group, members, self, self._first_rank)
 
     def grid(self, shape: int | Sequence[int], periodic: bool | Sequence[bool] = False) -> "Grid":
         """Lay the ranks out on a grid, in row-major order. Every rank calls it, with the same arguments.
@@ -204,7 +213,7 @@ class Group(arrays.Group, containers.Group, messages.Group, objects.Group, Hints
             ...     world = world.shrink()
         """
         runtime = self._membership.runtime
-        return Group(runtime, *runtime.shrink(self._membership), self)
+        return Group(runtime, *runtime.shrink(self._membership), self, self._first_rank)
 
     def close(self) -> None:
         """Free all that the group holds, once its sends and collectives are done. Other groups stay usable.
@@ -244,9 +253,9 @@ class Group(arrays.Group, containers.Group, messages.Group, objects.Group, Hints
 
 def context_of(group: Group) -> Context:
     """The entry, for a layer of ours that has rules of its own."""
-    return group._context
+    return membership_of(group).context
 
 
 def allow_dropping(group: Group, sends: frozenset[str]) -> None:
     """The sends of these names succeed, and lose their message, if the peer has exited or left the group."""
-    group._membership.droppable_sends = sends
+    membership_of(group).droppable_sends = sends

@@ -13,7 +13,7 @@ from .._engine.startup import native
 from .descriptions import OBJECT, show, show_arrival
 from .entry.context import Context
 from .entry.labels import label_of_collective
-from .entry.requests import Request
+from .entry.request_state import RequestState
 from .sites import call_site, site_of
 
 if TYPE_CHECKING:
@@ -68,54 +68,62 @@ class Membership:
         if failure := self.context.failure:
             raise self._explain(*failure, f"{name}()", call_site())
 
-    def interrupted(self, request: Request, kind: type[BaseException]) -> None:
+    def interrupted(self, request: RequestState, kind: type[BaseException]) -> None:
         """An exception has left a blocking collective. A retry would meet the peers' next call."""
-        self._revoke(kind.__name__, request._number, request._text, request._site)
+        self.revoke(kind.__name__, request.number, request.text, request.site)
 
     def interrupted_between(self, text: str, kind: type[BaseException]) -> None:
         """An exception has left a call that is made of several transfers."""
         self.context.revoke()
         if not self.closed:
-            self._revoke(kind.__name__, 0, text, call_site())
+            self.revoke(kind.__name__, 0, text, call_site())
 
-    def may_drop(self, request: Request) -> bool:
-        assert request._failure
-        peer_left = request._failure[0] in (Fault.LOST, Fault.PEER_REVOKED) and not self.context.failure
-        return peer_left and not request._number and request._signature[0] in self.droppable_sends
+    def revoke(self, reason: str, number: int, text: str, site: str) -> None:
+        """Fail the group on every member, with a report that names `reason` and the call `text` at `site`."""
+        with self._explaining:
+            if not self._error:
+                news = f"this group was revoked after {reason} in {text} at {site}."
+                self.fail(JobError(f"{news} Only shrink() and close() work on it now.", [self.runtime.rank]))
+                self.runtime.explain(Failure(Cause.LOCAL, self.id, self.members, number, -1, text, site, reason))
 
-    def error_of(self, request: Request) -> Exception:
-        assert request._failure
-        fault, peer, number = request._failure
-        if not request._number and fault == Fault.BUFFER_MISMATCH and not self.context.failure:
+    def may_drop(self, request: RequestState) -> bool:
+        assert request.failure
+        peer_left = request.failure[0] in (Fault.LOST, Fault.PEER_REVOKED) and not self.context.failure
+        return peer_left and not request.number and request.signature[0] in self.droppable_sends
+
+    def error_of(self, request: RequestState) -> Exception:
+        assert request.failure
+        fault, peer, number = request.failure
+        if not request.number and fault == Fault.BUFFER_MISMATCH and not self.context.failure:
             return ValueError(self._why_message_stays(request))
         if fault == Fault.NO_MEMORY:
-            if number or request._number:
-                self._revoke("MemoryError", number, request._text, request._site)
-            return MemoryError(f"not enough memory for what arrives in {request._text}")
+            if number or request.number:
+                self.revoke("MemoryError", number, request.text, request.site)
+            return MemoryError(f"not enough memory for what arrives in {request.text}")
         if self.closed and not self._error:
-            return ValueError(f"the group was closed before {request._text} was done")
+            return ValueError(f"the group was closed before {request.text} was done")
         detail = (
             self._why_buffer_mismatch(request, peer)
-            if fault == Fault.BUFFER_MISMATCH and number == request._number
+            if fault == Fault.BUFFER_MISMATCH and number == request.number
             else ""
         )
-        return self._explain(fault, peer, number, request._text, request._site, detail)
+        return self._explain(fault, peer, number, request.text, request.site, detail)
 
-    def misfit(self, request: Request, detail: str) -> JobError:
-        return self._report(Cause.BUFFER_MISMATCH, request._number, -1, request._text, request._site, detail)
+    def report_out_mismatch(self, request: RequestState, detail: str) -> JobError:
+        return self._report(Cause.BUFFER_MISMATCH, request.number, -1, request.text, request.site, detail)
 
-    def time_out(self, request: Request) -> None:
-        peer = next((rank for rank in request._needs() if rank != self.runtime.rank), -1)
-        self._report(Cause.TIMEOUT, request._number, peer, request._text, request._site, f"{self.timeout:g}")
+    def time_out(self, request: RequestState) -> None:
+        peer = next((rank for rank in request.needs() if rank != self.runtime.rank), -1)
+        self._report(Cause.TIMEOUT, request.number, peer, request.text, request.site, f"{self.timeout:g}")
 
-    def strand(self, request: Request) -> None:
+    def fail_without_senders(self, request: RequestState) -> None:
         """Nobody is left who could send what the request waits for."""
         departures = [(self.context.departure(rank), rank) for rank in self.members if rank != self.runtime.rank]
-        if request._envelope[0] == WILDCARD and departures and all(fault for fault, _ in departures):
+        if request.envelope[0] == WILDCARD and departures and all(fault for fault, _ in departures):
             fault, peer = min(departures)
-            self._explain(fault, peer, 0, request._text, request._site)
+            self._explain(fault, peer, 0, request.text, request.site)
         elif not self.runtime.client:
-            text = f"rank 0 waits for itself, and no other thread could send.\n  {request._site}  {request._text}"
+            text = f"rank 0 waits for itself, and no other thread could send.\n  {request.site}  {request.text}"
             self.fail(DeadlockError(text, [0]))
 
     def fail(self, error: JobError) -> None:
@@ -134,21 +142,21 @@ class Membership:
     def finish_requests(self) -> Exception | None:
         """Withdraw unmatched receives, and wait for the other requests, since peers count on them.
 
-        Gives the error of a call that nobody waited for, but no `JobError` if the program knows of trouble.
+        Returns the error of a call that nobody waited for, but no `JobError` if the program knows of trouble.
         """
         if not self.context.retained() and not self.context.failure:
             return None
         knew = self.runtime.has_had_trouble
         for request in self._unfinished():
-            request._withdraw()
+            request.withdraw()
         for request in self._unfinished():
-            if not request._finished:
+            if not request.finished:
                 self.runtime.waiter.wait([request], None)
         for request in self.context.retained():
-            request._retire()
+            request.retire()
         failure = self.context.failure
         if knew or not failure or (failure[0] == Fault.REVOKED and not self._error):
-            return next((request._error for request in self.context.retained() if request._error), None)
+            return next((request.error for request in self.context.retained() if request.error), None)
         calls = (run for run in self.history().recent if run.first <= failure[2] < run.first + run.repeats)
         return self._explain(*failure, *next(((run.text, run.site) for run in calls), ("close()", call_site())))
 
@@ -177,13 +185,13 @@ class Membership:
         """Never waits, and leaves a group open whose error the exit has yet to report."""
         if self._close_is_due:
             for request in self._unfinished():
-                request._withdraw()
+                request.withdraw()
         elif self._holder() is not None:
             return
         if self._unfinished() or (self.context.failure and not self._error):
             return
         for request in self.context.retained():
-            request._retire()
+            request.retire()
         if not self.context.retained():
             self._free()
 
@@ -194,18 +202,18 @@ class Membership:
             self.context.close()
             self.runtime.forget(history)
 
-    def _unfinished(self) -> list[Request]:
-        return [request for request in self.context.retained() if not request._finished]
+    def _unfinished(self) -> list[RequestState]:
+        return [request for request in self.context.retained() if not request.finished]
 
-    def _why_buffer_mismatch(self, request: Request, peer: int) -> str:
-        description, nbytes, out = request._mismatched_buffer()
-        route = request._signature[0]
+    def _why_buffer_mismatch(self, request: RequestState, peer: int) -> str:
+        description, nbytes, out = request.mismatched_buffer()
+        route = request.signature[0]
         sender = "the root" if route.from_root else f"rank {self.members.index(peer)}"
         held = show(out.dtype, out.shape) if description else f"{memoryview(out).nbytes} bytes"
         return f"out is {held}, but {sender} sent {show_arrival(description, nbytes)}."
 
-    def _why_message_stays(self, request: Request) -> str:
-        (description, nbytes, out), (sender, tag) = request._mismatched_buffer(), request._envelope
+    def _why_message_stays(self, request: RequestState) -> str:
+        (description, nbytes, out), (sender, tag) = request.mismatched_buffer(), request.envelope
         if description.startswith(OBJECT):
             remedy = "only recv_object takes it"
         else:
@@ -221,20 +229,9 @@ class Membership:
             return error
         with self._explaining:
             reason = "MemoryError" if fault == Fault.NO_MEMORY else "an interruption"
-            self._revoke(reason, number, text, site)
+            self.revoke(reason, number, text, site)
             assert self._error
             return _fresh(self._error)
-
-    def _revoke(self, reason: str, number: int, text: str, site: str) -> None:
-        with self._explaining:
-            if not self._error:
-                advice = "Only shrink() and close() work on it now."
-                self.fail(
-                    JobError(
-                        f"this group was revoked after {reason} in {text} at {site}. {advice}", [self.runtime.rank]
-                    )
-                )
-                self.runtime.explain(Failure(Cause.LOCAL, self.id, self.members, number, -1, text, site, reason))
 
     def _report(self, cause: Cause, number: int, peer: int, text: str, site: str, detail: str = "") -> JobError:
         with self._explaining:
@@ -244,6 +241,18 @@ class Membership:
             error = self.runtime.explain(Failure(cause, self.id, self.members, number, peer, text, site, detail))
             self._error = self._error or error
             return self._error
+
+
+class GroupBase:
+    """What every part of `Group` stands on."""
+
+    _membership: Membership
+    _context: Context  # the membership's, one lookup nearer
+
+
+def membership_of(group: GroupBase) -> Membership:
+    """What lies behind a group, for the layers of this package."""
+    return group._membership  # noqa: SLF001
 
 
 def _fresh(error: JobError) -> JobError:

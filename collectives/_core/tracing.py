@@ -2,7 +2,7 @@
 
 `start` wraps the library's methods, so a job that is not traced carries no trace of this. Events go to the launcher
 at once, through a pipe: a rank that is killed loses none, and one that outruns the launcher waits for it. Each is a
-JSON list, for the method of `launcher._timeline.Timeline` that its first item names.
+JSON list, for the method of `launcher._output.timeline.Timeline` that its first item names.
 """
 
 import inspect
@@ -20,9 +20,9 @@ import numpy as np
 
 from . import objects
 from .entry import hooks
-from .entry.requests import Request
+from .entry.request_state import RequestState
 from .group import Group
-from .membership import Membership
+from .membership import Membership, membership_of
 from .sites import call_site
 from .waiting import Waiter
 
@@ -100,18 +100,18 @@ class _Recorder:
                 return method(group, *args, **kwargs)
             x = kwargs.get("out") if name in _RECEIVES else args[0] if args else kwargs.get("x", kwargs.get("xs"))
             nbytes = 0 if name in _NO_DATA or name.endswith("_object") else _count_bytes(x)
-            return self._record(name, group._membership, nbytes, lambda: method(group, *args, **kwargs))
+            return self._record(name, membership_of(group), nbytes, lambda: method(group, *args, **kwargs))
 
         return traced
 
     def _traced_wait(self, wait: Callable[..., bool]) -> Callable[..., Any]:
-        def traced(waiter: Waiter, requests: Sequence[Request], timeout: float | None) -> Any:
+        def traced(waiter: Waiter, requests: Sequence[RequestState], timeout: float | None) -> Any:
             if timeout == 0:
                 return wait(waiter, requests, timeout)
             if not self._span.site:
                 call = partial(traced, waiter, requests, timeout)
-                return self._record("wait", requests[0]._membership, 0, call, requests[0]._text[:_LONGEST_TEXT])
-            needs, began = [request._needs() for request in requests], self._now()
+                return self._record("wait", requests[0].membership, 0, call, requests[0].text[:_LONGEST_TEXT])
+            needs, began = [request.needs() for request in requests], self._now()
             if (done := wait(waiter, requests, timeout)) and self._now() - began >= _SHORTEST_WAIT_NS:
                 self._note_wait(requests, needs, began)
             return done
@@ -138,18 +138,18 @@ class _Recorder:
             span.site = ""
             self._emit(*span.events, ("end", thread, self._now(), nbytes, failure))
 
-    def _note_arrival(self, request: Request) -> None:
-        if self._span.site and (number := request._number):
-            self._span.events.append(("arrive", request._membership.id, number, self._span.began))
+    def _note_arrival(self, request: RequestState) -> None:
+        if self._span.site and (number := request.number):
+            self._span.events.append(("arrive", request.membership.id, number, self._span.began))
 
-    def _note_wait(self, requests: Sequence[Request], needs: list[list[int]], began: int) -> None:
+    def _note_wait(self, requests: Sequence[RequestState], needs: list[list[int]], began: int) -> None:
         """Of a collective, only the launcher can tell who came last. Of a message, we know the peer."""
-        request, peers = next(pair for pair in zip(requests, needs, strict=True) if pair[0]._finished)
+        request, peers = next(pair for pair in zip(requests, needs, strict=True) if pair[0].finished)
         wait = (threading.get_ident(), began, self._now())
-        if request._number:
-            self._span.events.append(("await_collective", *wait, request._membership.id, request._number))
-        elif peers and not request._failure:
-            self._span.events.append(("await_peer", *wait, peers[0] if len(peers) == 1 else request._envelope[0]))
+        if request.number:
+            self._span.events.append(("await_collective", *wait, request.membership.id, request.number))
+        elif peers and not request.failure:
+            self._span.events.append(("await_peer", *wait, peers[0] if len(peers) == 1 else request.envelope[0]))
 
     def _counting_pack(self, value: Any) -> bytes | list[memoryview]:
         packed = objects.pack(value)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from .._control.protocol.records import Wait
 from .._control.rank.abridge import MOST_WAITS
 from .._control.senders import others_are_idle
-from .entry.requests import Request
+from .entry.request_state import RequestState
 
 if TYPE_CHECKING:
     from .runtime import Runtime
@@ -20,11 +20,11 @@ _LONELY_LOOKS = 5  # a pool's worker still looks idle for a moment after it has 
 
 
 class _Blocked:
-    def __init__(self, requests: Sequence[Request], since: float, bounded: bool) -> None:
+    def __init__(self, requests: Sequence[RequestState], since: float, bounded: bool) -> None:
         self.thread, self.requests, self.since, self.bounded = threading.get_ident(), requests, since, bounded
         self.lonely_looks = 0  # in a row, at which only this thread itself could have sent
         # The first few requests, and one of each further kind that can need other ranks. The rest tell no more.
-        kinds = {(each._membership, each._number > 0 or each._address[:2]): each for each in requests[MOST_WAITS:]}
+        kinds = {(each.membership, each.number > 0 or each.address[:2]): each for each in requests[MOST_WAITS:]}
         self.samples = [*requests[:MOST_WAITS], *kinds.values()]
 
 
@@ -33,7 +33,7 @@ class Waiter:
         self._runtime = runtime
         self._blocked: dict[int, _Blocked] = {}
 
-    def wait(self, requests: Sequence[Request], timeout: float | None) -> bool:
+    def wait(self, requests: Sequence[RequestState], timeout: float | None) -> bool:
         """Block until one of the requests is done, for at most `timeout` seconds, and say whether one is."""
         self._runtime.require_own_process()
         engine, requests = self._runtime.engine, list(requests)
@@ -67,11 +67,11 @@ class Waiter:
     def waits(self) -> list[Wait]:
         waits = []
         for blocked in list(self._blocked.values()):
-            if any(request._finished for request in blocked.requests):
+            if any(request.finished for request in blocked.requests):
                 continue  # the thread is about to wake
             for request in blocked.samples:
-                group, seconds = request._membership, monotonic() - blocked.since
-                call = (request._number, request._text, request._site, tuple(request._needs()))
+                group, seconds = request.membership, monotonic() - blocked.since
+                call = (request.number, request.text, request.site, tuple(request.needs()))
                 waits.append(Wait(blocked.thread, group.id, group.members, *call, seconds, blocked.bounded))
             if unlisted := len(blocked.requests) - len(blocked.samples):
                 waits[-1] = waits[-1]._replace(unlisted=unlisted)
@@ -80,12 +80,12 @@ class Waiter:
     def _end_hopeless(self, blocked: _Blocked, waited: float) -> None:
         """Fail a request that has passed its group's time limit, or that only this thread itself could satisfy."""
         for request in blocked.samples:
-            if request._membership.timeout is not None and waited >= request._membership.timeout:
-                request._membership.time_out(request)
+            if request.membership.timeout is not None and waited >= request.membership.timeout:
+                request.membership.time_out(request)
         if blocked.bounded:
             return  # afterwards the thread may send to itself
         alone = {self._runtime.rank}
-        lonely = all(set(request._needs()) == alone for request in blocked.samples) and others_are_idle()
+        lonely = all(set(request.needs()) == alone for request in blocked.samples) and others_are_idle()
         blocked.lonely_looks = blocked.lonely_looks + 1 if lonely else 0
         if blocked.lonely_looks >= _LONELY_LOOKS:
-            blocked.requests[0]._membership.strand(blocked.requests[0])
+            blocked.requests[0].membership.fail_without_senders(blocked.requests[0])

@@ -8,6 +8,7 @@ from .._control.job import Job
 from .arguments import check_timeout
 from .group import Group
 from .hashing import hash64
+from .membership import membership_of
 from .onlookers import onlooker, tell_workers
 from .runtime import Runtime
 
@@ -39,8 +40,8 @@ def init(timeout: float | None = None) -> Group:
             if job:
                 tell_workers(_world)
         elif timeout is not None:
-            _world._membership.timeout = timeout
-    _world._membership.runtime.require_own_process()
+            _world.timeout = timeout
+    membership_of(_world).runtime.require_own_process()
     return _world
 
 
@@ -55,8 +56,7 @@ def meet(job: Job | None, timeout: float | None = None) -> Group:
     world = everyone = Group(runtime, 0, tuple(range(runtime.size)))
     if len(runtime.roles) > 1:
         ranks = runtime.roles[runtime.role]
-        world = Group(runtime, hash64(runtime.role), tuple(ranks), everyone)
-        world._first_rank, world.ranks = ranks.start, tuple(range(len(ranks)))
+        world = Group(runtime, hash64(runtime.role), tuple(ranks), everyone, ranks.start)
     if pipe := os.environ.pop("COLLECTIVES_TRACE_PIPE", ""):
         from . import tracing
 

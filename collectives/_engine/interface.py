@@ -20,19 +20,22 @@ HISTORY = 1024  # how many runs of identical calls a group remembers
 
 
 class Fault(IntEnum):
-    """Why an operation failed. `enum fault` in native/engine.h has the same numbers."""
+    """Why an operation failed. `enum fault` in native/core/engine.h has the same numbers."""
 
     MISMATCH = 1  # a frame disagrees with our call
     BUFFER_MISMATCH = 2  # the arriving description is not the one expected
     LOST = 3
-    PEER_REVOKED = 4  # the peer gave the group up
+    PEER_REVOKED = 4  # the peer revoked the group
     NO_MEMORY = 5
-    REVOKED = 6  # we gave the group up, or withdrew the operation
+    REVOKED = 6  # we revoked the group, or cancelled the operation
 
 
 class Engine(Protocol):
     def wait(self, requests: Sequence[Any], seconds: float, fresh: bool) -> bool:
-        """Make progress until one of them is done, and say whether one is. Only a `fresh` wait starts by spinning."""
+        """Make progress until one of these `RequestState`s is finished, and say whether one is.
+
+        Only a `fresh` wait starts by spinning.
+        """
 
     def snapshot(self) -> tuple[int, list[int], list[list[int]], list[list[int]]]:
         """`moves`, the ranks that unfinished collectives need, `sent` and `taken`: see `records.Snapshot`."""

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from .._control import errors
 from .calls import check_size, pack_call
-from .outcomes import Failure, Result, cause_among
+from .outcomes import Raised, Returned, cause_among
 
 _Value = TypeVar("_Value")
 _HOME = str(Path(__file__).parents[2])
@@ -50,7 +50,7 @@ def run_packed(call: bytes, size: int, options: Sequence[str] = ()) -> list[Any]
         status = _launch(folder, ["-n", str(size), *options])
         paths = [folder / str(rank) for rank in range(size)]
         outcomes = [pickle.loads(path.read_bytes()) if path.exists() else None for path in paths]
-        if status == 0 and all(isinstance(outcome, Result) for outcome in outcomes):
+        if status == 0 and all(isinstance(outcome, Returned) for outcome in outcomes):
             return [outcome.value() for outcome in outcomes if outcome]
         if not (folder / "verdict").exists():
             raise RuntimeError(f"the launcher ended with status {status} before the job did; see its output")
@@ -101,7 +101,7 @@ def _relay_output(launcher: "subprocess.Popen[bytes]") -> None:
     launcher.wait()
 
 
-def _error_of(outcomes: list[Result | Failure | None], text: str, cause: int | None) -> BaseException:
+def _error_of(outcomes: list[Returned | Raised | None], text: str, cause: int | None) -> BaseException:
     """`text` and `cause` are the launcher's verdict."""
     text, failure = text.removeprefix("collectives: "), cause_among(outcomes)
     if cause is not None and outcomes[cause] is None and not (failure and failure.lost_a_peer):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from .._control.errors import JobError, PeerLostError
 from .._core import world
+from .._core.membership import membership_of
 from .calls import unpack_call
 from .pickling import dump_for_caller
 
@@ -17,15 +18,15 @@ class RankTraceback(Exception):
     """The cause of an exception that came from a rank. Its text is the traceback there."""
 
 
-class Result(NamedTuple):
+class Returned(NamedTuple):
     pickled: bytes
 
     def value(self) -> Any:
         return pickle.loads(self.pickled)
 
 
-class Failure(NamedTuple):
-    """Failures sort by how likely they are to have caused the others."""
+class Raised(NamedTuple):
+    """These sort by how likely they are to have caused the others."""
 
     lost_a_peer: bool
     between_ranks: bool
@@ -43,30 +44,30 @@ class Failure(NamedTuple):
         return error
 
 
-def perform(packed: bytes, rank: int) -> Result | Failure:
+def perform(packed: bytes, rank: int) -> Returned | Raised:
     """Join the job, and make the call."""
     try:
         fn, args, kwargs = unpack_call(packed)
         result = fn(world.init(), *args, **kwargs)
         try:
-            return Result(dump_for_caller(result))
+            return Returned(dump_for_caller(result))
         except (pickle.PicklingError, AttributeError, TypeError) as error:
             raise TypeError(f"what fn returned on rank {rank} cannot be pickled: {error}") from None
     except SystemExit:
         raise
     except BaseException as error:
-        failure = failure_of(error, rank)
+        failure = outcome_of_error(error, rank)
         if group := world.current():
-            group._membership.runtime.stop_waiting()
+            membership_of(group).runtime.stop_waiting()
         return failure
 
 
-def failure_of(error: BaseException, rank: int) -> Failure:
+def outcome_of_error(error: BaseException, rank: int) -> Raised:
     chain = list(_chain(error))
     frames = error.__traceback__ and (error.__traceback__.tb_next or error.__traceback__)  # without our own
-    return Failure(
-        lost_a_peer=any(isinstance(link, PeerLostError) for link in chain),
-        between_ranks=any(isinstance(link, JobError) for link in chain),
+    return Raised(
+        lost_a_peer=any(isinstance(each, PeerLostError) for each in chain),
+        between_ranks=any(isinstance(each, JobError) for each in chain),
         time=time.time(),
         rank=rank,
         pickled=_pickle_error(error),
@@ -75,8 +76,8 @@ def failure_of(error: BaseException, rank: int) -> Failure:
     )
 
 
-def cause_among(outcomes: Iterable[Result | Failure | None]) -> Failure | None:
-    return min((outcome for outcome in outcomes if isinstance(outcome, Failure)), default=None)
+def cause_among(outcomes: Iterable[Returned | Raised | None]) -> Raised | None:
+    return min((outcome for outcome in outcomes if isinstance(outcome, Raised)), default=None)
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:

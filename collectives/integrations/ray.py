@@ -14,8 +14,9 @@ from .._control.senders import count_as_own
 from .._control.settings import SETTINGS
 from .._control.wording import name_ranks
 from .._core import world
+from .._core.membership import membership_of
 from .._functions.calls import check_size, pack_call
-from .._functions.outcomes import Failure, Result, cause_among, perform
+from .._functions.outcomes import Raised, Returned, cause_among, perform
 
 __all__ = ["run"]
 
@@ -58,7 +59,7 @@ class _Rank:
     def invite(self, introductions: list[str]) -> str:
         return handover.invite(introductions)
 
-    def call(self, rank: int, invitation: str, call: bytes) -> Result | Failure:
+    def call(self, rank: int, invitation: str, call: bytes) -> Returned | Raised:
         job = handover.accept(rank, invitation)
         os.environ.update(job.to_variables(), RANK=str(rank), WORLD_SIZE=str(job.size))
         # No deadlock can be proved beside a thread that might still send. Ray's will not, so they count as ours.
@@ -69,7 +70,7 @@ class _Rank:
     def leave(self) -> None:
         """Tell the peers that no more will come. An actor's process does not exit when its work is done."""
         if group := world.current():
-            group._membership.runtime.stop()
+            membership_of(group).runtime.stop()
 
 
 def _introductions(actors: list[Any]) -> list[str]:
@@ -83,7 +84,7 @@ def _introductions(actors: list[Any]) -> list[str]:
 
 
 def _results(calls: list[Any]) -> list[Any]:
-    outcomes: dict[int, Result | Failure] = {}
+    outcomes: dict[int, Returned | Raised] = {}
     deaths: list[PeerLostError] = []
     waiting, deadline = calls, None
     while waiting and (deadline is None or time.monotonic() < deadline):
@@ -94,11 +95,11 @@ def _results(calls: list[Any]) -> list[Any]:
             except ray.exceptions.RayActorError as error:
                 deaths.append(PeerLostError(f"the actor of rank {rank} died before its function returned.", [rank]))
                 deaths[-1].__cause__ = error
-            if not isinstance(outcomes.get(rank), Result):
+            if not isinstance(outcomes.get(rank), Returned):
                 deadline = deadline or time.monotonic() + _SETTLE_SECONDS
     failure = cause_among(outcomes.values())
     if deaths and (not failure or failure.between_ranks):
         raise deaths[0]
     if failure:
         raise failure.error()
-    return [outcome.value() for _, outcome in sorted(outcomes.items()) if isinstance(outcome, Result)]
+    return [outcome.value() for _, outcome in sorted(outcomes.items()) if isinstance(outcome, Returned)]

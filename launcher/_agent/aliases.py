@@ -4,7 +4,8 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 
-from collectives._aliases import STARTUP_FOLDER, VARIABLE
+from collectives._aliases import STARTUP_FOLDER
+from collectives._control.aliases import VARIABLE
 from collectives._control.job import WORKER
 
 _COMMANDS_FOLDER = os.path.join(os.path.dirname(__file__), "bin")

@@ -3,7 +3,7 @@
 import sys
 from typing import NamedTuple, NoReturn
 
-from collectives import _aliases
+from collectives._control.aliases import active
 from collectives._control.job import MAX_RANKS
 
 from .._errors import USAGE, LaunchError
@@ -52,7 +52,7 @@ def make_plan(options: Options) -> Plan:
         _refuse("say how many ranks to start: -n N, before the program's name")
     if options.nnodes == 1:
         check_size(options, sum(host.ranks for host in hosts))
-    aliases = list(dict.fromkeys([*getattr(options, "as"), *_aliases.active()]))  # a job within a job inherits them
+    aliases = list(dict.fromkeys([*getattr(options, "as"), *active()]))  # a job within a job inherits them
     return Plan(*_command(options), hosts, aliases)
 
 

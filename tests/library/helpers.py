@@ -9,6 +9,8 @@ from contextlib import contextmanager
 import numpy as np
 import psutil
 
+from collectives._core.entry.requests import state_of
+
 LARGE = 6 * 2**20  # bytes: more than any ring or socket buffer holds
 
 
@@ -70,5 +72,5 @@ def finishes_without_looking_again(group, block_bytes):
     x = large(0, block_bytes * group.size)
     for start in [group.all_reduce] * 4 + [group.all_to_all]:
         request = start(x, async_op=True)
-        assert group._membership.runtime.engine.wait([request], 20, True), request
+        assert group._membership.runtime.engine.wait([state_of(request)], 20, True), request
         request.wait()

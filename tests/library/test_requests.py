@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from collectives import JobError, PeerLostError, wait_all, wait_any
+from collectives._core.entry.requests import state_of
 from tests.library.helpers import is_large, large, neighbours, until
 
 
@@ -98,7 +99,7 @@ def test_polling_a_receive_leaves_room_for_a_send_to_oneself_after_all_peers_hav
     with group.subgroup(range(3)) as deserted:
         if group.rank == 0:
             request = deserted.irecv()
-            until(lambda: request._needs() == [0])
+            until(lambda: state_of(request).needs() == [0])
             assert not request.done()
             with pytest.raises(TimeoutError):
                 request.wait(0.03)

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
+from collectives._core.entry.requests import state_of
 from tests.library import sweeps
 from tests.library.crew import Crew
 from tests.library.helpers import LARGE, freeze, is_large, large, neighbours, until, while_frozen
@@ -106,14 +107,14 @@ def test_a_message_that_was_copied_directly_stays_whole(group, interrupted):
     if group.rank == 0:
         request = group.isend(x := on_whole_pages(large(0)), 1)
         freeze()
-        request._cancel() if interrupted == "the sender" else request.wait()
+        state_of(request).detach() if interrupted == "the sender" else request.wait()
         x[:] = -1
     elif group.rank == 1:
         with while_frozen(sender):
             request = group.irecv(0, out=(out := on_whole_pages(0)))
             until(lambda: not request.done() and out[-1] == large(0)[-1])
             if interrupted == "the receiver":
-                request._cancel()
+                state_of(request).detach()
                 out[:] = -1
         assert is_large(group.recv(0) if interrupted == "the receiver" else request.wait(), 0)
 
@@ -121,7 +122,7 @@ def test_a_message_that_was_copied_directly_stays_whole(group, interrupted):
 def test_what_is_copied_directly_after_the_sender_has_left_its_call_is_not_used(group):
     sender = process_of_rank_0(group)
     if group.rank == 0:
-        group.isend(x := on_whole_pages(large(0)), 1)._cancel()
+        state_of(group.isend(x := on_whole_pages(large(0)), 1)).detach()
         x[:] = -1
         freeze()
     elif group.rank == 1:

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from collectives import JobError
+from collectives._core.entry.requests import state_of
 from tests.library.crew import Crew
 from tests.library.helpers import alarm, finishes_without_looking_again, in_threads, is_large, large, neighbours
 
@@ -184,7 +185,7 @@ def test_a_sleeper_is_woken_by_its_peer(group, sleeper):
     if group.rank != sleeper:
         time.sleep(0.2)
     request = group.isend(large(0), 1) if group.rank == 0 else group.irecv(0)
-    assert group._membership.runtime.engine.wait([request], 3600, True)
+    assert group._membership.runtime.engine.wait([state_of(request)], 3600, True)
     assert group.rank == 0 or is_large(request.wait(), 0)
 
 

@@ -4,7 +4,7 @@ import os
 import sys
 from zlib import crc32
 
-from ... import _aliases
+from .. import aliases
 from ..job import Job
 from ..settings import read_setting
 
@@ -106,7 +106,7 @@ def _is_in_shell_of_srun(launcher: str) -> bool:
 
 def _refuse_signs_of_other_ranks() -> None:
     signs = [name for name in _SIZES if os.environ.get(name, "") not in ("", "1")]
-    if "mpi4py" in _aliases.active():  # then it is our own launcher that set this one, for other libraries
+    if "mpi4py" in aliases.active():  # then it is our own launcher that set this one, for other libraries
         signs = [name for name in signs if name != "PMI_SIZE"]
     signs += filter(os.environ.get, _OTHER_SIGNS)
     if signs:

@@ -3,14 +3,12 @@
 from typing import Any
 
 from ..arguments import Op
-from ..entry.context import Context
 from ..entry.forwarding import forwarded
+from ..membership import GroupBase
 from . import conveniences
 
 
-class Group:
-    _context: Context
-
+class Group(GroupBase):
     @forwarded()
     def barrier(self, *, async_op: bool = False) -> Any:
         """Wait until every rank has called `barrier`.

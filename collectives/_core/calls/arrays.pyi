@@ -3,12 +3,11 @@
 from typing import Any, Literal, overload
 
 from ..arguments import Op
-from ..entry.context import Context
 from ..entry.requests import Request
+from ..membership import GroupBase
 from .types import MaybeNone, Out, TensorT
 
-class Group:
-    _context: Context
+class Group(GroupBase):
     @overload
     def barrier(self, *, async_op: Literal[False] = False) -> None: ...
     @overload

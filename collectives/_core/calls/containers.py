@@ -4,19 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..arguments import Op
-from ..entry.context import Context
 from ..entry.forwarding import forwarded
 from ..entry.routes import Content
-from ..membership import Membership
+from ..membership import GroupBase
 from . import conveniences
 
 _ARRAYS = Content.ARRAYS
 
 
-class Group:
-    _context: Context
-    _membership: Membership
-
+class Group(GroupBase):
     def all_reduce_many(self, xs: Any, op: Op = "sum", *, out: Any = None, async_op: bool = False) -> Any:
         """Do an `all_reduce` of each of many arrays, in few transfers.
 

@@ -5,14 +5,11 @@ from typing import Any, Literal, overload
 
 from ..._engine.interface import Array
 from ..arguments import Op
-from ..entry.context import Context
 from ..entry.requests import Request
-from ..membership import Membership
+from ..membership import GroupBase
 from .types import MaybeNone, Out, TensorT
 
-class Group:
-    _context: Context
-    _membership: Membership
+class Group(GroupBase):
     @overload
     def all_reduce_many(self, xs: Any, op: Op = "sum", *, out: Any = None, async_op: Literal[False] = False) -> Any: ...
     @overload

@@ -3,17 +3,15 @@
 from typing import Any
 
 from ..arguments import ANY, Wildcard
-from ..entry.context import Context
 from ..entry.forwarding import forwarded
 from ..entry.requests import Request, Status
 from ..entry.routes import Content
+from ..membership import GroupBase
 
 _ARRAYS, _OBJECTS = Content.ARRAYS, Content.OBJECTS
 
 
-class Group:
-    _context: Context
-
+class Group(GroupBase):
     @forwarded()
     def send(self, x: Any, dest: int | None, tag: int = 0) -> None:
         """Send an array to one rank. Sends never deadlock.

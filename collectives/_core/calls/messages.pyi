@@ -3,12 +3,11 @@
 from typing import Any, Literal, overload
 
 from ..arguments import ANY, Wildcard
-from ..entry.context import Context
 from ..entry.requests import Request, Status
+from ..membership import GroupBase
 from .types import MaybeNone, Out, TensorT
 
-class Group:
-    _context: Context
+class Group(GroupBase):
     def send(self, x: Any, dest: int | None, tag: int = 0) -> None: ...
     @overload
     def recv(

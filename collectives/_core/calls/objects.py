@@ -4,18 +4,16 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from ..entry.context import Context
 from ..entry.forwarding import forwarded
 from ..entry.routes import Content
+from ..membership import GroupBase
 from . import conveniences
 
 _OBJECTS = Content.OBJECTS
 _Object = TypeVar("_Object")
 
 
-class Group:
-    _context: Context
-
+class Group(GroupBase):
     @forwarded()
     def broadcast_object(self, x: Any = None, root: int = 0) -> Any:
         """Copy the root's object to every rank.

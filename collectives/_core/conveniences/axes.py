@@ -13,7 +13,7 @@ from ..descriptions import Shape, show
 from ..entry.context import Context
 from ..entry.elements import Element, element_of
 from ..entry.labels import Label, along, label_of, name_of_op
-from ..entry.requests import Misfit
+from ..entry.request_state import OutMismatch
 from ..entry.routes import Content
 
 _CACHED_LABELS = 128
@@ -120,7 +120,7 @@ def _join(pieces: Sequence[Array] | Array, axis: int, x: Any, target: Out | None
     # Left to itself, numpy would pick the memory order, and repack a structured dtype.
     shape = _with_length(pieces[0].shape, axis, sum(piece.shape[axis] for piece in pieces))
     if target and not target.fits(pieces[0].dtype, shape):
-        raise Misfit(f"out is {target}, but the pieces make {show(pieces[0].dtype, shape)}.")
+        raise OutMismatch(f"out is {target}, but the pieces make {show(pieces[0].dtype, shape)}.")
     joined = np.concatenate(pieces, axis, out=target.buffer if target else np.empty(shape, pieces[0].dtype))
     return target.deliver() if target else like(x, joined)
 

@@ -76,7 +76,7 @@ class Outs:
             list(items) if usual else [as_output(x, _name("out", self._keys, index)) for index, x in enumerate(items)]
         )
 
-    def misfit(self, keys: Keys, forms: Forms) -> str:
+    def mismatch(self, keys: Keys, forms: Forms) -> str:
         """Why these results cannot go into it, or nothing if they can."""
         own = forms_of(self._arrays)
         if (self._keys, own) == (keys, forms):

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..arguments import check_axis, check_integer
 from ..entry.labels import Label
+from ..membership import membership_of
 
 if TYPE_CHECKING:
     from ..group import Group
@@ -39,8 +40,9 @@ class Grid:
 
         # Ranks with different grids would exchange with the wrong neighbours, and no later call could tell.
         text = f"grid({self.shape}, periodic={self.periodic})"
-        group._context.collective("barrier", None, "", 0, None, False, Label(text, {"call": "grid", "grid": text}))
-        self._name = f"grid {group._context.history()[0]}"
+        context = membership_of(group).context
+        context.collective("barrier", None, "", 0, None, False, Label(text, {"call": "grid", "grid": text}))
+        self._name = f"grid {context.history()[0]}"
 
     def __repr__(self) -> str:
         return f"<Grid of shape {self.shape}: this rank is at {self.coords}>"
@@ -98,7 +100,7 @@ class Grid:
             2
         """
         axis = check_axis(axis, "axis", len(self.shape), "the grid")
-        if axis not in self._lines or self._lines[axis]._membership.closed:
+        if axis not in self._lines or membership_of(self._lines[axis]).closed:
             first = self._group.rank - self.coords[axis] * self._strides[axis]
             ranks = [first + place * self._strides[axis] for place in range(self.shape[axis])]
             self._lines[axis] = self._group.subgroup(ranks, name=f"{self._name}, axis {axis}")

@@ -17,7 +17,8 @@ from ..arguments import check_function, check_op, check_rank
 from ..descriptions import Dtype, Shape, show
 from ..entry.context import Context, Then
 from ..entry.labels import Label, name_of_op
-from ..entry.requests import Misfit, Request
+from ..entry.request_state import OutMismatch
+from ..entry.requests import Request
 from ..hashing import hash64
 from ..membership import Membership
 from .containers import Forms, Keys, Outs, as_inputs, forms_of, like_each, repack, show_all, spell, unpack
@@ -111,8 +112,8 @@ def broadcast_many(context: Context, xs: Any, root: Any, out: Any, async_op: Any
         contents, results = unpack_arrays(arrived)
         if not targets:
             return _in_own_form(xs, contents, results)
-        if misfit := targets.misfit(contents.keys, contents.forms):
-            raise Misfit(f"{misfit}.")
+        if mismatch := targets.mismatch(contents.keys, contents.forms):
+            raise OutMismatch(f"{mismatch}.")
         return targets.fill(contents.keys, results)
 
     label = _label_of_broadcast(root)
@@ -136,6 +137,6 @@ def _in_own_form(xs: Any, contents: Contents, results: list[Array]) -> Any:
 
 def _checked_outs(out: Any, keys: Keys, forms: Forms) -> Outs | None:
     targets = None if out is None else Outs(out)
-    if targets and (misfit := targets.misfit(keys, forms)):
-        raise ValueError(misfit)
+    if targets and (mismatch := targets.mismatch(keys, forms)):
+        raise ValueError(mismatch)
     return targets

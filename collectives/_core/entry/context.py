@@ -1,14 +1,12 @@
 """What the entry offers for one group."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from ..._engine.interface import Failure
 from .labels import Label, Signature
+from .request_state import RequestState
 from .routes import Content, Planner
-
-if TYPE_CHECKING:
-    from .requests import Request
 
 Then = Callable[[Any], Any]
 # Consecutive collectives that are alike: the first one's number, how many, and their check, signature and place.
@@ -97,7 +95,7 @@ class Context(Protocol):
 
     # The group's state. Ranks here count over the whole job.
 
-    def retained(self) -> "list[Request]":
+    def retained(self) -> list[RequestState]:
         """The requests that go on even if the user has dropped them, in the order in which they started."""
 
     def departure(self, rank: int, /) -> int:

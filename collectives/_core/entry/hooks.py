@@ -12,6 +12,7 @@ from ..objects import loads, pack, unpack
 from ..sites import attributed_site, is_users
 from .elements import element_of, names_within
 from .functions import by_function
+from .request_state import RequestState
 from .requests import Received, Request, Status
 from .routes import Route, refuse_shape
 
@@ -19,6 +20,7 @@ __all__ = [
     "ANY",
     "Received",
     "Request",
+    "RequestState",
     "Status",
     "as_input",
     "as_output",
@@ -42,12 +44,12 @@ __all__ = [
     "unpack",
 ]
 
-on_start: Callable[[Request], None] | None = None  # if it is set, all waiting is left to Python too
+on_start: Callable[[RequestState], None] | None = None  # if it is set, all waiting is left to Python too
 
 
-def refuse_pieces(request: Request, out: Array, shape: Shape) -> None:
+def refuse_pieces(request: RequestState, out: Array, shape: Shape) -> None:
     detail = f"out is {show(out.dtype, out.shape)}, but the pieces make {show(out.dtype, shape)}."
-    raise request._membership.misfit(request, detail)
+    raise request.membership.report_out_mismatch(request, detail)
 
 
 def refuse_count(route: Route, given: int, unit: int, room: int, needed: int) -> None:

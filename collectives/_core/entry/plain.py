@@ -18,8 +18,9 @@ from .context import Run, Then
 from .elements import Element, element_of
 from .labels import Label, Signature, label_of_collective
 from .plain_buffers import Slot, holding, input_slot, output_slot, unused
-from .plain_requests import PlainRequest
-from .requests import Received, Request, Status
+from .plain_requests import PlainRequest, PlainState
+from .request_state import RequestState
+from .requests import Received, Status
 from .routes import Content, Planner, Route, Yield
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ class PlainContext:
         self._engine: Engine = engine
         self._membership, self.planner, self._size = membership, planner, planner.layout.size
         self._group: GroupState = self._engine.open(membership.id, membership.members)
-        self._retained: dict[Request, None] = {}
+        self._retained: dict[RequestState, None] = {}
         self._prune_at = 0
         self._receipts = itertools.count(LARGEST_TAG + 1)
 
@@ -63,7 +64,7 @@ class PlainContext:
         slots[0].keep_apart_from([target], may_be_same=True)
         return self._run(self._collective(route, slots, element, source.shape, x, *custom), async_op)
 
-    def _gather_pieces(self, route: Route, x: Any, source: Any, element: Element, out: Any) -> PlainRequest:
+    def _gather_pieces(self, route: Route, x: Any, source: Any, element: Element, out: Any) -> PlainState:
         mine, target = np.atleast_1d(source), None
         if out is not None and route.yields is Yield.JOINED:
             target = Out(out)
@@ -80,7 +81,7 @@ class PlainContext:
             return target.deliver() if target else like(x, joined)
 
         if route.yields is Yield.JOINED:
-            request.make_result, request._owes_out = join, bool(target)
+            request.make_result, request.owes_out = join, bool(target)
         return request
 
     def blocks(
@@ -164,7 +165,7 @@ class PlainContext:
         label: Label | None = None,
         then: Then | None = None,
         fills_out: bool = False,
-    ) -> PlainRequest:
+    ) -> PlainState:
         signature, data = (route, element, shape, label), slots[0].buffer.data
         nbytes = 0 if data is None or route.on_blocks else len(data)
         folds = element and route.folds
@@ -173,14 +174,14 @@ class PlainContext:
         operation = Collective(
             self._group, [slot.buffer for slot in slots], route.plan_for(nbytes), check, count, arithmetic
         )
-        request = PlainRequest(self._membership, self._retained, signature, operation, slots)
-        operation.signature, operation.site = signature, request._site
+        request = PlainState(self._membership, self._retained, signature, operation, slots)
+        operation.signature, operation.site = signature, request.site
         outputs = slots[route.inputs :]
         if route.yields is Yield.ARRIVALS:
             request.make_result = lambda: [slot.result(model) for slot in outputs]
         elif route.yields is not Yield.NOTHING:
             request.make_result = lambda: outputs[0].result(model)
-        request._then, request._owes_out = then, request._owes_out or fills_out
+        request.then, request.owes_out = then, request.owes_out or fills_out
         return request
 
     # Messages.
@@ -226,7 +227,7 @@ class PlainContext:
     def probe_bytes(self, name: str, source: int, tag: int, block: Any) -> Any:
         return self.probe(name, source, tag, block, Content.BYTES)
 
-    def _look(self, request: PlainRequest, probe: Receiving) -> None:
+    def _look(self, request: PlainState, probe: Receiving) -> None:
         self._group.post(probe)
         self._engine.poll(request)
         self._group.cancel(probe)
@@ -247,7 +248,7 @@ class PlainContext:
     def _job_rank(self, peer: int | None) -> int:
         return WILDCARD if peer is None or peer == WILDCARD else self._membership.members[peer]
 
-    def _send(self, name: str, content: Content, x: Any, dest: Any, tag: Any, receipt: int = 0) -> PlainRequest:
+    def _send(self, name: str, content: Content, x: Any, dest: Any, tag: Any, receipt: int = 0) -> PlainState:
         peer, tag = self._address(name, content, dest, tag, sends=True)
         slot = unused() if peer is None else input_slot(content, x)
         signature: Signature = (name, None, None, None)
@@ -260,7 +261,7 @@ class PlainContext:
 
     def _receive(
         self, name: str, content: Content, source: Any, tag: Any, out: Any, status: bool = False, model: Any = None
-    ) -> PlainRequest:
+    ) -> PlainState:
         peer, tag = self._address(name, content, source, tag, sends=False)
         slot = unused() if peer is None else output_slot(content, out)
         operation = Receiving(self._group, slot.buffer, self._job_rank(peer), tag)
@@ -277,9 +278,9 @@ class PlainContext:
 
     def _message(
         self, signature: Signature, operation: Operation, slot: Slot, address: tuple[bool, int | None, int]
-    ) -> PlainRequest:
-        request = PlainRequest(self._membership, self._retained, signature, operation, [slot])
-        request._address = address
+    ) -> PlainState:
+        request = PlainState(self._membership, self._retained, signature, operation, [slot])
+        request.address = address
         if address[1] is None:
             operation.end()
         return request
@@ -294,23 +295,23 @@ class PlainContext:
 
     # Running.
 
-    def _run(self, request: PlainRequest, async_op: Any) -> Any:
+    def _run(self, request: PlainState, async_op: Any) -> Any:
         if not async_op:
             return self._finish(request)
         if len(self._retained) >= self._prune_at:
             for earlier in self.retained():
-                if earlier._finished:
-                    earlier._retire()
+                if earlier.finished:
+                    earlier.retire()
             self._prune_at = 2 * len(self._retained) + _FEWEST_TO_PRUNE
         try:
             self._post([request])
             self._retained[request] = None
-            return request
+            return PlainRequest(request)
         except BaseException as error:
             self._end_interrupted([request], type(error))
             raise
 
-    def _finish(self, *requests: PlainRequest) -> Any:
+    def _finish(self, *requests: PlainState) -> Any:
         try:
             self._post(requests)
             return [request.wait() for request in requests][-1]
@@ -318,7 +319,7 @@ class PlainContext:
             self._end_interrupted(requests, type(error))
             raise
 
-    def _post(self, requests: Sequence[PlainRequest]) -> None:
+    def _post(self, requests: Sequence[PlainState]) -> None:
         def post() -> None:
             for operation in (each for request in requests for each in (request.sending, request.operation)):
                 if operation and not operation.done:
@@ -328,7 +329,7 @@ class PlainContext:
         if hooks.on_start:
             hooks.on_start(requests[0])
 
-    def _end_interrupted(self, requests: Sequence[PlainRequest], kind: type[BaseException]) -> None:
+    def _end_interrupted(self, requests: Sequence[PlainState], kind: type[BaseException]) -> None:
         cut_short = self._engine.ask(lambda: [self._group.cancel(request.operation) for request in requests])
         interrupted = cut_short[0] or not issubclass(kind, Exception)
         if interrupted and requests[0].operation.number and not self._membership.runtime.forked:
@@ -340,7 +341,7 @@ class PlainContext:
     def failure(self) -> Failure | None:
         return self._group.failure
 
-    def retained(self) -> list[Request]:
+    def retained(self) -> list[RequestState]:
         return list(self._retained)
 
     def departure(self, rank: int) -> int:

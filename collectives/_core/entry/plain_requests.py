@@ -8,6 +8,7 @@ from ..._engine.portable.operations import Collective, Operation, Receiving
 from ..sites import call_site
 from .labels import Signature
 from .plain_buffers import Slot
+from .request_state import RequestState
 from .requests import Request
 
 if TYPE_CHECKING:
@@ -15,62 +16,63 @@ if TYPE_CHECKING:
 
 
 class PlainRequest(Request):
-    """See `Request` for the meaning of its members."""
+    def __init__(self, state: "PlainState") -> None:
+        self._state = state
+
+
+class PlainState(RequestState):
+    """See `RequestState` for the meaning of its members."""
 
     def __init__(
         self,
         membership: "Membership",
-        retained: "dict[Request, None]",
+        retained: dict[RequestState, None],
         signature: Signature,
         operation: Operation,
         slots: Sequence[Slot],
     ) -> None:
-        self._membership, self._retained, self._signature, self._place = (
-            membership,
-            retained,
-            signature,
-            (call_site(), 0),
-        )
+        self.membership, self._retained = membership, retained
+        self.signature, self.place = signature, (call_site(), 0)
         self.operation, self._slots = operation, slots
         self.sending: Operation | None = None  # of a synchronous send, which is the receive of its receipt
         self.make_result: Callable[[], Any] = lambda: None
         self._made: list[Any] = []
-        self._address = (False, None, 0)
-        self._owes_out = any(slot.out and not slot.out.is_direct for slot in slots)
-        self._then = self._value = self._error = None
-        self._settled = False
+        self.address = (False, None, 0)
+        self.owes_out = any(slot.out and not slot.out.is_direct for slot in slots)
+        self.then = self.value = self.error = None
+        self.settled = False
 
     @property
-    def _finished(self) -> bool:
+    def finished(self) -> bool:
         return self.operation.done
 
     @property
-    def _failure(self) -> Failure | None:
+    def failure(self) -> Failure | None:
         return self.operation.failure
 
     @property
-    def _number(self) -> int:
+    def number(self) -> int:
         if isinstance(self.operation, Collective) and not self.operation.number:
             self._ask(lambda: None)  # the engine numbers it as it takes it in
         return self.operation.number
 
     @property
-    def _envelope(self) -> tuple[int, int]:
+    def envelope(self) -> tuple[int, int]:
         return self.operation.envelope
 
-    def _result(self) -> Any:
+    def result(self) -> Any:
         if not self._made:
             self._made.append(self.make_result())
         return self._made[0]
 
-    def _mismatched_buffer(self) -> tuple[bytes, int, Any]:
+    def mismatched_buffer(self) -> tuple[bytes, int, Any]:
         slot = self._slots[self.operation.mismatched]
         return slot.buffer.description, slot.buffer.arrived, slot.array
 
-    def _needs(self) -> list[int]:
+    def needs(self) -> list[int]:
         return list(self._ask(self.operation.needs))
 
-    def _withdraw(self) -> bool:
+    def withdraw(self) -> bool:
         operation = self.operation
         return (
             isinstance(operation, Receiving)
@@ -78,10 +80,10 @@ class PlainRequest(Request):
             and self._ask(lambda: operation.group.cancel(operation))
         )
 
-    def _cancel(self) -> None:
+    def detach(self) -> None:
         self._ask(lambda: self.operation.group.cancel(self.operation))
 
-    def _release(self) -> None:
+    def release(self) -> None:
         self._retained.pop(self, None)
 
     def _ask(self, question: Callable[[], Any]) -> Any:

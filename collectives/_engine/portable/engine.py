@@ -90,7 +90,7 @@ class Engine:
 
     def wait(self, requests: Sequence[Any], seconds: float, fresh: bool) -> bool:
         def any_finished() -> bool:
-            return any(request._finished for request in requests)
+            return any(request.finished for request in requests)
 
         waiter = _Waiter(requests, not seconds)
         try:

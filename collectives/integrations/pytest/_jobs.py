@@ -16,8 +16,9 @@ from ..._control.errors import JobError
 from ..._core.group import Group
 from ..._functions.calls import pack_call
 from ..._functions.local import run_packed
-from ..._functions.outcomes import failure_of
-from . import _RANK_PLUGIN, _coverage
+from ..._functions.outcomes import outcome_of_error
+from . import _coverage
+from ._names import RANK_PLUGIN
 
 # What only the user's own pytest may do: spread tests, choose them by its cache, write files, or open a debugger.
 _OPTIONS_OF_A_RANK = {
@@ -95,7 +96,7 @@ def _run_here(world: Group, test: _Test) -> None:
         pytest.main(test.arguments, plugins=[session])
     if session.failure:
         error, details = session.failure
-        raise _RankFailed(world.rank, details, failure_of(error, world.rank).lost_a_peer) from error
+        raise _RankFailed(world.rank, details, outcome_of_error(error, world.rank).lost_a_peer) from error
     if not session.finished:
         problem = f"{test.name} was not run to its end. Does it have this id in every process?"
         raise _RankFailed(world.rank, f"{problem}\n{commentary.getvalue()}", False)
@@ -105,7 +106,7 @@ class _SessionOfRank:
     """A plugin for the pytest on a rank."""
 
     def __init__(self, test: _Test, rank: int) -> None:
-        self.__name__ = _RANK_PLUGIN
+        self.__name__ = RANK_PLUGIN
         self.finished = False
         self.failure: tuple[BaseException, Any] | None = None
         self._test, self._rank, self._stdout = test, rank, sys.stdout

@@ -81,8 +81,8 @@ def require_joined(whole: Array, part: Array, size: int, names: tuple[str, str])
     """The parts may be joined on axis 0 or stacked, which comes to the same elements in the same order."""
     if whole.dtype != part.dtype or whole.size != part.size * size:
         raise ValueError(
-            f"{names[0]} is {form(whole)}, but it must have the dtype and {size} times the elements of {names[1]}, "
-            f"which is {form(part)}"
+            f"{names[0]} is {shown(whole)}, but it must have the dtype and {size} times the elements of {names[1]}, "
+            f"which is {shown(part)}"
         )
 
 
@@ -94,12 +94,12 @@ def split(array: Array, lengths: Sequence[int], name: str, size: int) -> list[Ar
     """Views of the blocks of axis 0. With no `lengths` they are equal."""
     rows = len(array) if array.ndim else -1
     if not len(lengths) and (rows < 0 or rows % size):
-        raise ValueError(f"with no {name}, axis 0 of {form(array)} must divide into {size} equal blocks")
+        raise ValueError(f"with no {name}, axis 0 of {shown(array)} must divide into {size} equal blocks")
     lengths = [int(length) for length in lengths] or [rows // size] * size
     if len(lengths) != size or min(lengths) < 0 or sum(lengths) != rows:
-        raise ValueError(f"{name} is {lengths}, but it must cut axis 0 of {form(array)} into {size} blocks")
+        raise ValueError(f"{name} is {lengths}, but it must cut axis 0 of {shown(array)} into {size} blocks")
     return np.split(array, list(accumulate(lengths[:-1])))
 
 
-def form(array: Array) -> str:
+def shown(array: Array) -> str:
     return f"{array.dtype}{list(array.shape)}"

@@ -55,7 +55,7 @@ class Backend(_Base):  # type: ignore[misc]
         """Under the name "gloo", ranks need not agree on shapes. With `owns_job`, `shutdown` also leaves the job."""
         super().__init__(group.rank, group.size)
         self.group, self.owns_job, self._name = group, owns_job, name
-        self._calls, self._backlog = Calls(group, any_shape=name == "gloo"), Backlog()
+        self._calls, self.backlog = Calls(group, any_shape=name == "gloo"), Backlog()
         # DDP's join() counts the ranks, hands the Work to C++ and drops it, which would leave C++ without our methods.
         self._counts: deque[Work] = deque(maxlen=_KEPT_COUNTS)
 
@@ -75,7 +75,7 @@ class Backend(_Base):  # type: ignore[misc]
         if tensor.is_sparse:
             return self._run("sparse_all_reduce", opts, tensors, tensors, sparse_all_reduce(self.group, tensor, op))
         work = self._run("all_reduce", opts, tensors, tensors, [self._calls.all_reduce(tensor, op)])
-        if work._requests and tensor.numel() == 1:
+        if work.requests and tensor.numel() == 1:
             self._counts.append(work)
         return work
 
@@ -150,7 +150,7 @@ class Backend(_Base):  # type: ignore[misc]
             opts = c10d.BarrierOptions()
             opts.timeout = limit
         work = self._run("barrier", opts, [], [], [(self.group.barrier, None)])
-        self._backlog.settle()
+        self.backlog.settle()
         return work
 
     def monitored_barrier(self, timeout: Any = None, wait_all_ranks: bool = False) -> None:
@@ -174,7 +174,7 @@ class Backend(_Base):  # type: ignore[misc]
 
     def shutdown(self) -> None:
         self.group.__exit__(*sys.exc_info())  # an exception on its way out does not wait for unfinished calls
-        self._backlog.settle()
+        self.backlog.settle()
         if self.owns_job:
             leave_job(self.group)
 
@@ -221,7 +221,7 @@ class Backend(_Base):  # type: ignore[misc]
                 event.end()
         if (limit := getattr(opts, "timeout", NO_TIME)) > NO_TIME:
             work.limit = self.group, limit.total_seconds()
-        self._backlog.add(work)
+        self.backlog.add(work)
         return work
 
     def _post(self, title: str, tensors: Tensors, call: Call) -> Work:

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ... import Group, MismatchError
-from ._arguments import Array, form, joined_shape, one_each, readable, require_joined, split, writable
+from ._arguments import Array, joined_shape, one_each, readable, require_joined, shown, split, writable
 from ._internals import call_site, check_op, revoke
 
 Tensors = Sequence[Any]
@@ -107,7 +107,7 @@ class Calls:
     def all_to_all_single(
         self, output: Any, input: Any, output_splits: Sequence[int], input_splits: Sequence[int]
     ) -> Call:
-        """Always on blocks of any form, since a rank with equal splits cannot know that the others have them too."""
+        """Always on uneven blocks, since a rank with equal splits cannot know that the others have them too."""
         targets = split(writable(output), output_splits, "output_split_sizes", self._size)
         blocks = split(readable(input), input_splits, "input_split_sizes", self._size)
         return partial(self._group.all_to_all_v, blocks), self._checking("all_to_all_single", targets, any_shape=True)
@@ -148,7 +148,7 @@ class Calls:
     def _require_like(self, model: Array, arrays: Sequence[Array], name: str) -> None:
         for array in arrays:
             if not self._all_alike([model, array]):
-                raise ValueError(f"{name} holds {form(array)} where this call needs {form(model)}")
+                raise ValueError(f"{name} holds {shown(array)} where this call needs {shown(model)}")
 
     def _reducing(self, out: Array, shape: Shape, reduce: Callable[..., Any], x: Array, op: str) -> Call:
         if not _is_integer_mean(op, x):
@@ -162,7 +162,7 @@ class Calls:
         return partial(reduce, x, _sum_for_avg), deliver
 
     def _checking(self, name: str, targets: Sequence[Array], any_shape: bool) -> Callable[[Any], None]:
-        """The Group takes blocks of any form, so their delivery checks that they are what the caller expects."""
+        """The Group takes any block, so their delivery checks that each has the dtype and shape that is expected."""
         site = call_site()
 
         def deliver(blocks: Sequence[Array]) -> None:
@@ -172,7 +172,7 @@ class Calls:
                     advice = (
                         "Each output must have the size and dtype of what its rank sends. Exchange the sizes first."
                     )
-                    raise_mismatch(self._group, sender, form(target), form(block), name, site, advice)
+                    raise_mismatch(self._group, sender, shown(target), shown(block), name, site, advice)
                 target[...] = block.reshape(target.shape)
 
         return deliver

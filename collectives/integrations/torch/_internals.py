@@ -14,6 +14,7 @@ from ..._control.job import Job
 from ..._core import world
 from ..._core.arguments import check_op
 from ..._core.arrays import as_output
+from ..._core.membership import membership_of
 from ..._core.sites import call_site
 from ..._core.tensors import plain_view, to_array
 
@@ -34,7 +35,7 @@ __all__ = [
 def size_of_our_job() -> int | None:
     """Of the job that this process has joined, or that `collectives run` started it for."""
     if joined := world.current():
-        return None if joined._membership.runtime.forked else joined.size
+        return None if membership_of(joined).runtime.forked else joined.size
     if "COLLECTIVES_JOB" in os.environ and multiprocessing.parent_process() is None and not place_taken_by():
         job = Job.from_variables(os.environ)
         # With roles, WORLD_SIZE counts this one. Without, a launcher that runs as our rank may have changed it.
@@ -52,16 +53,16 @@ def join_job(store: Any, rank: int, size: int, timeout: float) -> Group:
 
 def leave_job(group: Group) -> None:
     """Leave a job that `join_job` made."""
-    runtime = group._membership.runtime
+    runtime = membership_of(group).runtime
     atexit.unregister(runtime.stop)
     runtime.stop()
 
 
 def revoke(group: Group, reason: str, call: str, site: str) -> None:
     """Fail the group on every member, with a report that it was revoked after `reason` in `call` at `site`."""
-    group._membership._revoke(reason, 0, call, site)
+    membership_of(group).revoke(reason, 0, call, site)
 
 
 def abort(group: Group, error: JobError) -> None:
     """Fail the group's unfinished and later calls with `error`, and tell no peer why."""
-    group._membership.fail(error)
+    membership_of(group).fail(error)

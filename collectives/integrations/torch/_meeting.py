@@ -43,7 +43,7 @@ def _meet(place: Any) -> Met:
     rank, size, timeout = place.group_rank, place.group_size, place.timeout.total_seconds()
     default = torch.distributed.group.WORLD
     if isinstance(default, ProcessGroup):
-        return Met(default._backend.group.subgroup(place.global_ranks_in_group, name=_NAME))
+        return Met(default.backend.group.subgroup(place.global_ranks_in_group, name=_NAME))
     if size_of_our_job() == size:
         return Met(_in_torchs_order(init(), rank, timeout))
     return Met(join_job(place.store, rank, size, timeout), owns_job=True)
@@ -55,7 +55,7 @@ def _in_torchs_order(ours: Group, rank: int, timeout: float) -> Group:
         group.timeout = timeout
         claimed = group.all_gather(rank).tolist()
     if sorted(claimed) != list(range(ours.size)):
-        raise ValueError(f"init_process_group needs another rank on each process, but they gave {claimed}")
+        raise ValueError(f"init_process_group needs another rank on each process, but they passed {claimed}")
     return ours.subgroup([claimed.index(place) for place in range(ours.size)], name=_NAME)
 
 

@@ -33,7 +33,7 @@ _OLDER_NAMES = {
 class ProcessGroup(torch.distributed.ProcessGroup):  # type: ignore[misc]
     def __init__(self, store: Any, backend: Backend) -> None:
         super().__init__(backend.group.rank, backend.group.size)
-        self._store, self._backend = store, backend
+        self._store, self.backend = store, backend
         self._name = self._description = ""
         kind = self.BackendType.CUSTOM
         self._register_backend(torch.device("cpu"), kind, backend if TORCH_CALLS_PYTHON_BACKENDS else None)
@@ -44,7 +44,7 @@ class ProcessGroup(torch.distributed.ProcessGroup):  # type: ignore[misc]
     def _get_backend(self, device: Any) -> Backend:
         if torch.device(device).type != "cpu":
             raise RuntimeError(f"the collectives backend serves only the CPU, not the device {device}")
-        return self._backend
+        return self.backend
 
     def get_group_store(self) -> Any:
         return self._store
@@ -72,7 +72,7 @@ class ProcessGroup(torch.distributed.ProcessGroup):  # type: ignore[misc]
 
 
 def _all_gather_out(input: Any, group_size: int, group: Any, *, out: Any) -> Any:
-    """An operator of compiled graphs. torch's own form of it makes the one call that 2.13 does not pass to Python."""
+    """An operator of compiled graphs. torch's own version makes the one call that 2.13 does not pass to Python."""
     if isinstance(group, str):
         group = torch._C._distributed_c10d._resolve_process_group(group)
     # Through the base class, which wraps our Work in one that C++ can keep.

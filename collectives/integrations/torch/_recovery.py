@@ -24,7 +24,7 @@ def shrink_default_group() -> Any:
         raise ValueError(
             f"shrink() needs a default process group of the collectives backend or of `--as gloo`, but there is {found}"
         )
-    backend, name = old._backend, dist.get_backend()
+    backend, name = old.backend, dist.get_backend()
     timeout, old_store = backend.options._timeout, without_prefixes(old.get_group_store())
     for other in distributed_c10d._world.pg_names:
         if other is not old and isinstance(other, ProcessGroup):

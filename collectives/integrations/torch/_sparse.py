@@ -25,9 +25,9 @@ def sparse_all_reduce(group: Group, tensor: Any, op: str) -> list[Call]:
     all_places: list[Array] = []
 
     def deliver(all_values: Sequence[Array]) -> None:
-        expected, indices = _form(places, values), []
+        expected, indices = _show_sparse(places, values), []
         for sender, (their_places, their_values) in enumerate(zip(all_places, all_values, strict=False)):
-            if (sent := _form(their_places, their_values)) != expected:
+            if (sent := _show_sparse(their_places, their_values)) != expected:
                 raise_mismatch(group, sender, expected, sent, "all_reduce", site, _ADVICE)
             indices.append(their_places[1 + mine.ndim :].reshape(mine.sparse_dim(), len(their_values)))
         joined = torch.empty((sum(map(len, all_values)), *values.shape[1:]), dtype=mine.dtype)
@@ -39,6 +39,6 @@ def sparse_all_reduce(group: Group, tensor: Any, op: str) -> list[Call]:
     return [(partial(group.all_gather_v, places), all_places.extend), (partial(group.all_gather_v, values), deliver)]
 
 
-def _form(places: Array, values: Array) -> str:
+def _show_sparse(places: Array, values: Array) -> str:
     shape = places[1 : 1 + places[0]].tolist()
     return f"sparse {values.dtype}{shape} with sparse_dim={len(shape) + 1 - values.ndim}"

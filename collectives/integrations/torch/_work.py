@@ -36,9 +36,9 @@ class Work(torch.distributed.Work):  # type: ignore[misc]
     """Calls that fill `tensors`. Until `start`, it stands for blocking ones, which are done already."""
 
     limit: tuple[Group, float] | None = None  # seconds that take the place of this group's time limit
-    _requests: Sequence[Request] = ()
-    _backlog: "Backlog | None" = None
-    _settled = True
+    requests: Sequence[Request] = ()
+    backlog: "Backlog | None" = None
+    settled = True
     _error: Exception | None = None
     _future: Any = None
 
@@ -48,23 +48,23 @@ class Work(torch.distributed.Work):  # type: ignore[misc]
 
     def start(self, calls: Sequence[Call], event: Event | None) -> Self:
         try:
-            self._requests = [start() for start, _ in calls]
+            self.requests = [start() for start, _ in calls]
         except JobError as error:
             raise take_over(error) from None
         self._deliveries, self._event = [deliver for _, deliver in calls], event
         self._settling = threading.RLock()
-        self._settled = False
+        self.settled = False
         return self
 
     def wait(self, timeout: timedelta | None = None) -> bool:
-        if not self._settled:
+        if not self.settled:
             if timeout and timeout.total_seconds() > 0 and not self._done_within(timeout.total_seconds()):
-                raise WorkTimeoutError(f"{self._requests[-1]} is not done after {timeout.total_seconds():g} s")
-            self._settle()
-        if self._backlog:
-            self._backlog.settle()
+                raise WorkTimeoutError(f"{self.requests[-1]} is not done after {timeout.total_seconds():g} s")
+            self.settle()
+        if self.backlog:
+            self.backlog.settle()
         if self._future is not None:
-            self._keep_promise()
+            self.keep_promise()
         if self._error:
             raise copy.copy(self._error)
         if self._future is not None:
@@ -72,9 +72,9 @@ class Work(torch.distributed.Work):  # type: ignore[misc]
         return True
 
     def is_completed(self) -> bool:
-        if not self._settled and all(request.done() for request in self._requests):
-            self._settle()
-        return self._settled
+        if not self.settled and all(request.done() for request in self.requests):
+            self.settle()
+        return self.settled
 
     def is_success(self) -> bool:
         return self.exception() is None
@@ -88,7 +88,7 @@ class Work(torch.distributed.Work):  # type: ignore[misc]
 
     def _source_rank(self) -> int:
         self.wait()
-        source: int = self._requests[0].wait()[1].source
+        source: int = self.requests[0].wait()[1].source
         return source
 
     source_rank = _source_rank
@@ -101,9 +101,9 @@ class Work(torch.distributed.Work):  # type: ignore[misc]
             self._future = promise.then(torch.futures.Future.value)
             asker = _asker_in_backward()
             if self.is_completed():
-                self._keep_promise()
+                self.keep_promise()
             elif not _is_ddp_between_layers(asker):
-                (self._backlog or Backlog(self)).watch(self)
+                (self.backlog or Backlog(self)).watch(self)
             if asker.startswith("torch."):
                 # DDP would wait for the future in C++, where Ctrl-C does not reach, no deadlock can be proved, and an
                 # error loses its type. It does so when the backward pass ends, so we wait there first.
@@ -111,11 +111,11 @@ class Work(torch.distributed.Work):  # type: ignore[misc]
         return self._future
 
     def _done_within(self, seconds: float) -> bool:
-        with suppress(Exception):  # `_settle` finds an error again
-            wait_all(self._requests, seconds)
-        return all(request.done() for request in self._requests)
+        with suppress(Exception):  # `settle` finds an error again
+            wait_all(self.requests, seconds)
+        return all(request.done() for request in self.requests)
 
-    def _settle(self) -> None:
+    def settle(self) -> None:
         """Block until the tensors are filled or the call has failed."""
         try:
             results = self._results()
@@ -125,26 +125,26 @@ class Work(torch.distributed.Work):  # type: ignore[misc]
                         deliver(result)
                 self._deliveries = []
         except Exception as error:
-            if not all(request.done() for request in self._requests) and not on_own_thread():
+            if not all(request.done() for request in self.requests) and not on_own_thread():
                 raise  # from a signal's handler; the call goes on
             self._error = self._error or take_over(error)
         with self._settling:
             event, self._event = self._event, None
             if event:
                 event.end()
-        self._settled = True
+        self.settled = True
 
     def _results(self) -> list[Any]:
         if self.limit is None:
-            return [request.wait() for request in self._requests]
+            return [request.wait() for request in self.requests]
         group, seconds = self.limit
         usual, group.timeout = group.timeout, seconds
         try:
-            return [request.wait() for request in self._requests]
+            return [request.wait() for request in self.requests]
         finally:
             group.timeout = usual
 
-    def _keep_promise(self) -> None:
+    def keep_promise(self) -> None:
         """Complete the future, and so run its callbacks, unless another thread has."""
         try:
             promise = self._promises.pop()
@@ -173,7 +173,7 @@ class Backlog:
         with self._lock:
             self.settle()
             self._works.append(work)
-            work._backlog = self
+            work.backlog = self
 
     def settle(self) -> None:
         """Let finished calls deliver into their tensors, even if nobody waits for them."""
@@ -195,18 +195,18 @@ class Backlog:
             _stop_at_exit()
             with self._lock:
                 self.settle()
-                if done := next((work for work in self._watched if work._settled), None):
+                if done := next((work for work in self._watched if work.settled), None):
                     self._watched.remove(done)
                     if self._watched:
                         self._start_thread()
                     break
                 oldest = self._works[0]
-            oldest._settle()
+            oldest.settle()
         # Callbacks are the program's code and may send, so no deadlock may be proved while they run.
         threading.current_thread().name = _CALLING_BACK
         count_as_own(threading.current_thread(), False)
         _stop_at_exit()
-        done._keep_promise()
+        done.keep_promise()
 
 
 def take_over(error: Exception) -> Exception:

@@ -26,7 +26,7 @@
 /* What Python decides for us, by the names that _core/entry/hooks.py gives them. */
 // clang-format off
 #define EACH_HOOK(X) \
-    X(ANY) X(Request) X(Status) X(Received) X(attributed_site) X(is_users) \
+    X(ANY) X(Request) X(RequestState) X(Status) X(Received) X(attributed_site) X(is_users) \
     X(check_rank) X(check_tag) X(check_one_each) X(element_of) X(names_within) X(dtype_of) \
     X(as_input) X(as_output) X(like) X(pack) X(loads) X(unpack) X(by_function) \
     X(refuse_shape) X(refuse_out) X(refuse_pieces) X(refuse_count) X(on_start)
@@ -147,25 +147,29 @@ struct RequestObject {
     int first_output;
     bool posted, retained, with_status, has_views;
     bool fills_out; /* `then` does */
-    char settled;
+    bool settled;
     unsigned long maker;                     /* the thread that is making the result, or 0 */
     PyObject *out, *model;                   /* the user's, and the input whose kind of container the result takes */
     PyObject *sending;                       /* of a synchronous send, which is the receive of its receipt */
-    PyObject *result, *then, *value, *error; /* see _core/entry/requests.py */
+    PyObject *result, *then, *value, *error; /* see _core/entry/request_state.py */
     PyObject *dict, *weak_references;
     TAILQ_ENTRY(RequestObject) in_retained;
     struct slot inline_slots[INLINE_BUFFERS];
     struct buffer inline_buffers[INLINE_BUFFERS];
 };
 
-/* Whether something is left to do for the user's `out` once the engine is done. Then it is done even if nobody waits.
- */
+typedef struct {
+    PyObject ob_base;
+    RequestObject *request;
+} StateObject;
+
+/* Whether the user's `out` has yet to be filled once the engine is done. That happens even if nobody waits. */
 static inline bool owes_out(const RequestObject *request)
 {
     return request->has_views || request->fills_out || (request->yields == JOINED && request->out);
 }
 
-extern PyTypeObject EngineType, PlanType, ContextType, MethodType, *RequestType;
+extern PyTypeObject EngineType, PlanType, ContextType, MethodType, *RequestType, *StateType;
 
 /* engine_object.c */
 
@@ -252,6 +256,11 @@ RequestObject *request_new(ContextObject *context, enum op_kind kind, enum conte
 bool request_grow(RequestObject *self, size_t buffer_count);
 /* From now on the engine touches none of its memory. */
 void request_cancel(RequestObject *self);
+
+/* state_object.c */
+
+PyTypeObject *make_state_type(PyObject *base);
+PyObject *state_of(RequestObject *request);
 
 /* results.c */
 

@@ -1,4 +1,4 @@
-/* A group, as the entry holds it. Its methods are those of `Context` in _core/entry/__init__.py. */
+/* A group, as the entry holds it. Its methods are those of `Context` in _core/entry/context.py. */
 #include "binding.h"
 
 enum { FEWEST_TO_PRUNE = 8 };
@@ -44,26 +44,38 @@ void context_release(ContextObject *self, RequestObject *request)
     Py_DECREF(request);
 }
 
-static PyObject *retained(PyObject *object, PyObject *Py_UNUSED(nothing))
+static PyObject *retained_requests(ContextObject *self)
 {
     PyObject *requests = PyList_New(0);
     RequestObject *request;
-    TAILQ_FOREACH (request, &((ContextObject *)object)->retained, in_retained)
+    TAILQ_FOREACH (request, &self->retained, in_retained)
         if (requests && PyList_Append(requests, (PyObject *)request))
             Py_CLEAR(requests);
     return requests;
 }
 
+/* The views are made afterwards, since making one may run a finalizer that changes the queue. */
+static PyObject *retained(PyObject *self, PyObject *Py_UNUSED(nothing))
+{
+    PyObject *list = retained_requests((ContextObject *)self);
+    for (Py_ssize_t i = 0; list && i < PyList_GET_SIZE(list); i++) {
+        PyObject *state = state_of((RequestObject *)PyList_GET_ITEM(list, i));
+        if (!state || PyList_SetItem(list, i, state))
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
 /* Lets go of those that are done. Python sees to the ones that have yet to fill their `out`. */
 static bool prune(ContextObject *self)
 {
-    PyObject *requests = retained((PyObject *)self, NULL);
+    PyObject *requests = retained_requests(self);
     for (Py_ssize_t i = 0; requests && i < PyList_GET_SIZE(requests); i++) {
         RequestObject *request = (RequestObject *)PyList_GET_ITEM(requests, i);
         if (request->op.done && !owes_out(request)) {
             context_release(self, request);
         } else if (request->op.done) {
-            PyObject *retired = PyObject_CallMethod((PyObject *)request, "_retire", NULL);
+            PyObject *retired = PyObject_CallMethod(hooks.RequestState, "retire", "N", state_of(request));
             if (!retired)
                 Py_CLEAR(requests);
             Py_XDECREF(retired);

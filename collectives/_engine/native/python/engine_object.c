@@ -137,8 +137,9 @@ static PyObject *wait_for_any(PyObject *self, PyObject *args)
         return PyErr_NoMemory();
     bool done = false;
     for (Py_ssize_t i = 0; i < count; i++) {
-        RequestObject *request = (RequestObject *)PyList_GET_ITEM(list, i);
-        if (!Py_IS_TYPE(request, RequestType) || request->context->owner != (EngineObject *)self) {
+        PyObject *state = PyList_GET_ITEM(list, i);
+        RequestObject *request = Py_IS_TYPE(state, StateType) ? ((StateObject *)state)->request : NULL;
+        if (!request || request->context->owner != (EngineObject *)self) {
             free(ops);
             return PyErr_Format(PyExc_ValueError, "the requests belong to different jobs");
         }

@@ -9,7 +9,7 @@
 #include "../kernels/copy.h"
 
 struct hooks hooks;
-PyTypeObject *RequestType;
+PyTypeObject *RequestType, *StateType;
 
 static bool read_hook(PyObject *source, const char *name, PyObject **hook)
 {
@@ -19,12 +19,17 @@ static bool read_hook(PyObject *source, const char *name, PyObject **hook)
     return value != NULL;
 }
 
+/* Their base classes are Python's, so they cannot be made before the hooks are known. */
+static bool make_types(void)
+{
+    return (RequestType || (RequestType = make_request_type(hooks.Request))) &&
+           (StateType || (StateType = make_state_type(hooks.RequestState)));
+}
+
 static PyObject *install(PyObject *Py_UNUSED(module), PyObject *source)
 {
 #define READ_HOOK(name) read_hook(source, #name, &hooks.name) &&
-    if (EACH_HOOK(READ_HOOK)(RequestType || (RequestType = make_request_type(hooks.Request))))
-        Py_RETURN_NONE;
-    return NULL;
+    return EACH_HOOK(READ_HOOK) make_types() ? Py_NewRef(Py_None) : NULL;
 }
 
 /* segment_bytes(geometry, ranks) */

@@ -1,5 +1,5 @@
 /* A request: an operation, together with the Python objects whose memory it uses. Dropping it cancels it.
- * Its base class, in _core/entry/requests.py, has all that is slow or rare. */
+ * All that is slow or rare is left to Python, which sees the request through state_object.c. */
 #include "binding.h"
 
 #include <structmember.h>
@@ -126,144 +126,25 @@ static void dealloc(PyObject *object)
     Py_DECREF(RequestType);
 }
 
-static RequestObject *request(PyObject *self)
+static PyObject *get_state(PyObject *self, void *Py_UNUSED(closure))
 {
-    return (RequestObject *)self;
-}
-
-static PyObject *result(PyObject *self, PyObject *Py_UNUSED(nothing))
-{
-    const struct op *op = &request(self)->op;
-    return op->done && !op->failure.fault ? request_result(request(self))
-                                          : PyErr_Format(PyExc_RuntimeError, "the request has no result");
-}
-
-static PyObject *needs(PyObject *self, PyObject *Py_UNUSED(nothing))
-{
-    EngineObject *owner = request(self)->context->owner;
-    bool *needed = calloc(owner->engine->size, sizeof *needed);
-    if (!needed)
-        return PyErr_NoMemory();
-    struct engine *engine = enter(owner);
-    op_needs(engine, &request(self)->op, needed);
-    engine_unlock(engine);
-    return flagged_ranks(needed, engine->size);
-}
-
-static PyObject *withdraw(PyObject *self, PyObject *Py_UNUSED(nothing))
-{
-    struct op *op = &request(self)->op;
-    struct engine *engine = enter(request(self)->context->owner);
-    bool unmatched = op->kind == OP_RECV && !request(self)->sending && !op->done && !op->transfer.message;
-    if (unmatched)
-        engine_cancel(engine, op);
-    engine_unlock(engine);
-    return PyBool_FromLong(unmatched);
-}
-
-static PyObject *cancel(PyObject *self, PyObject *Py_UNUSED(nothing))
-{
-    request_cancel(request(self));
-    Py_RETURN_NONE;
-}
-
-static PyObject *release(PyObject *self, PyObject *Py_UNUSED(nothing))
-{
-    context_release(request(self)->context, request(self));
-    Py_RETURN_NONE;
-}
-
-static PyObject *mismatched_buffer(PyObject *self, PyObject *Py_UNUSED(nothing))
-{
-    const struct op *op = &request(self)->op;
-    const struct buffer *buffer = &op->buffers[op->mismatched];
-    PyObject *out = request(self)->slots[op->mismatched].owner;
-    if (!op->done)
-        return PyErr_Format(PyExc_RuntimeError, "the request is not done");
-    return Py_BuildValue("y#KO", buffer->described ? buffer->description : "", (Py_ssize_t)buffer->described,
-                         (unsigned long long)buffer->size, out ? out : Py_None);
-}
-
-static PyObject *get_membership(PyObject *self, void *Py_UNUSED(closure))
-{
-    return Py_NewRef(request(self)->context->membership ? request(self)->context->membership : Py_None);
-}
-
-static PyObject *get_finished(PyObject *self, void *Py_UNUSED(closure))
-{
-    return PyBool_FromLong(request(self)->op.done);
-}
-
-static PyObject *get_failure(PyObject *self, void *Py_UNUSED(closure))
-{
-    const struct op *op = &request(self)->op;
-    return op->done && op->failure.fault ? failure_tuple(op->failure) : Py_NewRef(Py_None);
-}
-
-static PyObject *get_signature(PyObject *self, void *Py_UNUSED(closure))
-{
-    return signature_tuple(&request(self)->signature);
-}
-
-static PyObject *get_place(PyObject *self, void *Py_UNUSED(closure))
-{
-    const struct site *site = &request(self)->site;
-    return Py_BuildValue("Oi", site->where ? site->where : Py_None, site->instruction);
-}
-
-static PyObject *get_address(PyObject *object, void *Py_UNUSED(closure))
-{
-    const RequestObject *self = request(object);
-    bool sends = self->op.kind == OP_SEND || self->sending;
-    if (!self->posted && self->op.done)
-        return Py_BuildValue("NOl", PyBool_FromLong(sends), Py_None, self->tag);
-    return Py_BuildValue("Nil", PyBool_FromLong(sends), self->peer, self->tag);
-}
-
-static PyObject *get_envelope(PyObject *self, void *Py_UNUSED(closure))
-{
-    const struct op *op = &request(self)->op;
-    return op->kind == OP_COLLECTIVE ? Py_BuildValue("ii", LOCAL, 0)
-                                     : Py_BuildValue("iL", op->transfer.peer, (long long)op->transfer.tag);
-}
-
-static PyObject *get_owes_out(PyObject *self, void *Py_UNUSED(closure))
-{
-    return PyBool_FromLong(owes_out(request(self)));
+    return state_of((RequestObject *)self);
 }
 
 static PyMethodDef methods[] = {
     {"wait", (PyCFunction)(void (*)(void))request_wait, METH_FASTCALL | METH_KEYWORDS,
      "wait($self, /, timeout=None)\n--\n\n"},
     {"done", request_done, METH_NOARGS, NULL},
-    {"_result", result, METH_NOARGS, NULL},
-    {"_needs", needs, METH_NOARGS, NULL},
-    {"_withdraw", withdraw, METH_NOARGS, NULL},
-    {"_cancel", cancel, METH_NOARGS, NULL},
-    {"_release", release, METH_NOARGS, NULL},
-    {"_mismatched_buffer", mismatched_buffer, METH_NOARGS, NULL},
     {0},
 };
 
 static PyGetSetDef properties[] = {
-    {.name = "_membership", .get = get_membership},
-    {.name = "_finished", .get = get_finished},
-    {.name = "_failure", .get = get_failure},
-    {.name = "_signature", .get = get_signature},
-    {.name = "_place", .get = get_place},
-    {.name = "_address", .get = get_address},
-    {.name = "_envelope", .get = get_envelope},
-    {.name = "_owes_out", .get = get_owes_out},
+    {.name = "_state", .get = get_state},
     {.name = "__dict__", .get = PyObject_GenericGetDict},
     {0},
 };
 
 static PyMemberDef members[] = {
-    {"_number", T_ULONGLONG, offsetof(RequestObject, op.number), READONLY, NULL},
-    {"_then", T_OBJECT, offsetof(RequestObject, then), READONLY, NULL},
-    {"_settled", T_BOOL, offsetof(RequestObject, settled), 0, NULL},
-    {"_value", T_OBJECT, offsetof(RequestObject, value), 0, NULL},
-    {"_error", T_OBJECT, offsetof(RequestObject, error), 0, NULL},
     {"__dictoffset__", T_PYSSIZET, offsetof(RequestObject, dict), READONLY, NULL},
     {"__weaklistoffset__", T_PYSSIZET, offsetof(RequestObject, weak_references), READONLY, NULL},
     {0},

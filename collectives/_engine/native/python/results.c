@@ -119,7 +119,7 @@ static bool join_gathered(RequestObject *self)
         return false;
     PyArrayObject *joined = (PyArrayObject *)self->slots[last].owner;
     if (PyArray_DIM(joined, 0) != form.shape[0])
-        return refused(PyObject_CallFunction(hooks.refuse_pieces, "OON", self, joined, shape_tuple(&form)));
+        return refused(PyObject_CallFunction(hooks.refuse_pieces, "NON", state_of(self), joined, shape_tuple(&form)));
     if (size != buffers[last].size)
         return malformed();
     char *target = buffers[last].data;

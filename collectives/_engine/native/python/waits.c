@@ -64,7 +64,7 @@ bool requests_post(RequestObject *first, RequestObject *second, enum manner mann
     if (error)
         return refused(
             PyErr_Format(PyExc_RuntimeError, "cannot start the thread that requests need: %s", strerror(error)));
-    PyObject *noted = is_traced() ? CALL(hooks.on_start, (PyObject *)first) : Py_NewRef(Py_None);
+    PyObject *noted = is_traced() ? PyObject_CallFunction(hooks.on_start, "N", state_of(first)) : Py_NewRef(Py_None);
     Py_XDECREF(noted);
     return noted != NULL;
 }
@@ -155,9 +155,9 @@ static void end_interrupted(RequestObject *request)
     PyObject *kind, *error, *trace;
     PyErr_Fetch(&kind, &error, &trace);
     request_cancel(request);
-    PyObject *told = revokes_group
-                         ? PyObject_CallMethod(request->context->membership, "interrupted", "OO", request, kind)
-                         : Py_NewRef(Py_None);
+    PyObject *told =
+        revokes_group ? PyObject_CallMethod(request->context->membership, "interrupted", "NO", state_of(request), kind)
+                      : Py_NewRef(Py_None);
     if (told)
         PyErr_Restore(kind, error, trace);
     else
