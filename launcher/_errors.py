@@ -1,4 +1,4 @@
-"""How the launcher gives up."""
+"""The error that ends the launcher."""
 
 USAGE = 2
 

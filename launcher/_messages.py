@@ -1,8 +1,8 @@
-"""Every message that travels on a link. A last field named `data` goes as raw bytes, and the others as JSON."""
+"""Every message that travels on a connection. A last field named `data` goes as raw bytes, and the others as JSON."""
 
 from typing import NamedTuple
 
-# Of a link itself
+# Of a connection itself
 
 
 class Beat(NamedTuple):
@@ -14,7 +14,7 @@ class Suspending(NamedTuple):
 
 
 class Greeting(NamedTuple):
-    """Opens a link between two launchers, with a nonce."""
+    """Opens a connection between two launchers, with a nonce."""
 
     data: bytes
 

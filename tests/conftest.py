@@ -13,7 +13,7 @@ def transport(request):
 
 @pytest.fixture
 def program(tmp_path):
-    """Writes source text to a file, and gives its path."""
+    """Writes source text to a file, and returns its path."""
 
     def write(source, name="program.py"):
         path = tmp_path / name

@@ -31,7 +31,7 @@ def started(*arguments, env=None, **options):
 
 
 def launch(*arguments, timeout=90, input=None, **options):
-    """Run `collectives run ARGUMENTS` to its end, and give a CompletedProcess."""
+    """Run `collectives run ARGUMENTS` to its end, and return a CompletedProcess."""
     if input is not None:
         options["stdin"] = subprocess.PIPE
     with started(*arguments, **options) as launcher:

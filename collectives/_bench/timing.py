@@ -107,7 +107,7 @@ def time_batch(library: Library, once: Callable[[], object], calls: int) -> floa
 
 
 def median_of_batches(batch: Callable[[int], float], seconds: float) -> float:
-    """`batch(calls)` gives the seconds for each call, the same on every rank."""
+    """`batch(calls)` returns the seconds for each call, the same on every rank."""
     share, calls = seconds / _BATCHES, 2
     batch(1)  # builds the plan and touches the memory
     while calls < _MOST_CALLS and (took := batch(calls)) * calls < share / 2:

@@ -10,7 +10,7 @@ from weakref import WeakSet
 _own: WeakSet[threading.Thread] = WeakSet()
 
 
-class _Servant(NamedTuple):
+class _PoolThread(NamedTuple):
     """A thread of a pool. It runs the program's code only for a task that another thread has submitted."""
 
     rests_in: str
@@ -33,14 +33,14 @@ _NEVER_SENDING = {
     "multiprocessing.queues.Queue._feed",
     "multiprocessing.pool.Pool._handle_workers",
 }
-_SERVANTS = {
-    "concurrent.futures.thread._worker": _Servant("_worker", _has_queued),
-    "concurrent.futures.process._ExecutorManagerThread.run": _Servant(
+_POOL_THREADS = {
+    "concurrent.futures.thread._worker": _PoolThread("_worker", _has_queued),
+    "concurrent.futures.process._ExecutorManagerThread.run": _PoolThread(
         "wait_result_broken_or_wakeup", lambda thread: bool(thread.pending_work_items)
     ),
-    "multiprocessing.pool.Pool._handle_tasks": _Servant("_handle_tasks", _has_open_jobs),
-    "multiprocessing.pool.Pool._handle_results": _Servant("_handle_results", _has_open_jobs),
-    "multiprocessing.pool.worker": _Servant("worker", lambda thread: False),  # the two above know of its jobs
+    "multiprocessing.pool.Pool._handle_tasks": _PoolThread("_handle_tasks", _has_open_jobs),
+    "multiprocessing.pool.Pool._handle_results": _PoolThread("_handle_results", _has_open_jobs),
+    "multiprocessing.pool.worker": _PoolThread("worker", lambda thread: False),  # the two above know of its jobs
 }
 _THREAD_WAITS = ("wait", "join", "_wait_for_tstate_lock")
 _RESTING_MODULES = ("threading", "queue", "selectors", "multiprocessing.connection")
@@ -71,10 +71,10 @@ def is_idle(thread: Any, top: FrameType | None) -> bool:
     if not frames:
         return False
     runs = f"{frames[-1].f_globals.get('__name__')}.{frames[-1].f_code.co_qualname}"
-    if not (servant := _SERVANTS.get(runs)):
+    if not (pool_thread := _POOL_THREADS.get(runs)):
         return runs in _NEVER_SENDING
     try:
-        return frames[0].f_code.co_name == servant.rests_in and not servant.has_work(thread)
+        return frames[0].f_code.co_name == pool_thread.rests_in and not pool_thread.has_work(thread)
     except AttributeError:  # it has just ended, or this Python's pool is built otherwise
         return False
 

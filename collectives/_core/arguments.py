@@ -1,4 +1,4 @@
-"""Checks of the arguments that are not arrays. Each gives the plain value, or raises an error that names it."""
+"""Checks of the arguments that are not arrays. Each returns the plain value, or raises an error naming it."""
 
 import math
 import numbers

@@ -1,4 +1,4 @@
-"""Brings whatever the user passes into the one form that engines take, and results back out of it."""
+"""Brings whatever the user passes into the plain arrays that engines take, and turns results back."""
 
 import sys
 from typing import Any, Self
@@ -7,7 +7,7 @@ import numpy as np
 
 from .._engine.interface import Array
 from . import tensors
-from .descriptions import Dtype, Shape, show
+from .type_headers import Dtype, Shape, show
 
 _USE_OBJECTS = "use the *_object calls, such as send_object or broadcast_object"
 

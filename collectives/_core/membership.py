@@ -3,22 +3,24 @@
 import copy
 import threading
 import weakref
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
 
 from .._control.errors import DeadlockError, JobError
 from .._control.protocol.records import CallHistory, Calls, Cause, Failure
 from .._control.senders import on_own_thread
 from .._engine.interface import WILDCARD, Fault
 from .._engine.startup import native
-from .descriptions import OBJECT, show, show_arrival
 from .entry.context import Context
 from .entry.labels import label_of_collective
 from .entry.request_state import RequestState
 from .sites import call_site, site_of
+from .type_headers import OBJECT, show, show_arrival
 
 if TYPE_CHECKING:
     from .runtime import Runtime
 
+_Result = TypeVar("_Result")
 _CAUSES = {
     Fault.MISMATCH: Cause.MISMATCH,
     Fault.BUFFER_MISMATCH: Cause.BUFFER_MISMATCH,
@@ -77,6 +79,15 @@ class Membership:
         self.context.revoke()
         if not self.closed:
             self.revoke(kind.__name__, 0, text, call_site())
+
+    def as_one_call(self, text: str, transfers: Callable[[], _Result]) -> _Result:
+        """Run the transfers of one call. After an exception between them, a retry would meet the peers' next one."""
+        self.require_usable(text.partition("(")[0])
+        try:
+            return transfers()
+        except BaseException as error:
+            self.interrupted_between(text, type(error))
+            raise
 
     def revoke(self, reason: str, number: int, text: str, site: str) -> None:
         """Fail the group on every member, with a report that names `reason` and the call `text` at `site`."""
@@ -206,19 +217,19 @@ class Membership:
         return [request for request in self.context.retained() if not request.finished]
 
     def _why_buffer_mismatch(self, request: RequestState, peer: int) -> str:
-        description, nbytes, out = request.mismatched_buffer()
+        type_header, nbytes, out = request.mismatched_buffer()
         route = request.signature[0]
         sender = "the root" if route.from_root else f"rank {self.members.index(peer)}"
-        held = show(out.dtype, out.shape) if description else f"{memoryview(out).nbytes} bytes"
-        return f"out is {held}, but {sender} sent {show_arrival(description, nbytes)}."
+        held = show(out.dtype, out.shape) if type_header else f"{memoryview(out).nbytes} bytes"
+        return f"out is {held}, but {sender} sent {show_arrival(type_header, nbytes)}."
 
     def _why_message_stays(self, request: RequestState) -> str:
-        (description, nbytes, out), (sender, tag) = request.mismatched_buffer(), request.envelope
-        if description.startswith(OBJECT):
+        (type_header, nbytes, out), (sender, tag) = request.mismatched_buffer(), request.envelope
+        if type_header.startswith(OBJECT):
             remedy = "only recv_object takes it"
         else:
             remedy = "only recv takes it" if out is None else f"out is {show(out.dtype, out.shape)}"
-        sent = f"rank {self.members.index(sender)} sent {show_arrival(description, nbytes)} with tag {tag}"
+        sent = f"rank {self.members.index(sender)} sent {show_arrival(type_header, nbytes)} with tag {tag}"
         return f"{sent}, but {remedy}; the message stays"
 
     def _explain(self, fault: int, peer: int, number: int, text: str, site: str, detail: str = "") -> JobError:

@@ -8,7 +8,7 @@ import copy
 import io
 import pickle
 import struct
-from functools import cache
+from functools import cache, partial
 from pickle import PickleBuffer, dumps, loads
 from typing import Any
 
@@ -16,7 +16,7 @@ import numpy as np
 
 from .._engine.interface import Array
 
-__all__ = ["LARGE_BYTES", "loads", "pack", "pieces_of", "unpack"]
+__all__ = ["LARGE_BYTES", "loads", "pack", "pieces_of", "stays_in_pickle", "unpack"]
 
 LARGE_BYTES = 16 * 1024
 _ALIGNMENT = 64
@@ -28,19 +28,24 @@ def pack(value: Any) -> bytes | list[memoryview]:
     """A plain pickle, or else the pieces that `unpack` takes once they are joined."""
     large: list[memoryview] = []
 
-    def stays_within(buffer: PickleBuffer) -> bool:
-        memory = buffer.raw()
-        if memory.readonly:
+    def stays_if_writable(buffer: PickleBuffer) -> bool:
+        if buffer.raw().readonly:
             raise TypeError("the copy would be read-only too")
-        if memory.nbytes >= LARGE_BYTES:
-            large.append(memory)
-        return memory.nbytes < LARGE_BYTES
+        return stays_in_pickle(large, buffer)
 
     try:
-        data = dumps(value, 5, buffer_callback=stays_within)
+        data = dumps(value, 5, buffer_callback=stays_if_writable)
     except _REFUSALS:
         data, large = _pack_unusual(value)
     return pieces_of(data, large) if large else data
+
+
+def stays_in_pickle(large: list[memoryview], buffer: PickleBuffer) -> bool:
+    """For pickle's `buffer_callback`. A buffer that does not stay is added to `large`."""
+    memory = buffer.raw()
+    if memory.nbytes >= LARGE_BYTES:
+        large.append(memory)
+    return memory.nbytes < LARGE_BYTES
 
 
 def pieces_of(data: bytes, large: list[memoryview]) -> list[memoryview]:
@@ -65,17 +70,11 @@ def unpack(data: Array) -> Any:
 def _pack_unusual(value: Any) -> tuple[bytes, list[memoryview]]:
     """For read-only arrays, and for what only cloudpickle takes, such as a lambda."""
     large: list[memoryview] = []
-
-    def stays_within(buffer: PickleBuffer) -> bool:
-        if buffer.raw().nbytes >= LARGE_BYTES:
-            large.append(buffer.raw())
-        return buffer.raw().nbytes < LARGE_BYTES
-
     for by_value in (False, True):
         stream = io.BytesIO()
         large.clear()
         try:
-            _pickler(by_value)(stream, 5, buffer_callback=stays_within).dump(value)
+            _pickler(by_value)(stream, 5, buffer_callback=partial(stays_in_pickle, large)).dump(value)
             return stream.getvalue(), large
         except _REFUSALS as error:
             refusal = error

@@ -56,7 +56,7 @@ class Runtime:
             started = start_with_peers(job, self.client)
         else:
             started = start_alone()
-        self.engine, self.transport, self.framing, self.hosts, self.nodes, self._links = started
+        self.engine, self.transport, self.framing, self.hosts, self.nodes, self._connections = started
         self.rank, self.size = (job.rank, job.size) if job else (0, 1)
         self.placement_of = lru_cache(_CACHED_PLACEMENTS)(self._placement_of)
 
@@ -107,7 +107,7 @@ class Runtime:
             raise SystemExit
 
     def drop_silent_peers(self) -> None:
-        for rank in self._links.silent_peers():
+        for rank in self._connections.silent_peers():
             self.engine.lose(rank)
 
     def explain(self, failure: Failure) -> JobError:
@@ -121,7 +121,7 @@ class Runtime:
     def shrink(self, membership: Membership) -> tuple[int, tuple[int, ...]]:
         """The id and the members of the group that succeeds this one."""
         membership.require_open()
-        membership.fail(JobError("this group was shrunk; use the group that shrink() gave", [self.rank]))
+        membership.fail(JobError("this group was shrunk; use the group that shrink() returned", [self.rank]))
         if not self.client:
             return hash64(membership.id, monotonic()), membership.members
 
@@ -162,7 +162,7 @@ class Runtime:
         finally:
             self.stopped = True
             self.engine.stop()
-            self._links.close()
+            self._connections.close()
             if self.client:
                 self.client.leave(histories or self._histories(), unraised)
 
@@ -172,7 +172,7 @@ class Runtime:
         return self.waiter.longest_wait()
 
     def snapshot(self) -> Snapshot:
-        self.waiter.look_around()
+        self.waiter.poll_blocked()
         moves, needs, sent, taken = self.engine.snapshot()
         waits = self.waiter.waits()
         return Snapshot(waits, tuple(sorted({*needs}.union(*(wait.on for wait in waits)))), moves, sent, taken)
@@ -203,6 +203,6 @@ class Runtime:
         """In a forked child. If it kept the sockets, peers would not see the rank die."""
         if not self.forked:
             self.forked = True
-            self._links.close()
+            self._connections.close()
             if self.client:
                 self.client.forget()

@@ -59,7 +59,7 @@ class Waiter:
         now = monotonic()
         return max((now - blocked.since for blocked in list(self._blocked.values())), default=0.0)
 
-    def look_around(self) -> None:
+    def poll_blocked(self) -> None:
         """Do for each blocked thread what it would do next, in case it is between two slices."""
         for blocked in list(self._blocked.values()):
             self._runtime.engine.wait(blocked.samples, 0, False)

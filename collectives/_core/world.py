@@ -9,8 +9,8 @@ from .arguments import check_timeout
 from .group import Group
 from .hashing import hash64
 from .membership import membership_of
-from .onlookers import onlooker, tell_workers
 from .runtime import Runtime
+from .workers import tell_workers, view_of_worker
 
 _world: Group | None = None
 _meeting = threading.Lock()
@@ -32,8 +32,8 @@ def init(timeout: float | None = None) -> Group:
     """
     global _world
     timeout = check_timeout(timeout)
-    if watching := onlooker():
-        return watching
+    if view := view_of_worker():
+        return view
     with _meeting:
         if _world is None:
             _world = meet(job := find_job(timeout), timeout)

@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 from .._schedules.steps import Layout
-from .interface import LONGEST_DESCRIPTION
+from .interface import LONGEST_TYPE_HEADER
 
 SOCKET_FRAME_BYTES = 512 * 1024
 MEMORY_FRAME_BYTES = 128 * 1024
 ZMQ_FRAME_BYTES = 256 * 1024
 
-_POOL_BLOCKS = 26  # each holds a frame and its description: 3.5 MiB
+_POOL_BLOCKS = 26  # each holds a frame and its type header: 3.5 MiB
 _RINGS_OF_A_RANK = 4352 * 1024  # so that with the pool, a rank's share stays below 8 MiB
 _LARGEST_RING, _SMALLEST_RING, _RING_ALIGNMENT = 724 * 1024, 4096, 128
 _SMALLEST_DENSE_CHUNK = 8 * 1024
@@ -29,7 +29,7 @@ class Framing(NamedTuple):
             return SOCKET_FRAME_BYTES
         # A dense plan has two chunks on their way to each neighbour, and all of them should fit the pool.
         neighbours = max(map(layout.hosts.count, set(layout.hosts))) if dense else 1
-        chunk, pool = MEMORY_FRAME_BYTES, _POOL_BLOCKS * (MEMORY_FRAME_BYTES + LONGEST_DESCRIPTION)
+        chunk, pool = MEMORY_FRAME_BYTES, _POOL_BLOCKS * (MEMORY_FRAME_BYTES + LONGEST_TYPE_HEADER)
         while chunk > _SMALLEST_DENSE_CHUNK and 2 * neighbours * chunk > pool:
             chunk //= 2
         return chunk

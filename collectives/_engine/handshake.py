@@ -18,14 +18,14 @@ from .._control.addresses import join_address
 from .._control.errors import JobError
 from .._control.job import Job
 from .._control.protocol.records import Cause, Failure
-from .links import STREAMS, Links
+from .connections import STREAMS, Connections
 
 if TYPE_CHECKING:
     from .._control.rank.client import Client
 
 _FIELDS = struct.Struct("<HHB")
 GREETING_BYTES = _FIELDS.size + 32
-_MOST_STRANGERS = 16
+_MOST_UNAUTHENTICATED = 16
 
 
 class Greeting(NamedTuple):
@@ -35,7 +35,7 @@ class Greeting(NamedTuple):
 
     def sign(self, secret: str) -> bytes:
         fields = _FIELDS.pack(*self)
-        return fields + hmac.digest(secret.encode(), b"data link" + fields, "sha256")
+        return fields + hmac.digest(secret.encode(), b"data connection" + fields, "sha256")
 
     @classmethod
     def unseal(cls, data: bytes, secret: str) -> "Greeting | None":
@@ -46,13 +46,13 @@ class Greeting(NamedTuple):
 class Handshakes:
     def __init__(self, job: Job, client: "Client", cards: list[dict[str, Any]], peers: Collection[int]) -> None:
         self._job, self._client, self._cards = job, client, cards
-        self._links = Links(job.host_timeout)
+        self._connections = Connections(job.host_timeout)
         self._missing = {(peer, stream) for peer in peers for stream in range(STREAMS)}
         self._dialling: dict[socket.socket, int] = {}
         self._heard: dict[socket.socket, bytes] = {}  # from the callers that have yet to prove themselves
         self._selector = selectors.DefaultSelector()
 
-    def run(self, listener: socket.socket) -> Links:
+    def run(self, listener: socket.socket) -> Connections:
         try:
             listener.setblocking(False)
             self._on(listener, selectors.EVENT_READ, partial(self._accept, listener))
@@ -66,9 +66,9 @@ class Handshakes:
                 for key, _ in events:
                     key.data()
                 self._fail_if_hopeless(set() if events else lost, monotonic() - start)
-            return self._links
+            return self._connections
         except BaseException:
-            self._links.close()
+            self._connections.close()
             raise
         finally:
             for key in list(self._selector.get_map().values()):
@@ -121,7 +121,7 @@ class Handshakes:
         connection.setblocking(False)
         self._heard[connection] = b""
         self._on(connection, selectors.EVENT_READ, partial(self._hear_caller, connection))
-        if len(self._heard) > len(self._missing) + _MOST_STRANGERS:
+        if len(self._heard) > len(self._missing) + _MOST_UNAUTHENTICATED:
             self._hang_up(next(iter(self._heard)))
 
     def _hear_caller(self, connection: socket.socket) -> None:
@@ -151,7 +151,7 @@ class Handshakes:
     def _adopt(self, connection: socket.socket, peer: int, stream: int) -> None:
         self._selector.unregister(connection)
         self._missing.remove((peer, stream))
-        self._links.add(peer, stream, connection)
+        self._connections.add(peer, stream, connection)
 
     def _hang_up(self, connection: socket.socket) -> None:
         del self._heard[connection]

@@ -15,7 +15,7 @@ Failure = tuple[int, int, int]  # the fault, the peer at fault or -1, and the nu
 WILDCARD = -1  # as a source or a tag
 LARGEST_TAG = 2**31 - 1  # larger ones are the receipts of synchronous sends
 HALF_FLOATS = ("float16", "bfloat16")  # these fold in float32
-LONGEST_DESCRIPTION = 8192
+LONGEST_TYPE_HEADER = 8192
 HISTORY = 1024  # how many runs of identical calls a group remembers
 
 
@@ -23,7 +23,7 @@ class Fault(IntEnum):
     """Why an operation failed. `enum fault` in native/core/engine.h has the same numbers."""
 
     MISMATCH = 1  # a frame disagrees with our call
-    BUFFER_MISMATCH = 2  # the arriving description is not the one expected
+    BUFFER_MISMATCH = 2  # the arriving type header is not the one expected
     LOST = 3
     PEER_REVOKED = 4  # the peer revoked the group
     NO_MEMORY = 5

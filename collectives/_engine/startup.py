@@ -17,10 +17,10 @@ from .._control.errors import MismatchError
 from .._control.job import Job
 from .._control.listening import listen
 from . import shared_memory
+from .connections import STREAMS, Connections
 from .framing import SOCKET_FRAME_BYTES, Framing
 from .handshake import Handshakes, lost_while_starting
 from .interface import Engine
-from .links import STREAMS, Links
 from .segment import join_neighbours
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Cores(IntEnum):
 
     ENOUGH = 0
     OVERSUBSCRIBED = 1
-    RATIONED = 2
+    THROTTLED = 2
     OVERLOADED = 3
 
 
@@ -50,7 +50,7 @@ class Started(NamedTuple):
     framing: Framing
     hosts: list[int]  # for each rank: a number that it shares with the ranks whose memory it can share
     nodes: list[int]  # likewise, with the ranks that one launcher started on that host
-    links: Links
+    connections: Connections
 
 
 def start_alone() -> Started:
@@ -58,8 +58,8 @@ def start_alone() -> Started:
     if transport == "zmq":
         from .portable import engine
 
-        return Started(engine.Engine(0, 1, None), transport, Framing(False, False), [0], [0], Links())
-    return Started(native.Engine(0, 1, Cores.ENOUGH), transport, Framing(True, False), [0], [0], Links())
+        return Started(engine.Engine(0, 1, None), transport, Framing(False, False), [0], [0], Connections())
+    return Started(native.Engine(0, 1, Cores.ENOUGH), transport, Framing(True, False), [0], [0], Connections())
 
 
 def start_with_peers(job: Job, client: "Client") -> Started:
@@ -86,7 +86,7 @@ def start_with_peers(job: Job, client: "Client") -> Started:
             client.notice(f"using the slower zmq transport, because on rank {lacking} {_NO_EXTENSION}")
         if transport == "zmq":
             engine = _start_portable(job, client, cards, listener)
-            return Started(engine, transport, Framing(False, False), hosts, nodes, Links())
+            return Started(engine, transport, Framing(False, False), hosts, nodes, Connections())
 
         on_host = {rank: card for rank, card in enumerate(cards) if hosts[rank] == hosts[job.rank]}
         remote = [rank for rank in range(job.size) if rank != job.rank and not (doorbell and rank in on_host)]
@@ -94,12 +94,12 @@ def start_with_peers(job: Job, client: "Client") -> Started:
         engine = native.Engine(job.rank, job.size, _cores_of(on_host))
         if doorbell and len(on_host) > 1:
             join_neighbours(native, engine, job, client, on_host, doorbell)
-        links = Handshakes(job, client, cards, remote).run(listener)
-        links.doorbell = doorbell
+        connections = Handshakes(job, client, cards, remote).run(listener)
+        connections.doorbell = doorbell
         unless_used.pop_all()
-    for (peer, stream), connection in links.sockets.items():
+    for (peer, stream), connection in connections.sockets.items():
         engine.connect(peer, stream, connection.fileno(), SOCKET_FRAME_BYTES)
-    return Started(engine, transport, Framing(True, shares), hosts, nodes, links)
+    return Started(engine, transport, Framing(True, shares), hosts, nodes, connections)
 
 
 def _cores_of(cards: dict[int, dict[str, Any]]) -> Cores:
@@ -107,7 +107,7 @@ def _cores_of(cards: dict[int, dict[str, Any]]) -> Cores:
     for card in cards.values():
         allowed |= int(card["cores"], 16)
     if min(cpu_quotas(), default=math.inf) < min(len(cards), allowed.bit_count()):
-        return Cores.RATIONED
+        return Cores.THROTTLED
     if len(cards) > _MOST_YIELDING_ON_A_CORE * allowed.bit_count():
         return Cores.OVERLOADED
     return Cores.OVERSUBSCRIBED if len(cards) > allowed.bit_count() else Cores.ENOUGH

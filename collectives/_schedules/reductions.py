@@ -77,20 +77,20 @@ def all_reduce_chain(layout: Layout) -> Schedule:
     A host sends at most twice the array, however many ranks it has: for large arrays on several hosts.
     """
     rank, runs = layout.rank, layout.runs()
-    link = next(index for index, run in enumerate(runs) if rank in run)
-    leader, *followers = runs[link]
+    stage = next(index for index, run in enumerate(runs) if rank in run)
+    leader, *followers = runs[stage]
 
     rounds = idle(len(runs) + 1)
     if rank != leader:
-        rounds[link].append(Send(leader, _MINE))
+        rounds[stage].append(Send(leader, _MINE))
     else:
-        earlier = [Arrival(runs[link - 1][0], partial=True)] if link else []
+        earlier = [Arrival(runs[stage - 1][0], partial=True)] if stage else []
         sources: list[Span | Arrival] = [*earlier, _MINE, *map(Arrival, followers)]
-        if link == len(runs) - 1:
-            rounds[link + 1].append(Fold(_RESULT, sources, layout.size))
+        if stage == len(runs) - 1:
+            rounds[stage + 1].append(Fold(_RESULT, sources, layout.size))
         else:
             carry = Span(CARRY, partial=True)
-            rounds[link + 1] += [Fold(carry, sources, layout.size), Send(runs[link + 1][0], carry)]
+            rounds[stage + 1] += [Fold(carry, sources, layout.size), Send(runs[stage + 1][0], carry)]
     return then(rounds, broadcast(layout, runs[-1][0], _RESULT, _RESULT, fan_out=1))
 
 

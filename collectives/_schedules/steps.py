@@ -16,7 +16,7 @@ CARRY = -1
 SECOND_CARRY = -2
 STAGING = -3
 
-WHOLE = 0  # as `parts`: all of a buffer, whose size a receiver learns from the description that comes with it
+WHOLE = 0  # as `parts`: all of a buffer, whose size a receiver learns from the type header that comes with it
 
 
 class Layout(NamedTuple):

@@ -25,7 +25,7 @@ _SETTLE_SECONDS = 1.0  # after a failure, for the rank that caused it to be hear
 
 
 def run(fn: Callable[..., _Value], n: int, *args: Any, **kwargs: Any) -> list[_Value]:
-    """Call `fn(world, *args, **kwargs)` in each of `n` new actors, and give their results in rank order.
+    """Call `fn(world, *args, **kwargs)` in each of `n` new actors, and return their results in rank order.
 
     If the job fails, this raises the exception of the rank that caused it, with that rank's traceback as its cause.
     """

@@ -30,7 +30,7 @@ class Layer(nn.Cell):
 
     @jit
     def backward(self, x, gradient):
-        """Takes a step downhill, and gives the gradient of `x`."""
+        """Takes a step downhill, and returns the gradient of `x`."""
         upstream = ops.MatMul(transpose_b=True)(gradient, self.weight)
         self.weight -= ops.MatMul(transpose_a=True)(x, gradient)
         return upstream

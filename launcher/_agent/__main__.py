@@ -1,4 +1,4 @@
-"""An agent as ssh starts it, with its link on standard input and output."""
+"""An agent as ssh starts it, with its connection on standard input and output."""
 
 import os
 

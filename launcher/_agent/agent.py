@@ -16,8 +16,8 @@ from typing import NoReturn
 from collectives._control.cores import physical_cores
 
 from .. import _messages as messages
+from .._connection import Connection
 from .._errors import LaunchError, refusal
-from .._link import Link
 from .._loop import Loop, Timer
 from . import processes
 from .debuggers import Debuggers
@@ -28,8 +28,8 @@ PREAMBLE = b"\0collectives agent\0"
 
 
 class Agent:
-    def __init__(self, loop: Loop, link: Link) -> None:
-        self._loop, self._link = loop, link
+    def __init__(self, loop: Loop, connection: Connection) -> None:
+        self._loop, self._connection = loop, connection
         self._keeper = os.getppid()
         self._running: dict[int, int] = {}  # the rank of each process id
         self._outputs: dict[int, list[OutputPipe]] = {}
@@ -38,7 +38,7 @@ class Agent:
         self._timers: list[Timer] = []
         self._pauses: set[str] = set()  # what cannot take more from us
         self._signalled = False
-        link.on_message, link.on_congestion = self._obey, self._regulate
+        connection.on_message, connection.on_congestion = self._obey, self._regulate
         loop.on_signal(signal.SIGCHLD, self._reap)
         processes.signal_on_parents_death(signal.SIGCHLD)
         for number in processes.RELAYED_SIGNALS:
@@ -71,12 +71,12 @@ class Agent:
                 case messages.Line(stop, data) if self._debuggers:
                     self._debuggers.feed(stop, data)
         except (LaunchError, OSError, ValueError) as error:
-            self._link.send(messages.Refused(str(refusal(error)), refusal(error).status))
+            self._connection.send(messages.Refused(str(refusal(error)), refusal(error).status))
 
     def _set_up(self, setup: messages.Setup) -> None:
         self._setup = setup
         if setup.is_remote:
-            self._link.keep_alive(setup.host_timeout)
+            self._connection.keep_alive(setup.host_timeout)
         if setup.directory:
             try:
                 os.chdir(setup.directory)
@@ -86,7 +86,7 @@ class Agent:
         os.environ.update(setup.variables)
         check_program(setup)
         if sys.platform == "linux":
-            self._debuggers = Debuggers(self._loop, self._link, setup.is_remote, self._drain)
+            self._debuggers = Debuggers(self._loop, self._connection, setup.is_remote, self._drain)
         self._where = find_address(setup)
         self._report_ready()
 
@@ -94,7 +94,7 @@ class Agent:
         with socket.socket() as probe:
             probe.bind(("", 0))
             free_port = probe.getsockname()[1]
-        self._link.send(messages.Ready(free_port, *self._where))
+        self._connection.send(messages.Ready(free_port, *self._where))
 
     def _start(self, start: messages.Start) -> None:
         self._signalled = False
@@ -113,7 +113,7 @@ class Agent:
             stdin = os.open(os.devnull, os.O_RDONLY)
         elif self._setup.is_remote:
             stdin, feeding = os.pipe()
-            self._input = InputPipe(self._loop, feeding, partial(self._link.send, messages.InputWanted()))
+            self._input = InputPipe(self._loop, feeding, partial(self._connection.send, messages.InputWanted()))
         else:
             stdin = os.dup(0)  # the launcher's own, so that a terminal stays a terminal
         reports = [partial(self._report, messages.Output(rank, stream, b"")) for stream in (1, 2)]
@@ -136,7 +136,7 @@ class Agent:
         ]
 
     def _report(self, blank: messages.Output | messages.Trace, data: bytes) -> None:
-        self._link.send(blank._replace(data=data))
+        self._connection.send(blank._replace(data=data))
 
     def _stop(self, number: int, delay: float, grace: float) -> None:
         def strike(number: int) -> None:
@@ -159,7 +159,7 @@ class Agent:
     def _regulate(self) -> None:
         """Ranks wait in their writes while the user's reader, or the way there, is slower than they are."""
         for pipe in self._pipes():
-            pipe.set_paused(bool(self._pauses) or self._link.congested)
+            pipe.set_paused(bool(self._pauses) or self._connection.congested)
 
     def _resize(self, terminals: list[tuple[int, int] | None]) -> None:
         self._setup = self._setup._replace(terminals=terminals)
@@ -174,11 +174,11 @@ class Agent:
 
     def _interrupted(self, number: int) -> None:
         if number in processes.STOPPING_SIGNALS:
-            self._link.send(messages.Interrupted(number))
+            self._connection.send(messages.Interrupted(number))
 
     def _reap(self, _: int = 0) -> None:
         if os.getppid() != self._keeper:
-            return self._link.close()
+            return self._connection.close()
         with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] in self._running:
@@ -190,7 +190,7 @@ class Agent:
             with suppress(OSError):
                 os.killpg(pid, signal.SIGKILL)
         self._drain(rank)
-        self._link.send(messages.Exited(rank, code, self._signalled))
+        self._connection.send(messages.Exited(rank, code, self._signalled))
         if not self._running:
             self._clear_attempt()
 
@@ -215,7 +215,7 @@ class Agent:
 
 
 def serve(reading: int, writing: int) -> NoReturn:
-    """Become the keeper of an agent whose link to the head is on these descriptors."""
+    """Become the keeper of an agent whose connection to the head is on these descriptors."""
     status = 1
     try:
         for number in processes.RELAYED_SIGNALS:
@@ -229,9 +229,9 @@ def serve(reading: int, writing: int) -> NoReturn:
             os.setsid()
             processes.adopt_orphans()
             loop = Loop()
-            link = Link(loop, reading, writing)
-            agent = Agent(loop, link)
-            loop.run_until(lambda: link.closed)
+            connection = Connection(loop, reading, writing)
+            agent = Agent(loop, connection)
+            loop.run_until(lambda: connection.closed)
             agent.kill_all()
         status = 0
     except BaseException as error:
@@ -241,15 +241,15 @@ def serve(reading: int, writing: int) -> NoReturn:
 
 
 def fork_agents(count: int) -> dict[int, int]:
-    """Start agents on this host, before any thread. Gives our end of each link, by the process id of the keeper."""
-    links: dict[int, int] = {}
+    """Start agents on this host, before any thread. Returns our end of each connection, by its keeper's process id."""
+    connections: dict[int, int] = {}
     for _ in range(count):
         ours, theirs = (end.detach() for end in socket.socketpair())
         if not (pid := os.fork()):
-            for fd in ours, *links.values():
+            for fd in ours, *connections.values():
                 os.close(fd)
             os.setsid()
             serve(theirs, theirs)
         os.close(theirs)
-        links[pid] = ours
-    return links
+        connections[pid] = ours
+    return connections

@@ -11,7 +11,7 @@ from functools import partial
 from collectives import _debugger as packets
 
 from .. import _messages as messages
-from .._link import Link
+from .._connection import Connection
 from .._loop import Loop
 
 _CREDENTIALS = struct.Struct("iII")  # pid, uid, gid
@@ -20,11 +20,11 @@ _CREDENTIALS = struct.Struct("iII")  # pid, uid, gid
 class Debuggers:
     """Each stop of a debugger is one connection, and has a number. `drain` delivers a rank's output so far."""
 
-    def __init__(self, loop: Loop, link: Link, is_remote: bool, drain: Callable[[int], object]) -> None:
-        self._loop, self._link, self._is_remote, self._drain = loop, link, is_remote, drain
+    def __init__(self, loop: Loop, connection: Connection, is_remote: bool, drain: Callable[[int], object]) -> None:
+        self._loop, self._connection, self._is_remote, self._drain = loop, connection, is_remote, drain
         self._name = f"collectives-{os.urandom(16).hex()}"
         self._numbers = itertools.count()
-        self._connections: dict[int, socket.socket] = {}
+        self._sockets: dict[int, socket.socket] = {}
         self._ranks: dict[int, int] = {}
         self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._listener.bind(f"\0{self._name}")
@@ -43,23 +43,21 @@ class Debuggers:
 
     def _answer(self, stop: int, packet: bytes) -> None:
         with suppress(KeyError, OSError):  # it has gone meanwhile
-            self._connections[stop].send(packet, socket.MSG_DONTWAIT)
+            self._sockets[stop].send(packet, socket.MSG_DONTWAIT)
 
     def _accept(self) -> None:
         with suppress(OSError):
-            connection, _ = self._listener.accept()
-            _, user, _ = _CREDENTIALS.unpack(
-                connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-            )
+            sock, _ = self._listener.accept()
+            _, user, _ = _CREDENTIALS.unpack(sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size))
             if user != os.geteuid():  # an abstract socket has no permissions
-                return connection.close()
+                return sock.close()
             stop = next(self._numbers)
-            self._connections[stop] = connection
-            self._loop.on_readable(connection.fileno(), partial(self._hear, stop))
+            self._sockets[stop] = sock
+            self._loop.on_readable(sock.fileno(), partial(self._hear, stop))
 
     def _hear(self, stop: int) -> None:
         try:
-            packet = self._connections[stop].recv(packets.LONGEST_PACKET, socket.MSG_DONTWAIT)
+            packet = self._sockets[stop].recv(packets.LONGEST_PACKET, socket.MSG_DONTWAIT)
         except BlockingIOError:
             return
         except OSError:
@@ -68,19 +66,19 @@ class Debuggers:
         if kind == packets.RANK and body.isdigit() and stop not in self._ranks:
             self._ranks[stop] = int(body)
             self._drain(self._ranks[stop])
-            self._link.send(messages.PromptWanted(stop, self._ranks[stop]))
+            self._connection.send(messages.PromptWanted(stop, self._ranks[stop]))
         elif (rank := self._ranks.get(stop)) is None or kind not in (packets.OUTPUT, packets.READ):
             self._hang_up(stop)
         elif kind == packets.OUTPUT and body:
             self._drain(rank)
-            self._link.send(messages.Output(rank, 1, body))
+            self._connection.send(messages.Output(rank, 1, body))
         elif rank == 0 and self._is_remote:  # the launcher's input is on its way there already
             self._answer(stop, packets.READ_OWN_STDIN)
         else:
-            self._link.send(messages.LineWanted(stop))
+            self._connection.send(messages.LineWanted(stop))
 
     def _hang_up(self, stop: int) -> None:
-        with self._connections.pop(stop) as connection:
-            self._loop.on_readable(connection.fileno(), None)
+        with self._sockets.pop(stop) as sock:
+            self._loop.on_readable(sock.fileno(), None)
         if self._ranks.pop(stop, None) is not None:
-            self._link.send(messages.PromptReturned(stop))
+            self._connection.send(messages.PromptReturned(stop))

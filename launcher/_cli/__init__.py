@@ -1,1 +1,1 @@
-"""How the arguments of a command become a plan."""
+"""How the arguments of a command become the specification of a job."""

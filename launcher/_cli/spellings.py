@@ -183,7 +183,7 @@ MPICH_ENV = Spelling("env", 2, _set)  # with two dashes, it is our own flag
 
 
 def join_parts(parts: Sequence[Part], options: Options) -> list[str]:
-    """Complete `options` with the flags that add up or depend on others. Gives those that then have no effect."""
+    """Complete `options` with the flags that add up or depend on others. Returns those that then have no effect."""
 
     def values(kind: str) -> list[str]:
         return [part.value for part in parts if part.kind == kind]

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from .._agent.processes import allow_descriptors
+from .._cli.job_spec import describe, make_spec
 from .._cli.options import Options
 from .._cli.parser import Parser, parse
-from .._cli.plan import describe, make_plan
 from .._head.head import Head, Host
-from .._head.station import Station
+from .._head.supervisor import Supervisor
 
 _USAGE = "collectives run [options] (SCRIPT.py | -m MODULE | PROGRAM) [its arguments]"
 _DESCRIPTION = """\
@@ -45,47 +45,47 @@ def _terminal_kept() -> Iterator[None]:
 
 @_terminal_kept()
 def launch(options: Options) -> int:
-    """Run `options.program` as a job, and give its exit status. A process can do this only once."""
-    plan = make_plan(options)
+    """Run `options.program` as a job, and return its exit status. A process can do this only once."""
+    spec = make_spec(options)
     for notice in options.notices if sys.stderr else ():
         print(f"collectives: {notice}", file=sys.stderr, flush=True)
     if options.dry_run:
-        print(describe(plan, options), flush=True)
+        print(describe(spec, options), flush=True)
         return 0
     _repair_inheritance()
-    allow_descriptors(sum(host.ranks for host in plan.hosts) * options.nnodes, options.transport, bool(options.trace))
+    allow_descriptors(sum(host.ranks for host in spec.hosts) * options.nnodes, options.transport, bool(options.trace))
     if options.nnodes == 1:
-        return _lead(Station(options, plan, os.urandom(32).hex()))
+        return _lead(Supervisor(options, spec, os.urandom(32).hex()))
 
     from .._head.nodes import follow, listen_as_head
     from .._head.token import find_token
 
-    station = Station(options, plan, find_token(options))
+    supervisor = Supervisor(options, spec, find_token(options))
     listener = listen_as_head(options)
-    return _lead(station, listener) if listener else follow(station)
+    return _lead(supervisor, listener) if listener else follow(supervisor)
 
 
-def _lead(station: Station, listener: socket.socket | None = None) -> int:
+def _lead(supervisor: Supervisor, listener: socket.socket | None = None) -> int:
     """Run a job as its head, and return the exit status. Other nodes connect to `listener`."""
-    options, plan = station.options, station.plan
-    own = {Host(planned.label, planned.ranks): planned for planned in plan.hosts}
-    nodes = [Host(f"node {index}", plan.hosts[0].ranks, is_node=True) for index in range(1, options.nnodes)]
-    head = Head(station, [*own, *nodes])
+    options, spec = supervisor.options, supervisor.spec
+    own = {Host(listed.label, listed.ranks): listed for listed in spec.hosts}
+    nodes = [Host(f"node {index}", spec.hosts[0].ranks, is_node=True) for index in range(1, options.nnodes)]
+    head = Head(supervisor, [*own, *nodes])
     if listener:
         from .._head.nodes import Reception
 
         Reception(head, listener)
-    remote = {host: planned for host, planned in own.items() if planned.by_ssh}
-    for host, agent in zip((host for host in own if host not in remote), station.local_agents, strict=True):
+    remote = {host: listed for host, listed in own.items() if listed.by_ssh}
+    for host, agent in zip((host for host in own if host not in remote), supervisor.local_agents, strict=True):
         host.name = socket.gethostname()
         head.attach(host, agent)
     if not remote:
-        return station.run()
+        return supervisor.run()
 
     from .._head.ssh import Connections
 
     with Connections(head, remote):
-        return station.run()
+        return supervisor.run()
 
 
 def _repair_inheritance() -> None:

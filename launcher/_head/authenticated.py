@@ -1,11 +1,11 @@
-"""A link between two launchers over TCP, on which only holders of the token can speak. It is not encrypted."""
+"""A connection between two launchers over TCP, on which only holders of the token can speak. It is not encrypted."""
 
 import hmac
 import itertools
 import os
 import socket
 
-from .._link import Link
+from .._connection import Connection
 from .._loop import Loop
 from .._messages import Greeting
 
@@ -13,14 +13,14 @@ _GREETING = b'["Greeting", []]'
 _BYTES = 32  # of a nonce, and of a signature
 
 
-class AuthenticatedLink(Link):
+class AuthenticatedConnection(Connection):
     """Each side opens with a `Greeting` that holds a nonce. Every later message ends in an HMAC of itself and its
     number, under a key made of the token and both nonces, so none can be forged, replayed, reflected or dropped.
     """
 
-    def __init__(self, loop: Loop, connection: socket.socket, token: str, is_head: bool) -> None:
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        fd = connection.detach()
+    def __init__(self, loop: Loop, sock: socket.socket, token: str, is_head: bool) -> None:
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        fd = sock.detach()
         super().__init__(loop, fd, fd)
         self.limit = 4096  # until the other side has proved itself
         self._token, self._is_head = os.fsencode(token), is_head
@@ -41,7 +41,7 @@ class AuthenticatedLink(Link):
         data, signature = data[:-_BYTES], data[-_BYTES:]
         if not hmac.compare_digest(signature, self._sign(not self._is_head, next(self._received), text, data)):
             raise ValueError("the signature is wrong")
-        self.limit = Link.limit
+        self.limit = Connection.limit
         return data
 
     def _sign(self, by_head: bool, number: int, text: bytes, data: bytes) -> bytes:

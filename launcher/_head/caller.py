@@ -8,7 +8,7 @@ from .._agent.processes import signal_on_parents_death
 
 
 def adopt_caller() -> str | None:
-    """Tie our life to the caller's, and give the file in which it expects the verdict."""
+    """Tie our life to the caller's, and return the file in which it expects the verdict."""
     process, _, path = os.environ.pop("COLLECTIVES_CALLER", "").partition(":")
     if not path:
         return None

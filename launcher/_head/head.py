@@ -12,13 +12,13 @@ from collectives._control.wording import name_ranks
 
 from .. import _messages as messages
 from .._agent.ranks import attempt_secret
+from .._cli.job_spec import check_size
 from .._cli.placement import deal
-from .._cli.plan import check_size
+from .._connection import Connection
 from .._errors import LaunchError, refusal
-from .._link import Link
 from .._loop import Timer
 from .caller import hand_over
-from .station import Station
+from .supervisor import Supervisor
 
 if TYPE_CHECKING:
     from .._output.timeline import Timeline
@@ -31,16 +31,16 @@ class Host:
     def __init__(self, name: str, count: int, is_node: bool = False) -> None:
         self.name, self.count, self.is_node = name, count, is_node
         self.ranks: list[int] = []
-        self.link: Link | None = None
+        self.connection: Connection | None = None
         self.ready: messages.Ready | None = None  # its agent's report, while no process of ours runs there
         self.reconnect: Callable[[], object] | None = None
 
 
 class Head:
-    def __init__(self, station: Station, hosts: list[Host]) -> None:
-        self.station, self.hosts = station, hosts
+    def __init__(self, supervisor: Supervisor, hosts: list[Host]) -> None:
+        self.supervisor, self.hosts = supervisor, hosts
         self.identity = addresses.host_identity()
-        self._options = station.options
+        self._options = supervisor.options
         self._attempt: Attempt | None = None
         self._attempts = 0
         self._deadline = Timer()
@@ -48,28 +48,28 @@ class Head:
         if self._options.trace is not None:
             from .._output import timeline
 
-            self._timeline = timeline.Timeline(self._options.trace, station.console.say)
-        station.on_interrupt = self._interrupt
+            self._timeline = timeline.Timeline(self._options.trace, supervisor.console.say)
+        supervisor.on_interrupt = self._interrupt
         self._gather()
 
-    def attach(self, host: Host, link: Link) -> None:
-        host.link, host.ranks = link, []
-        link.on_end = partial(self._lose, host)
+    def attach(self, host: Host, connection: Connection) -> None:
+        host.connection, host.ranks = connection, []
+        connection.on_end = partial(self._lose, host)
         if host.is_node:
-            link.on_message = partial(self._hear, host)
-            self.station.links.append(link)
-            self.station.nodes.append(link)
+            connection.on_message = partial(self._hear, host)
+            self.supervisor.connections.append(connection)
+            self.supervisor.nodes.append(connection)
         else:
             peers = [other.name.split()[0].rpartition("@")[2] for other in self.hosts[:3] if other is not host]
-            self.station.set_up(link, partial(self._hear, host), self.identity, peers)
+            self.supervisor.set_up(connection, partial(self._hear, host), self.identity, peers)
 
     def _gather(self) -> None:
         limit = self._options.rendezvous_timeout
-        self._deadline = self.station.loop.after(
+        self._deadline = self.supervisor.loop.after(
             limit, lambda: self._finish(1, f"JobTimeoutError: after {limit:g} s, {self._missing()}")
         )
         for host in self.hosts:
-            if not host.link and host.reconnect:
+            if not host.connection and host.reconnect:
                 host.reconnect()
 
     def _missing(self) -> str:
@@ -97,13 +97,13 @@ class Head:
             case messages.Trace(rank, data) if self._timeline:
                 self._timeline.take(rank, data)
             case messages.Interrupted(number):
-                self.station.interrupt(number)
+                self.supervisor.interrupt(number)
             case messages.Refused(text, status):
                 where = f"{host.name}: " if len(self.hosts) > 1 or host.reconnect else ""
                 self._finish(status, f"collectives: {where}{text}")
 
     def _lose(self, host: Host, reason: str) -> None:
-        host.link = host.ready = None
+        host.connection = host.ready = None
         if self._attempt:
             self._attempt.host_lost(host.name, host.ranks, reason)
             self._advance()
@@ -114,15 +114,17 @@ class Head:
         if self._attempt:
             self._attempt.interrupt(number)
         elif number == signal.SIGQUIT:
-            self.station.console.say(f"collectives: {self._missing()}")
+            self.supervisor.console.say(f"collectives: {self._missing()}")
         else:
             self._finish(128 + number, f"collectives: stopped by {signal.Signals(number).name} while {self._missing()}")
 
     def _advance(self) -> None:
-        if self.station.finished:
+        if self.supervisor.finished:
             return
         if self._attempt:
-            if self._attempt.explained and all(host.ready or not host.ranks or not host.link for host in self.hosts):
+            if self._attempt.explained and all(
+                host.ready or not host.ranks or not host.connection for host in self.hosts
+            ):
                 self._conclude(self._attempt)
         elif all(host.ready for host in self.hosts):
             self._deadline.cancel()
@@ -134,7 +136,7 @@ class Head:
             self._tell_nodes(messages.Waiting(self._missing()))
 
     def _start(self) -> None:
-        options, station = self._options, self.station
+        options, supervisor = self._options, self.supervisor
         size = sum(host.count for host in self.hosts)
         check_size(options, size)
         reports = [host.ready for host in self.hosts if host.ready]
@@ -159,23 +161,23 @@ class Head:
         )
         for node, (host, report, ranks) in enumerate(zip(self.hosts, reports, self._dealt(), strict=True)):
             host.ranks, host.ready = ranks, None
-            assert host.link
+            assert host.connection
             own = start._replace(node=node, ranks=host.ranks, address=report.address or home)
-            host.link.send(own)
-        station.transcript.started([rank for host in self.hosts if not host.is_node for rank in host.ranks])
+            host.connection.send(own)
+        supervisor.transcript.started([rank for host in self.hosts if not host.is_node for rank in host.ranks])
 
         from .attempt import Attempt  # ZeroMQ loads while the ranks start
 
         self._attempts += 1
         self._attempt = Attempt(
-            station.loop,
+            supervisor.loop,
             options,
             listener,
             [name for _, name in sorted((rank, host.name) for host in self.hosts for rank in host.ranks)],
-            attempt_secret(station.token, start.salt),
+            attempt_secret(supervisor.token, start.salt),
             order=self._order,
             show=self._show,
-            say=station.console.say,
+            say=supervisor.console.say,
             on_change=self._advance,
         )
 
@@ -198,17 +200,17 @@ class Head:
         status, text, cause, crashed = attempt.close()
         if self._timeline:
             self._timeline.conclude()
-        if self.station.verdict_file:
-            hand_over(self.station.verdict_file, text, cause)
+        if self.supervisor.verdict_file:
+            hand_over(self.supervisor.verdict_file, text, cause)
             text, cause = "", None
         self._show(messages.Conclude(text, cause, crashed))
         restarts = self._options.max_restarts
-        complete = all(host.link or host.reconnect or host.is_node for host in self.hosts)
+        complete = all(host.connection or host.reconnect or host.is_node for host in self.hosts)
         if status and complete and self._attempts <= restarts and not (attempt.interrupted or attempt.aborted):
             self._show(
                 messages.Conclude(f"collectives: starting the job again (restart {self._attempts} of {restarts}).")
             )
-            if any(host.is_node and not host.link for host in self.hosts):
+            if any(host.is_node and not host.connection for host in self.hosts):
                 self._show(messages.Conclude(f"collectives: {self._missing()}"))
             self._gather()
             self._advance()
@@ -220,14 +222,14 @@ class Head:
 
     def _order(self, order: messages.Order) -> None:
         for host in self.hosts:
-            if host.link:
-                host.link.send(order)
+            if host.connection:
+                host.connection.send(order)
 
     def _show(self, notice: messages.Notice) -> None:
         self._tell_nodes(notice)
-        self.station.show(notice)
+        self.supervisor.show(notice)
 
     def _tell_nodes(self, message: messages.Message) -> None:
         for host in self.hosts:
-            if host.link and host.is_node:
-                host.link.send(message)
+            if host.connection and host.is_node:
+                host.connection.send(message)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from collectives._debugger import LONGEST_PACKET
 
 from .. import _messages as messages
-from .._link import Link
+from .._connection import Connection
 from .._loop import Loop, Timer
 
 # A rank that steps gives up the prompt, since its next line may wait for another rank. If it is quick, it gets it back.
@@ -17,7 +17,7 @@ _STEP_SECONDS = 0.3
 
 
 class _Stop(NamedTuple):
-    agent: Link
+    agent: Connection
     number: int
     rank: int
 
@@ -25,14 +25,14 @@ class _Stop(NamedTuple):
 class Keyboard:
     def __init__(self, loop: Loop, announce: Callable[[int], object]) -> None:
         self._loop, self._announce = loop, announce
-        self._hungry: Link | None = None
+        self._hungry: Connection | None = None
         self._waiting: list[_Stop] = []
         self._holder: _Stop | None = None
         self._last_rank: int | None = None
         self._reserved = Timer()  # while it runs, only the last rank may have the prompt
         self._line: bytearray | None = None  # what has come of the line that the holder waits for
 
-    def hear(self, agent: Link, request: messages.InputRequest) -> None:
+    def hear(self, agent: Connection, request: messages.InputRequest) -> None:
         match request:
             case messages.InputWanted():
                 self._hungry = agent
@@ -45,7 +45,7 @@ class Keyboard:
                 self._take_back(agent, stop)
         self._listen()
 
-    def _take_back(self, agent: Link, stop: int) -> None:
+    def _take_back(self, agent: Connection, stop: int) -> None:
         self._waiting = [other for other in self._waiting if other[:2] != (agent, stop)]
         if self._holder and self._holder[:2] == (agent, stop):
             self._holder = self._line = None

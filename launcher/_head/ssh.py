@@ -1,7 +1,7 @@
 """Starts an agent on each other host through ssh, and speaks to it over ssh's standard input and output.
 
 The remote shell sees only the path of Python and the variables that select it, which the agent needs in order to start.
-The program, its folder, other variables and the secret all go over the link, so no process list shows them.
+The program, its folder, other variables and the secret all go over the connection, so no process list shows them.
 """
 
 import os
@@ -18,9 +18,9 @@ from collectives._control.wording import fate
 from .._agent.agent import PREAMBLE
 from .._agent.pipes import OutputPipe
 from .._agent.processes import spawn
+from .._cli.job_spec import HostSpec
 from .._cli.options import Options
-from .._cli.plan import PlannedHost
-from .._link import Link
+from .._connection import Connection
 from .._messages import Message
 from .._output.console import STDERR
 from .head import Head, Host
@@ -38,7 +38,7 @@ _PYTHON_CHOICES = (
 )
 
 
-def _ssh_command(options: Options, host: PlannedHost) -> list[str]:
+def _ssh_command(options: Options, host: HostSpec) -> list[str]:
     ssh, remote = options.ssh or ["ssh"], _agent_command(options.wdir or os.getcwd())
     port = ["-p", str(host.port)] if host.port else []
     if os.path.basename(ssh[0]) == "ssh":  # another program may not know these, which overrule the user's ssh_config
@@ -59,10 +59,10 @@ def _agent_command(directory: str) -> str:
 class Connections:
     """A context manager: no ssh is left when it ends."""
 
-    def __init__(self, head: Head, hosts: dict[Host, PlannedHost]) -> None:
-        self._head, self._loop = head, head.station.loop
-        self._running: dict[int, tuple[Link, OutputPipe]] = {}
-        self._planned = hosts
+    def __init__(self, head: Head, hosts: dict[Host, HostSpec]) -> None:
+        self._head, self._loop = head, head.supervisor.loop
+        self._running: dict[int, tuple[Connection, OutputPipe]] = {}
+        self._specs = hosts
         self._queued: deque[Host] = deque()
         self._logging_in: set[Host] = set()
         self._drops: Counter[Host] = Counter()
@@ -75,9 +75,9 @@ class Connections:
         pass
 
     def __exit__(self, *_: object) -> None:
-        """The links are closed by now, and at that an agent kills what is left and ends."""
-        for pid, (link, _pipe) in self._running.items():
-            if not link.heard:
+        """The connections are closed by now, and at that an agent kills what is left and ends."""
+        for pid, (connection, _pipe) in self._running.items():
+            if not connection.heard:
                 os.kill(pid, signal.SIGKILL)
         self._loop.run_until(lambda: not self._running, _PARTING_SECONDS)
         for pid in self._running:
@@ -89,32 +89,34 @@ class Connections:
         self._connect_queued()
 
     def _connect_queued(self) -> None:
-        while self._queued and len(self._logging_in) < _LOGINS_AT_ONCE and not self._head.station.finished:
+        while self._queued and len(self._logging_in) < _LOGINS_AT_ONCE and not self._head.supervisor.finished:
             self._connect(self._queued.popleft())
 
     def _connect(self, host: Host) -> None:
-        station = self._head.station
-        command = _ssh_command(station.options, self._planned[host])
+        supervisor = self._head.supervisor
+        command = _ssh_command(supervisor.options, self._specs[host])
         self._logging_in.add(host)
         (stdin, writing), (reading, stdout), (complaints, stderr) = os.pipe(), os.pipe(), os.pipe()
         pid = spawn(command, os.environ, [stdin, stdout, stderr], own_session=False)
         for fd in stdin, stdout, stderr:
             os.close(fd)
-        link = Link(self._loop, reading, writing, PREAMBLE)
-        link.keep_alive(station.options.host_timeout)  # which counts from the agent's first word
+        connection = Connection(self._loop, reading, writing, PREAMBLE)
+        connection.keep_alive(supervisor.options.host_timeout)  # which counts from the agent's first word
         said = bytearray()  # by ssh, while it logs in
 
         def complain(text: bytes) -> None:
-            said.extend(b"" if link.heard else text)
-            station.console.write(STDERR, text, writer=host)
+            said.extend(b"" if connection.heard else text)
+            supervisor.console.write(STDERR, text, writer=host)
 
-        self._running[pid] = link, OutputPipe(self._loop, complaints, complain)
-        self._head.attach(host, link)
-        link.on_message = partial(self._first_heard, host, link, link.on_message)
-        link.on_end = partial(self._ended, host, pid, said, link.on_end)
+        self._running[pid] = connection, OutputPipe(self._loop, complaints, complain)
+        self._head.attach(host, connection)
+        connection.on_message = partial(self._first_heard, host, connection, connection.on_message)
+        connection.on_end = partial(self._ended, host, pid, said, connection.on_end)
 
-    def _first_heard(self, host: Host, link: Link, hear: Callable[[Message], object], message: Message) -> None:
-        link.on_message = hear
+    def _first_heard(
+        self, host: Host, connection: Connection, hear: Callable[[Message], object], message: Message
+    ) -> None:
+        connection.on_message = hear
         self._logging_in.discard(host)
         del self._drops[host]
         hear(message)
@@ -126,7 +128,7 @@ class Connections:
             self._running[pid][1].drain()
             os.kill(pid, signal.SIGKILL)
         if host in self._logging_in and re.search(_DROPPED, said) and self._drops[host] < len(_RETRY_SECONDS):
-            self._head.station.console.say(f"collectives: the login to {host.name} was dropped. Trying again.")
+            self._head.supervisor.console.say(f"collectives: the login to {host.name} was dropped. Trying again.")
             self._loop.after(_RETRY_SECONDS[self._drops[host]], partial(self._enqueue, host))
             self._drops[host] += 1
         else:
@@ -138,9 +140,9 @@ class Connections:
         for pid in list(self._running):
             ended, status = os.waitpid(pid, os.WNOHANG)
             if ended:
-                link, pipe = self._running.pop(pid)
+                connection, pipe = self._running.pop(pid)
                 pipe.drain()
                 pipe.close()
-                while link.read():
+                while connection.read():
                     pass
-                link.end(f"ssh {fate(os.waitstatus_to_exitcode(status))}")
+                connection.end(f"ssh {fate(os.waitstatus_to_exitcode(status))}")

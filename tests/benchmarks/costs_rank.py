@@ -59,7 +59,7 @@ def resident_memory(nbytes):
 
 
 def every_collective():
-    """Gives the bytes of shared memory that a rank has mapped by then, whether or not it has touched them."""
+    """Returns the bytes of shared memory that a rank has mapped by then, whether or not it has touched them."""
     dtype, ranks = np.dtype(np.float32), list(range(world.size))
     for call in CALLS:
         for nbytes in (16, 64 << 10):

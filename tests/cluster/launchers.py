@@ -55,7 +55,7 @@ class Running:
 
 
 class Launchers:
-    """`service` gives the fixture `ssh` or `slurm` by name, so that only those in need start."""
+    """`service` returns the fixture `ssh` or `slurm` by name, so that only those in need start."""
 
     def __init__(self, hosts, service):
         self._hosts, self._service = hosts, service

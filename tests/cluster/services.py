@@ -14,7 +14,7 @@ def _daemon(hosts, host, *command, env=None):
 
 
 def start_sshd(hosts):
-    """Give the path of a program that stands for `ssh`, with the options that reach both hosts."""
+    """Return the path of a program that stands for `ssh`, with the options that reach both hosts."""
     folder = hosts.folder
     Path("/run/sshd").mkdir(exist_ok=True)
     for key in ("host_key", "user_key"):
@@ -35,7 +35,7 @@ def start_sshd(hosts):
 
 
 def start_slurm(hosts):
-    """Give the variables under which `srun` finds the cluster."""
+    """Return the variables under which `srun` finds the cluster."""
     folder = hosts.folder
     # The hosts hide the cgroup mounts, without which slurmd's detection gives up.
     (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")

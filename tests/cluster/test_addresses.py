@@ -47,7 +47,7 @@ def test_a_named_interface_is_obeyed_or_refused():
 
 
 def chosen(hosts, host, *peers, interface=None):
-    """What `reachable_address` gives on `host`, or its error."""
+    """What `reachable_address` returns on `host`, or its error."""
     source = f"from collectives._control.addresses import *; print(reachable_address({peers}, {interface!r}))"
     done = hosts.run(host, sys.executable, "-c", source)
     return done.stdout.strip() or done.stderr

@@ -20,7 +20,7 @@ _ENTER = 'hostname "$0" && mount -B "$1" /etc/hosts && mount -B /dev/null /etc/r
 
 
 def eventually(condition, seconds=15):
-    """Wait until `condition()` gives something true, and give that."""
+    """Wait until `condition()` returns something true, and return that."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"still false after {seconds} s"

@@ -3,7 +3,7 @@
 import zlib
 
 from collectives import __version__
-from collectives._control.coordinator.roster import DumpStacks, Say, Send
+from collectives._control.coordinator.roster import DumpStacks, Say, Tell
 from collectives._control.coordinator.state_machine import Coordinator
 from collectives._control.protocol import messages as m
 from collectives._control.protocol.records import CallHistory, Calls, Failure, Snapshot, Wait
@@ -96,7 +96,7 @@ class Simulation:
                     self.said.append(text)
                 case DumpStacks(ranks):
                     self.dumped += ranks
-                case Send(peers, message):
+                case Tell(peers, message):
                     for peer in map(bytes.decode, peers):
                         self.inboxes.setdefault(peer, []).append(m.TO_RANK.decode(m.TO_RANK.encode(message)))
                         if isinstance(message, m.Query) and peer.isdigit() and int(peer) not in self.silent:

@@ -54,10 +54,10 @@ def test_a_rank_that_ends_before_the_meeting_fails_it():
 def test_a_refused_connection_has_no_say(changes, reason):
     job = Simulation(2, meet=False)
     job.hello(0)
-    job.hello(**{"rank": 1, "peer": "stranger"} | changes)
-    assert reason in job.got("stranger", m.Refused)[0].reason
-    job.send("stranger", m.Goodbye(1, ""))
-    job.coordinator.disconnected(b"stranger", job.now)
+    job.hello(**{"rank": 1, "peer": "outsider"} | changes)
+    assert reason in job.got("outsider", m.Refused)[0].reason
+    job.send("outsider", m.Goodbye(1, ""))
+    job.coordinator.disconnected(b"outsider", job.now)
     job.wait(5)
     job.hello(1)
     assert job.got(0, m.Welcome) and not job.got(0, m.Lost)

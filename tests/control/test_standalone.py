@@ -26,7 +26,7 @@ world = meet(Job(rank, 3, endpoint, secret))
 
 
 def run_unwatched(source, tmp_path):
-    """Gives the ranks' statuses and all that they printed to stderr, once the coordinator has ended too."""
+    """Returns the ranks' statuses and all that they printed to stderr, once the coordinator has ended too."""
     with contextlib.ExitStack() as stack, open(tmp_path / "stderr", "a+") as stderr:
 
         def start(*arguments):

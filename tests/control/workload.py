@@ -17,7 +17,7 @@ def data(step, rank, length):
 
 
 def one_call(group, step, draw):
-    """Make a call that `draw` picks, alike on all ranks, and give its result with what it should be."""
+    """Make a call that `draw` picks, alike on all ranks, and return its result with what it should be."""
     length = group.size * draw.choice([1, 100, 20_000, 200_000])
     xs = [data(step, rank, length) for rank in group.ranks]
     x, root, me = xs[group.rank], draw.randrange(group.size), group.rank

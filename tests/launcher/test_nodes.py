@@ -104,16 +104,16 @@ def test_ctrl_c_ends_the_wait_for_other_nodes(node, index):
 
 
 @pytest.mark.cluster
-def test_strangers_and_wrong_nodes_are_turned_away_and_the_job_runs(node, port):
+def test_outsiders_and_wrong_nodes_are_turned_away_and_the_job_runs(node, port):
     head = node(0, "echo", "ran")
     assert wait_until(lambda: listening(head)) == {("127.0.0.1", port)}
     with ExitStack() as stack:
         for _ in range(50):
             stack.enter_context(socket.create_connection(("127.0.0.1", port)))
         for junk in b"GET / HTTP/1.0\r\n\r\n", struct.pack("!II", 2**32 - 1, 9), struct.pack("!II", 2, 0) + b"[]":
-            with socket.create_connection(("127.0.0.1", port), timeout=20) as stranger:
-                stranger.sendall(junk)
-                assert len(stranger.makefile("rb").read()) < 100  # a greeting, and then the end
+            with socket.create_connection(("127.0.0.1", port), timeout=20) as outsider:
+                outsider.sendall(junk)
+                assert len(outsider.makefile("rb").read()) < 100  # a greeting, and then the end
         assert (
             "the same COLLECTIVES_TOKEN" in ending(node(1, "true", env={"COLLECTIVES_TOKEN": "another job's token"}))[2]
         )

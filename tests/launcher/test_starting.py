@@ -155,7 +155,7 @@ def test_a_rank_that_never_calls_init_is_named_at_the_limit():
     assert "rank 1" in job.stderr.partition("JobTimeoutError")[2]
 
 
-def test_one_host_listens_on_loopback_only_and_shrugs_off_strangers(transport):
+def test_one_host_listens_on_loopback_only_and_shrugs_off_outsiders(transport):
     source = """
         import collectives, json
         if rank == 0:

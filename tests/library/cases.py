@@ -20,7 +20,7 @@ class Case(NamedTuple):
     async_op: bool = False
 
     def start(self, group):
-        """Make the call, and give a function that awaits the result and checks it."""
+        """Make the call, and return a function that awaits the result and checks it."""
         rank, size = group.rank, group.size
         inputs = [data.values(self.dtype, self.shape, self.seed + peer) for peer in range(size)]
         wanted = model.result(self.name, inputs, rank, self.op, self.root)

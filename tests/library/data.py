@@ -82,7 +82,7 @@ def _spelled_out(x):
     return x.copy().view(x.dtype.newbyteorder().newbyteorder())
 
 
-# Each gives the same elements as the array that it is passed.
+# Each returns the same elements as the array that it is passed.
 WRITABLE_LAYOUTS = {
     "plain": np.array,
     "strided": _strided,

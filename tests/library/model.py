@@ -1,4 +1,4 @@
-"""What every collective gives, in plain numpy and in one process. Nothing here comes from the library."""
+"""What every collective returns, in plain numpy and in one process. Nothing here comes from the library."""
 
 import functools
 

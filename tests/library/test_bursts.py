@@ -15,7 +15,7 @@ PACKETS_WITH_DATA = struct.Struct("=156xI")  # in Linux's `struct tcp_info`
 
 
 def connection_to(group, peer):
-    return group._membership.runtime._links.sockets[peer, MESSAGES]
+    return group._membership.runtime._connections.sockets[peer, MESSAGES]
 
 
 def packets_sent(connection):

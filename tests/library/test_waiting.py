@@ -199,7 +199,7 @@ def test_sockets_that_hold_less_than_a_frame_bring_no_collective_to_a_standstill
 
 
 def use_small_sockets(group):
-    for connection in group._membership.runtime._links.sockets.values():
+    for connection in group._membership.runtime._connections.sockets.values():
         for option in (socket.SO_SNDBUF, socket.SO_RCVBUF):
             connection.setsockopt(socket.SOL_SOCKET, option, 2**17)
     finishes_without_looking_again(group, 2**23)

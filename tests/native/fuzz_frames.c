@@ -95,7 +95,7 @@ static void end_job(struct job *job)
 
 static void write_frame(struct job *job, struct script *script, enum stream stream)
 {
-    static const char filler[FRAME_BYTES + LONGEST_DESCRIPTION];
+    static const char filler[FRAME_BYTES + LONGEST_TYPE_HEADER];
     struct frame frame = {.kind = draw(script) % 6};
     frame.flags = draw(script) % 16;
     frame.group = draw(script) % 3;
@@ -103,7 +103,7 @@ static void write_frame(struct job *job, struct script *script, enum stream stre
     frame.check = draw(script) % 3;
     frame.total = draw_size(script);
     frame.length = draw_size(script) % (FRAME_BYTES + 2);
-    frame.described = draw_size(script) % (LONGEST_DESCRIPTION + 2);
+    frame.type_header_bytes = draw_size(script) % (LONGEST_TYPE_HEADER + 2);
     struct channel *peer = &job->peer[stream];
     unsigned way = peer->shared ? draw(script) % 4 : 0;
     if (way == 1 && ring_has_room(&peer->outbound, &frame)) /* past the writer's own rules */

@@ -37,7 +37,7 @@ def play_caught(world, plan, tally):
             lobby.barrier(async_op=True).wait(timeout=3600)
         if kind in faults.DEATHS:
             world = world.shrink()
-            assert world.ranks == lobby.ranks, f"fault {number}, {kind}: shrink() gave {world.ranks}"
+            assert world.ranks == lobby.ranks, f"fault {number}, {kind}: shrink() returned {world.ranks}"
         errors = world.all_gather_object((type(error).__name__, str(error)))
         names = {name for name, _ in errors}
         assert faults.ERRORS[kind] in names and "NoneType" not in names, f"fault {number}, {kind}: {errors}"

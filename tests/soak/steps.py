@@ -38,7 +38,7 @@ class Parcel(NamedTuple):
         assert_same(got["array"] if self.pickled else got, self.values())
 
     def send(self, group, dest, tag, blocking):
-        """Gives a list of the requests to await."""
+        """Returns a list of the requests to await."""
         if blocking:
             (group.send_object if self.pickled else group.send)(self.packed(), dest, tag)
             return []

@@ -1,4 +1,4 @@
-"""The parsers of array descriptions and of greetings, on whatever a peer might send."""
+"""The parsers of type headers and of greetings, on whatever a peer might send."""
 
 import contextlib
 import json
@@ -13,14 +13,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from collectives._core.descriptions import describe, parse
+from collectives._core.type_headers import read_type_header, write_type_header
 from collectives._engine.handshake import GREETING_BYTES, Greeting
 
 quickly = settings(max_examples=80, deadline=None, derandomize=True, database=None)
 
 PLAIN = arrays.scalar_dtypes() | arrays.byte_string_dtypes() | arrays.unicode_string_dtypes()
 SHAPES = st.lists(st.integers(0, 2**40), max_size=5).map(tuple)
-FORMS = st.tuples(PLAIN | arrays.nested_dtypes(PLAIN, max_leaves=4), SHAPES)
+SPECS = st.tuples(PLAIN | arrays.nested_dtypes(PLAIN, max_leaves=4), SHAPES)
 WORDS = st.sampled_from(["<f4", "|O", "O", "|O8", "<U2147483647", "|V0", "<M8[0s]", "<i3", "T", "finfo", "f4,O", "a"])
 NUMBERS = st.sampled_from([0, 1, 8, -1, 2**31, 2**64, 0.5, None, True])
 SPELLINGS = st.recursive(
@@ -43,33 +43,33 @@ def framed(text):
     return struct.pack("<cBQ", b"A", 1, 2) + text
 
 
-def check_refused_or_harmless(description):
+def check_refused_or_harmless(type_header):
     with contextlib.suppress(ValueError):
-        dtype, shape, nbytes = parse(description)
+        dtype, shape, nbytes = read_type_header(type_header)
         assert not dtype.hasobject
         assert nbytes == math.prod(shape) * dtype.itemsize >= 0
 
 
 @quickly
-@given(FORMS)
-def test_a_description_gives_its_form_back(form):
-    assert parse(describe(*form))[:2] == form
+@given(SPECS)
+def test_a_type_header_gives_its_form_back(spec):
+    assert read_type_header(write_type_header(*spec))[:2] == spec
 
 
 @quickly
-@given(FORMS, st.integers(0), st.integers(0, 3), st.binary(max_size=3))
-def test_a_damaged_description(form, at, removed, inserted):
-    description = describe(*form)
-    at %= len(description)
-    check_refused_or_harmless(description[:at] + inserted + description[at + removed :])
+@given(SPECS, st.integers(0), st.integers(0, 3), st.binary(max_size=3))
+def test_a_damaged_type_header(spec, at, removed, inserted):
+    type_header = write_type_header(*spec)
+    at %= len(type_header)
+    check_refused_or_harmless(type_header[:at] + inserted + type_header[at + removed :])
 
 
 @quickly
 @given(
     st.binary(max_size=40) | st.binary(max_size=20).map(framed) | WORDS.map("{};".format).map(str.encode).map(framed)
 )
-def test_any_bytes_as_a_description(description):
-    check_refused_or_harmless(description)
+def test_any_bytes_as_a_type_header(type_header):
+    check_refused_or_harmless(type_header)
 
 
 @quickly
@@ -79,12 +79,12 @@ def test_any_json_as_a_dtype(spelling):
 
 
 @pytest.mark.parametrize("filler", [b" ", b"["])
-def test_a_description_that_inflates_hugely_is_refused_in_bounded_memory(filler):
-    description = framed(RECORD + zlib.compress(filler * 30_000_000))
+def test_a_type_header_that_inflates_hugely_is_refused_in_bounded_memory(filler):
+    type_header = framed(RECORD + zlib.compress(filler * 30_000_000))
     tracemalloc.start()
     try:
         with pytest.raises(ValueError, match="malformed"):
-            parse(description)
+            read_type_header(type_header)
         assert tracemalloc.get_traced_memory()[1] < 5_000_000
     finally:
         tracemalloc.stop()
@@ -92,7 +92,7 @@ def test_a_description_that_inflates_hugely_is_refused_in_bounded_memory(filler)
 
 def test_records_keep_their_offsets_and_titles():
     dtype = np.dtype({"names": ["b", "é"], "formats": ["i2", "f8"], "offsets": [9, 0], "titles": ["B", None]})
-    assert parse(describe(dtype, ()))[0] == dtype
+    assert read_type_header(write_type_header(dtype, ()))[0] == dtype
 
 
 @quickly

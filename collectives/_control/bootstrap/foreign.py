@@ -85,12 +85,14 @@ def _through_pmi(rank: int, size: int, text: str, respond: Callable[[Sequence[st
     """Version 1 of the wire protocol, which MPICH's mpiexec and `srun --mpi=pmi2` both speak."""
     descriptor = int(os.environ["PMI_FD"])
     try:
-        with socket.socket(fileno=os.dup(descriptor)) as link, link.makefile("r") as replies:
+        with socket.socket(fileno=os.dup(descriptor)) as connection, connection.makefile("r") as replies:
             os.set_inheritable(descriptor, False)
-            link.settimeout(limit)
+            connection.settimeout(limit)
 
             def ask(command: str, **fields: object) -> dict[str, str]:
-                link.sendall(" ".join([f"cmd={command}", *(f"{k}={v}" for k, v in fields.items())]).encode() + b"\n")
+                connection.sendall(
+                    " ".join([f"cmd={command}", *(f"{k}={v}" for k, v in fields.items())]).encode() + b"\n"
+                )
                 reply = dict(word.split("=", 1) for word in replies.readline(4096).split() if "=" in word)
                 if "cmd" not in reply or reply.get("rc", "0") != "0":
                     raise ConnectionError(f"it refused `{command}`: {reply.get('msg', 'no reason was given')}")

@@ -17,7 +17,7 @@ from ..job import MAX_RANKS, Job
 from ..settings import SETTINGS, read_settings
 
 # Takes this rank's introduction, a function that rank 0 applies to those of all ranks, and a limit in seconds.
-# Gives that function's result on every rank.
+# Returns that function's result on every rank.
 Exchange = Callable[[str, Callable[[Sequence[str]], str], float], str]
 
 

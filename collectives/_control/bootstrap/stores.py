@@ -16,7 +16,7 @@ from typing import Any, Protocol
 from ..errors import JobTimeoutError
 from ..wording import name_ranks
 
-_GRACE = 2.0  # rank 0 gives up first, since only it can tell who is missing
+_GRACE = 2.0  # rank 0 times out first, since only it can tell who is missing
 
 
 class KeyValueStore(Protocol):

@@ -85,7 +85,7 @@ class Inquiries:
         self._time_out_shrinks(now)
 
     def _time_out_shrinks(self, now: float) -> None:
-        """Their limits are kept here, so that no rank gives up on a group that the others are given."""
+        """Their limits are kept here, so that no rank times out on a group that the others get."""
         for (rank, call), deadline in list(self._shrink_limits.items()):
             log = self.logs.get(call.group)
             if not log or log.shrinking.get(rank) != call.ticket:

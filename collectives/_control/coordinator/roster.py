@@ -8,7 +8,7 @@ from ..protocol.messages import Dying, FailGroup, Lost, Query, Report, Shrunk, S
 from ..protocol.records import Wait
 
 
-class Send(NamedTuple):
+class Tell(NamedTuple):
     peers: list[bytes]
     message: ToRank
 
@@ -21,7 +21,7 @@ class DumpStacks(NamedTuple):
     ranks: list[int]
 
 
-Action = Send | Say | DumpStacks
+Action = Tell | Say | DumpStacks
 
 
 class Standing(Enum):
@@ -117,10 +117,10 @@ class Roster(list[Member]):
     def send(self, ranks: Iterable[int], message: ToRank) -> None:
         self.interventions += isinstance(message, FailGroup | Lost | Shrunk)
         if peers := [peer for rank in ranks if (peer := self[rank].peer) and not self[rank].gone]:
-            self.actions.append(Send(peers, message))
+            self.actions.append(Tell(peers, message))
 
     def query(self, ranks: Iterable[int], groups: Iterable[int] = (), stacks: bool = False) -> int:
-        """Ask `ranks` for their state. Gives the number to pass to `Member.answered`."""
+        """Ask `ranks` for their state. Returns the number to pass to `Member.answered`."""
         self._queries += 1
         ranks = list(ranks)
         for rank in ranks:

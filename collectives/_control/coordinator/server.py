@@ -11,7 +11,7 @@ import zmq
 from ..protocol.keys import guard_server
 from ..protocol.messages import FROM_RANK, TO_RANK, Hello
 from ..protocol.sockets import PURPOSE, next_event, open_link, readable
-from .roster import DumpStacks, Say, Send
+from .roster import DumpStacks, Say, Tell
 from .state_machine import Blame, Coordinator
 
 _MESSAGES_PER_TURN = 1000  # so that the loop's other work goes on
@@ -120,7 +120,7 @@ class Server:
     def _act(self) -> None:
         for action in self.coordinator.advance(time.monotonic()):
             match action:
-                case Send(peers, message):
+                case Tell(peers, message):
                     self._send(peers, TO_RANK.encode(message))
                 case Say(text):
                     self._say(text)

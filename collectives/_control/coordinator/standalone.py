@@ -25,7 +25,7 @@ def start_coordinator(
     host_timeout: float = 30.0,
     stall_warning: float = 60.0,
 ) -> str:
-    """Give the endpoint of a new coordinator, which prints to our stderr and ends with the job."""
+    """Return the endpoint of a new coordinator, which prints to our stderr and ends with the job."""
     # The program may have found these packages through a path that it added itself.
     homes = [os.path.dirname(sys.modules[package].__path__[0]) for package in ("collectives", "zmq")]
     path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *homes]))

@@ -1,4 +1,4 @@
-"""The coordinator's state machine. It does no I/O: events and the time go in, and `advance` gives what is to be done.
+"""The coordinator's state machine. It does no I/O: events and the time go in, and `advance` returns what to do.
 
 Invariants:
 - A rank belongs to the first connection that claims it. What any other connection says is refused or ignored.
@@ -17,7 +17,7 @@ from ..wording import aborted
 from . import reports
 from .inquiries import Inquiries
 from .rendezvous import Rendezvous
-from .roster import Action, Event, Member, Roster, Send, Standing
+from .roster import Action, Event, Member, Roster, Standing, Tell
 from .stalls import Stalls
 
 _EXIT_NEWS_SECONDS = 0.5  # a launcher's word on an exit says more than the dropped connection, and may come later
@@ -35,7 +35,7 @@ class Blame(NamedTuple):
 
 
 class Coordinator:
-    """`supervised` says that a launcher tells of each exit, and prints the reports that `blame` gives."""
+    """`supervised` says that a launcher tells of each exit, and prints the reports that `blame` returns."""
 
     def __init__(
         self, size: int, host: str, stall_warning: float = 60.0, supervised: bool = True, min_ranks: int = 1
@@ -151,7 +151,7 @@ class Coordinator:
 
     def _admit(self, peer: bytes, hello: m.Hello, now: float) -> None:
         if reason := self._objection(hello):
-            self.roster.actions.append(Send([peer], m.Refused(reason)))
+            self.roster.actions.append(Tell([peer], m.Refused(reason)))
             return
         member = self._members[peer] = self.roster[hello.rank]
         member.undergo(Event.HELLO)
@@ -255,7 +255,7 @@ class Coordinator:
                 self.roster.say(text)
         for rank in list(self._goodbyes):
             if not self._keeps_us_alive(member := self.roster[rank]) and member.peer:
-                self.roster.actions.append(Send([member.peer], m.Noted(self._goodbyes.pop(rank), must_fail)))
+                self.roster.actions.append(Tell([member.peer], m.Noted(self._goodbyes.pop(rank), must_fail)))
 
     def _keeps_us_alive(self, member: Member) -> bool:
         """Other launchers clear a host once its ranks have exited, while ranks on other hosts may still need us."""

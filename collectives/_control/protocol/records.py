@@ -34,7 +34,7 @@ class CallHistory(NamedTuple):
 class Wait(NamedTuple):
     """One unfinished call that a thread is blocked on. `wait_all` and `wait_any` give several for one thread."""
 
-    thread: int  # as `threading.get_ident` gives it
+    thread: int  # as `threading.get_ident` returns it
     group: int
     members: tuple[int, ...]
     number: int  # the collective's number, or 0 for a point-to-point call

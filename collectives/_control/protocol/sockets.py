@@ -31,7 +31,7 @@ def watch_host(socket: zmq.Socket[bytes], patience: float) -> None:
 
 
 def keep_alive(socket: zmq.Socket[bytes], patience: float) -> float:
-    """The same, for a connection that has nothing to send. Gives the seconds of silence that it allows.
+    """The same, for a connection that has nothing to send. Returns the seconds of silence that it allows.
 
     These are TCP's probes, which the other kernel answers. ZeroMQ's heartbeats would drop a process that is merely
     stopped, by SIGSTOP or by a debugger.

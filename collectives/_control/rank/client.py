@@ -53,7 +53,7 @@ class Client:
         self._connection.start()
 
     def meet(self, card: dict[str, Any]) -> list[dict[str, Any]]:
-        """Wait for all ranks, and give their cards in rank order."""
+        """Wait for all ranks, and return their cards in rank order."""
         job = self._job
         patience = min(job.rendezvous_timeout, _FOR_EVER)
         self._connection.send(m.Hello(__version__, job.rank, job.size, os.uname().nodename, patience, card))

@@ -88,7 +88,7 @@ class Connection:
                 if self._bell.fileno() in dict(poller.poll(_TICK_MILLISECONDS)):
                     self._bell.read(4096)
                 while self._outbox:
-                    with suppress(zmq.Again):  # ZeroMQ gives a connection up for good after a protocol error
+                    with suppress(zmq.Again):  # ZeroMQ drops a connection for good after a protocol error
                         self._socket.send(self._next_message(), zmq.DONTWAIT)
                 # In this order, what the coordinator said just before it hung up is heard before we count it as lost.
                 events = []

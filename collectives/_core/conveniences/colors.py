@@ -33,13 +33,12 @@ def ranks_of_color(membership: Membership, color: Any, key: Any) -> list[int]:
     key = check_integer(key, "key")
     ours, mine = _choice(color, key)
     context = membership.context
-    membership.require_usable("split")
-    try:
+
+    def exchange() -> list[int]:
         gathered = context.collective("all_gather", mine, "", 0, None, False, _LABEL)
         colors, keys = zip(*_CHOICE.iter_unpack(gathered), strict=True)
         if _LARGEST_KEY in keys:  # some key did not fit
             keys = context.blocks("split", "all_gather", Content.OBJECTS, key, 0, None, False, _LABEL)
         return sorted([rank for rank, theirs in enumerate(colors) if theirs == ours], key=keys.__getitem__)
-    except BaseException as error:
-        membership.interrupted_between(_LABEL.text, type(error))
-        raise
+
+    return membership.as_one_call(_LABEL.text, exchange)

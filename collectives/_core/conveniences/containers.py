@@ -10,10 +10,10 @@ import numpy as np
 from ..._engine.interface import Array
 from .. import tensors
 from ..arrays import as_input, as_output
-from ..descriptions import Dtype, Shape, show
+from ..type_headers import Dtype, Shape, show
 
 Keys = tuple[Any, ...] | None  # None for a list or a tuple
-Forms = tuple[tuple[Dtype, Shape], ...]
+Specs = tuple[tuple[Dtype, Shape], ...]  # of each array
 
 
 def unpack(container: Any, name: str) -> tuple[Keys, Sequence[Any]]:
@@ -46,7 +46,7 @@ def spell(keys: Keys) -> tuple[str, ...] | None:
     return None if keys is None else tuple([repr(key.item() if isinstance(key, np.generic) else key) for key in keys])
 
 
-def forms_of(arrays: Sequence[Array]) -> Forms:
+def specs_of(arrays: Sequence[Array]) -> Specs:
     return tuple(map(attrgetter("dtype", "shape"), arrays))
 
 
@@ -58,10 +58,10 @@ def like_each(items: Sequence[Any], arrays: list[Array]) -> list[Any]:
     ]
 
 
-def show_all(names: Sequence[object] | None, forms: Forms, at_most: int = 8) -> str:
+def show_all(names: Sequence[object] | None, specs: Specs, at_most: int = 8) -> str:
     """As in {'w': float32[2, 3], 'b': float32[3]}."""
-    shown = [f"{f'{names[index]}: ' if names else ''}{show(*form)}" for index, form in enumerate(forms[:at_most])]
-    text = ", ".join(shown + [f"and {len(forms) - at_most} more"] * (len(forms) > at_most))
+    shown = [f"{f'{names[index]}: ' if names else ''}{show(*spec)}" for index, spec in enumerate(specs[:at_most])]
+    text = ", ".join(shown + [f"and {len(specs) - at_most} more"] * (len(specs) > at_most))
     return f"[{text}]" if names is None else f"{{{text}}}"
 
 
@@ -76,16 +76,16 @@ class Outs:
             list(items) if usual else [as_output(x, _name("out", self._keys, index)) for index, x in enumerate(items)]
         )
 
-    def mismatch(self, keys: Keys, forms: Forms) -> str:
+    def mismatch(self, keys: Keys, specs: Specs) -> str:
         """Why these results cannot go into it, or nothing if they can."""
-        own = forms_of(self._arrays)
-        if (self._keys, own) == (keys, forms):
+        own = specs_of(self._arrays)
+        if (self._keys, own) == (keys, specs):
             return ""
-        if len(forms) != len(own) or (keys is None) != (self._keys is None):
-            return f"out is {show_all(self._keys, own)}, but the result is {show_all(keys, forms)}"
+        if len(specs) != len(own) or (keys is None) != (self._keys is None):
+            return f"out is {show_all(self._keys, own)}, but the result is {show_all(keys, specs)}"
         if keys != self._keys and (missing := [key for key in keys or () if key not in self._given]):
             return f"out lacks the key {missing[0]!r}"
-        for index, (array, (dtype, shape)) in enumerate(zip(self._in_order(keys), forms, strict=True)):
+        for index, (array, (dtype, shape)) in enumerate(zip(self._in_order(keys), specs, strict=True)):
             if array.shape != shape or dtype not in (array.dtype, array.dtype.newbyteorder("=")):
                 given = show(array.dtype, array.shape)
                 return f"{_name('out', keys, index)} is {given}, but the result is {show(dtype, shape)}"

@@ -11,7 +11,7 @@ from ..entry.context import Context
 from ..entry.labels import Label
 
 _MANTISSA_BITS = 53
-_LOWEST_EXPONENT = -1073  # as `frexp` gives it
+_LOWEST_EXPONENT = -1073  # as `frexp` returns it
 _UNITS_IN_ONE = 2 ** (_MANTISSA_BITS - _LOWEST_EXPONENT)
 _HALF_BITS = 27
 _CHUNK = 1 << 16  # so few halves of a mantissa add up exactly in a float64

@@ -14,14 +14,14 @@ import numpy as np
 from ..._control.errors import JobError
 from ..._engine.interface import Array
 from ..arguments import check_function, check_op, check_rank
-from ..descriptions import Dtype, Shape, show
 from ..entry.context import Context, Then
 from ..entry.labels import Label, name_of_op
 from ..entry.request_state import OutMismatch
 from ..entry.requests import Request
 from ..hashing import hash64
 from ..membership import Membership
-from .containers import Forms, Keys, Outs, as_inputs, forms_of, like_each, repack, show_all, spell, unpack
+from ..type_headers import Dtype, Shape, show
+from .containers import Keys, Outs, Specs, as_inputs, like_each, repack, show_all, specs_of, spell, unpack
 from .packing import Contents, pack_arrays, unpack_arrays
 
 _ALONE_BYTES = 1 << 20  # from here on, packing an array costs more than a transfer of its own
@@ -38,13 +38,13 @@ class _Bucket(NamedTuple):
 def all_reduce_many(membership: Membership, xs: Any, op: Any, out: Any, async_op: Any) -> Any:
     keys, items = unpack(xs, "xs")
     arrays = as_inputs(keys, items)
-    forms = forms_of(arrays)
-    label, buckets = _plan_reduction(spell(keys), forms, name_of_op(op), callable(op))
+    specs = specs_of(arrays)
+    label, buckets = _plan_reduction(spell(keys), specs, name_of_op(op), callable(op))
     for dtype in [bucket.dtype for bucket in buckets] or [np.dtype(float if op == "mean" else int)]:
         check_op(op, dtype)
     for array in arrays if callable(op) else ():
         check_function(op, array.size)
-    targets = _checked_outs(out, keys, forms)
+    targets = _checked_outs(out, keys, specs)
 
     def start(bucket: _Bucket | None, async_op: Any, then: Then | None = None) -> Any:
         kind, x, packed = "all_reduce" if bucket else "barrier", None, None
@@ -75,26 +75,26 @@ def all_reduce_many(membership: Membership, xs: Any, op: Any, out: Any, async_op
 
 
 @lru_cache(_CACHED_LAYOUTS)
-def _plan_reduction(names: tuple[str, ...] | None, forms: Forms, op: str, apart: bool) -> tuple[Label, list[_Bucket]]:
+def _plan_reduction(names: tuple[str, ...] | None, specs: Specs, op: str, apart: bool) -> tuple[Label, list[_Bucket]]:
     """`names` spell a dict's keys. Arrays meet by key, so the order in which a rank filled its dict does not count."""
     if names and (repeated := [name for name, count in Counter(names).items() if count > 1]):
         raise ValueError(
             f"xs has several keys that show as {repeated[0]}, so the ranks cannot tell which arrays belong together; "
             "use strings as keys, or a list"
         )
-    order = sorted(range(len(forms)), key=names.__getitem__) if names else range(len(forms))
+    order = sorted(range(len(specs)), key=names.__getitem__) if names else range(len(specs))
     buckets: dict[object, _Bucket] = {}
     for index in order:
-        dtype, shape = forms[index]
+        dtype, shape = specs[index]
         count = math.prod(shape)
         alone = apart or count * dtype.itemsize >= _ALONE_BYTES
         places = buckets.setdefault(index if alone else str(dtype), _Bucket(dtype, [])).places
         start = places[-1][1].stop if places else 0
         places.append((index, slice(start, start + count), shape))
 
-    layout = hash64(None if names is None else sorted(names), [show(*forms[index]) for index in order])
+    layout = hash64(None if names is None else sorted(names), [show(*specs[index]) for index in order])
     terms = {"call": "all_reduce_many", "op": op, "layout": f"{layout:x}"}
-    return Label(f"all_reduce_many({show_all(names, forms)}, {op})", terms), list(buckets.values())
+    return Label(f"all_reduce_many({show_all(names, specs)}, {op})", terms), list(buckets.values())
 
 
 def broadcast_many(context: Context, xs: Any, root: Any, out: Any, async_op: Any) -> Any:
@@ -102,17 +102,17 @@ def broadcast_many(context: Context, xs: Any, root: Any, out: Any, async_op: Any
     if context.planner.layout.rank == root:
         keys, items = unpack(xs, "xs")
         arrays = as_inputs(keys, items)
-        forms = forms_of(arrays)
-        targets = _checked_outs(out, keys, forms)
-        packed = pack_arrays(xs, keys, forms, arrays)
+        specs = specs_of(arrays)
+        targets = _checked_outs(out, keys, specs)
+        packed = pack_arrays(xs, keys, specs, arrays)
     else:
         targets = None if out is None else Outs(out)
 
     def finish(arrived: Array) -> Any:
         contents, results = unpack_arrays(arrived)
         if not targets:
-            return _in_own_form(xs, contents, results)
-        if mismatch := targets.mismatch(contents.keys, contents.forms):
+            return _in_own_container(xs, contents, results)
+        if mismatch := targets.mismatch(contents.keys, contents.specs):
             raise OutMismatch(f"{mismatch}.")
         return targets.fill(contents.keys, results)
 
@@ -125,7 +125,7 @@ def _label_of_broadcast(root: int) -> Label:
     return Label(f"broadcast_many(root {root})", {"call": "broadcast_many", "root": str(root)})
 
 
-def _in_own_form(xs: Any, contents: Contents, results: list[Array]) -> Any:
+def _in_own_container(xs: Any, contents: Contents, results: list[Array]) -> Any:
     """If this rank's `xs` has a place for each result, it lends its type, and says which results are tensors."""
     keys = contents.keys
     if keys is None and isinstance(xs, list | tuple) and len(xs) == len(results):
@@ -135,8 +135,8 @@ def _in_own_form(xs: Any, contents: Contents, results: list[Array]) -> Any:
     return repack(contents.kind(), keys, results)
 
 
-def _checked_outs(out: Any, keys: Keys, forms: Forms) -> Outs | None:
+def _checked_outs(out: Any, keys: Keys, specs: Specs) -> Outs | None:
     targets = None if out is None else Outs(out)
-    if targets and (mismatch := targets.mismatch(keys, forms)):
+    if targets and (mismatch := targets.mismatch(keys, specs)):
         raise ValueError(mismatch)
     return targets

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._engine.interface import Array
-from ..descriptions import describe, parse
-from .containers import Forms, Keys, spell
+from ..type_headers import read_type_header, write_type_header
+from .containers import Keys, Specs, spell
 
 _CACHED_TABLES = 32
 _ALIGNMENT = 16
@@ -22,14 +22,14 @@ _KINDS = {"OrderedDict": OrderedDict, "tuple": tuple, "list": list, "dict": dict
 class Contents(NamedTuple):
     kind: type
     keys: Keys
-    forms: Forms
+    specs: Specs
     offsets: list[int]  # where each array starts, and last where the buffer ends
     has_records: bool
 
 
-def pack_arrays(container: Any, keys: Keys, forms: Forms, arrays: Sequence[Array]) -> Array:
+def pack_arrays(container: Any, keys: Keys, specs: Specs, arrays: Sequence[Array]) -> Array:
     kind = next((name for name, kind in _KINDS.items() if isinstance(container, kind)), "dict")
-    table = _write_table(kind, spell(keys), forms)
+    table = _write_table(kind, spell(keys), specs)
     contents = _read_table(table)
     packed = np.zeros(contents.offsets[-1], np.uint8)
     packed[: len(table)] = np.frombuffer(table, np.uint8)
@@ -48,26 +48,26 @@ def unpack_arrays(packed: Array) -> tuple[Contents, list[Array]]:
 
 
 def _views(packed: Array, contents: Contents) -> list[Array]:
-    places = zip(contents.forms, contents.offsets, strict=False)
+    places = zip(contents.specs, contents.offsets, strict=False)
     return [np.ndarray(shape, dtype, packed, offset) for (dtype, shape), offset in places]
 
 
 @lru_cache(_CACHED_TABLES)
-def _write_table(kind: str, names: tuple[str, ...] | None, forms: Forms) -> bytes:
-    text = json.dumps([kind, names, [describe(*form).hex() for form in forms]]).encode()
+def _write_table(kind: str, names: tuple[str, ...] | None, specs: Specs) -> bytes:
+    text = json.dumps([kind, names, [write_type_header(*spec).hex() for spec in specs]]).encode()
     return len(text).to_bytes(_LENGTH_BYTES, "little") + text
 
 
 @lru_cache(_CACHED_TABLES)
 def _read_table(table: bytes) -> Contents:
-    kind, names, descriptions = json.loads(table[_LENGTH_BYTES:])
-    forms, offsets = [], [_aligned(len(table))]
-    for description in descriptions:
-        dtype, shape, nbytes = parse(bytes.fromhex(description))
-        forms.append((dtype, shape))
+    kind, names, type_headers = json.loads(table[_LENGTH_BYTES:])
+    specs, offsets = [], [_aligned(len(table))]
+    for type_header in type_headers:
+        dtype, shape, nbytes = read_type_header(bytes.fromhex(type_header))
+        specs.append((dtype, shape))
         offsets.append(offsets[-1] + _aligned(nbytes))
     keys = None if names is None else tuple(map(_read_key, names))
-    return Contents(_KINDS[kind], keys, tuple(forms), offsets, any(dtype.names for dtype, _ in forms))
+    return Contents(_KINDS[kind], keys, tuple(specs), offsets, any(dtype.names for dtype, _ in specs))
 
 
 def _read_key(name: str) -> Any:

@@ -12,10 +12,10 @@ import numpy as np
 from ..._engine import shared_memory
 from ..._engine.interface import Array
 from ..arguments import check_integer
-from ..descriptions import Dtype, Shape
 from ..entry.labels import Label, label_of
 from ..entry.routes import Content
 from ..membership import Membership
+from ..type_headers import Dtype, Shape
 
 _AT_ONCE = 128  # descriptors in flight count towards a user's limit on open files
 
@@ -28,12 +28,7 @@ def shared_array(membership: Membership, shape: Any, dtype: Any) -> Array:
     if dtype.hasobject:
         raise TypeError(f"the dtype {dtype} holds Python objects, which processes cannot share")
     label = label_of("shared_array", dtype, shape, "", 0)
-    membership.require_usable("shared_array")
-    try:
-        array, problem = _share(membership, label, dtype, shape)
-    except BaseException as error:
-        membership.interrupted_between(label.text, type(error))
-        raise
+    array, problem = membership.as_one_call(label.text, lambda: _share(membership, label, dtype, shape))
     if array is None:
         raise MemoryError(f"{label.text} failed: {problem}")
     return array

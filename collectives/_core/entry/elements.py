@@ -7,8 +7,8 @@ from typing import Any
 from ..._engine.interface import HALF_FLOATS
 from ..arguments import check_op
 from ..arrays import is_padded, native_of
-from ..descriptions import Dtype, code_of
 from ..hashing import hash64
+from ..type_headers import Dtype, code_of
 
 _CACHED_ELEMENTS = 256
 _NO_OP: Any = object()
@@ -19,8 +19,8 @@ class Element:
     dtype: Dtype  # in native byte order
     direct: bool  # an engine can use the array's own memory
     padded: bool
-    code: bytes  # see `descriptions`
-    identity_bytes: int  # the start of the code, which is the same for equal dtypes; 0 if it cannot be described
+    code: bytes  # see `type_headers`
+    identity_bytes: int  # the start of the code, which is the same for equal dtypes; 0 if it has no code
     dtype_check: int
     check: int  # covers the op too
     op: str

@@ -9,7 +9,7 @@ import numpy as np
 from ..._engine.interface import Array
 from ..arguments import check_function, check_rank
 from ..arrays import Out, as_input, like
-from ..descriptions import show
+from ..type_headers import show
 from .labels import Label, label_of
 from .routes import Content, Yield
 
@@ -47,7 +47,7 @@ def by_function(
             raise RuntimeError(f"{shown.text} has no result: op was interrupted, and may have changed its inputs")
         begun = True
         inputs = {"scan": rank + 1, "exclusive scan": rank}.get(kind, size)
-        result = reduce(_keeping_form(op), (stack[each, ...] for each in range(inputs)))
+        result = reduce(_keeping_dtype_and_shape(op), (stack[each, ...] for each in range(inputs)))
         result = target.fill(np.split(result, size)[rank] if kind == "reduce_scatter" else result)
         return then(result) if then else result
 
@@ -55,12 +55,12 @@ def by_function(
     return context.collective(gather, source[None], "", root, None, async_op, shown, fold, fills_out or out is not None)
 
 
-def _keeping_form(op: Callable[[Array, Array], Any]) -> Callable[[Array, Array], Array]:
+def _keeping_dtype_and_shape(op: Callable[[Array, Array], Any]) -> Callable[[Array, Array], Array]:
     def checked(a: Array, b: Array) -> Array:
         result = np.asarray(op(a, b))
         if result.dtype != b.dtype or result.shape != b.shape:
             given, wanted = show(result.dtype, result.shape), show(b.dtype, b.shape)
-            raise ValueError(f"op gave {given}, but it must keep the dtype and shape of its arguments, {wanted}")
+            raise ValueError(f"op returned {given}, but it must keep the dtype and shape of its arguments, {wanted}")
         return result
 
     return checked

@@ -7,9 +7,9 @@ from ..._engine.interface import Array
 from ..._engine.startup import native
 from ..arguments import ANY, check_one_each, check_rank, check_tag
 from ..arrays import as_input, as_output, like, refuse_out
-from ..descriptions import Shape, dtype_of, show
 from ..objects import loads, pack, unpack
 from ..sites import attributed_site, is_users
+from ..type_headers import Shape, dtype_of, show
 from .elements import element_of, names_within
 from .functions import by_function
 from .request_state import RequestState

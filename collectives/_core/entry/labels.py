@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..._engine.interface import WILDCARD
-from ..descriptions import Dtype, Shape, show
 from ..hashing import hash64
+from ..type_headers import Dtype, Shape, show
 from .elements import Element, element_of
 from .routes import FROM_ROOT, REDUCTIONS, ROOTED, Content, Route
 
@@ -29,8 +29,8 @@ Signature = tuple[Any, Element | None, Shape | None, Label | None]
 
 def label_of(name: str, dtype: Dtype | None, shape: Shape, op: object, root: int) -> Label:
     """Of a collective on arrays. `dtype` is None in a barrier, and on a rank that learns it from the root."""
-    form = {} if dtype is None or name in FROM_ROOT else {"dtype": _identity_of(dtype), "shape": str(shape)}
-    return _label(name, name, [] if dtype is None else [show(dtype, shape)], form, op, root)
+    of_input = {} if dtype is None or name in FROM_ROOT else {"dtype": _identity_of(dtype), "shape": str(shape)}
+    return _label(name, name, [] if dtype is None else [show(dtype, shape)], of_input, op, root)
 
 
 def along(label: Label, axis: int, uneven: bool, shape: Shape | None = None) -> Label:
@@ -75,8 +75,8 @@ def _identity_of(dtype: Dtype) -> str:
     return str(dtype) if dtype.names is None else f"record {element_of(dtype).dtype_check:x}"
 
 
-def _label(name: str, kind: str, shown: list[str], form: dict[str, str], op: object, root: int) -> Label:
-    terms = {"call": name, **form}
+def _label(name: str, kind: str, shown: list[str], of_input: dict[str, str], op: object, root: int) -> Label:
+    terms = {"call": name, **of_input}
     if kind in REDUCTIONS:
         terms["op"] = name_of_op(op)
         shown = [*shown, terms["op"]]

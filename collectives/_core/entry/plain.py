@@ -12,7 +12,7 @@ from ..._engine.portable.groups import GroupState
 from ..._engine.portable.operations import Arithmetic, Collective, Operation, Receiving, Sending
 from ..arguments import ANY, check_one_each, check_rank, check_tag
 from ..arrays import Out, as_input, like
-from ..descriptions import ARRAY, describe, parse
+from ..type_headers import ARRAY, read_type_header, write_type_header
 from . import hooks
 from .context import Run, Then
 from .elements import Element, element_of
@@ -60,7 +60,7 @@ class PlainContext:
         elif route.yields is not Yield.NOTHING:
             given = Out(out).require(source.dtype, shape)
             target = holding(given.buffer, out=given)
-        slots = [holding(source, describe(source.dtype, shape) if route.from_root else b""), target]
+        slots = [holding(source, write_type_header(source.dtype, shape) if route.from_root else b""), target]
         slots[0].keep_apart_from([target], may_be_same=True)
         return self._run(self._collective(route, slots, element, source.shape, x, *custom), async_op)
 
@@ -290,7 +290,9 @@ class PlainContext:
         source = self._membership.members.index(sender)
         if content is Content.BYTES:
             return Received(source, tag, buffer.arrived, data)
-        dtype, shape = parse(buffer.description)[:2] if buffer.description.startswith(ARRAY) else (None, None)
+        dtype, shape = (
+            read_type_header(buffer.type_header)[:2] if buffer.type_header.startswith(ARRAY) else (None, None)
+        )
         return Status(source, tag, shape, dtype)
 
     # Running.

@@ -8,7 +8,7 @@ import numpy as np
 from ..._engine.interface import Array
 from ..._engine.portable.operations import Buffer, bytes_of
 from ..arrays import Out, as_input, like
-from ..descriptions import ARRAY, OBJECT, OBJECT_WITH_ARRAYS, describe, parse, show
+from ..type_headers import ARRAY, OBJECT, OBJECT_WITH_ARRAYS, read_type_header, show, write_type_header
 from . import hooks
 from .routes import Content
 
@@ -22,14 +22,14 @@ class Slot:
     def result(self, model: Any = None) -> Any:
         if self.out:
             return self.out.deliver()
-        data, description = self.buffer.data, self.buffer.description
+        data, type_header = self.buffer.data, self.buffer.type_header
         assert data is not None
         if self.content is Content.BYTES:
             return data
         if self.content is Content.OBJECTS:
-            return hooks.loads(data.data) if description == OBJECT else hooks.unpack(data)
+            return hooks.loads(data.data) if type_header == OBJECT else hooks.unpack(data)
         if self.array is None:
-            dtype, shape, nbytes = parse(description)
+            dtype, shape, nbytes = read_type_header(type_header)
             if nbytes != len(data):
                 raise ValueError(f"a peer sent {len(data)} bytes as {show(dtype, shape)}")
             self.array = np.ndarray(shape, dtype, data) if nbytes else np.empty(shape, dtype)
@@ -49,14 +49,14 @@ def unused() -> Slot:
     return Slot(Content.BYTES, Buffer())
 
 
-def holding(array: Array, description: bytes = b"", out: Out | None = None) -> Slot:
-    return Slot(Content.ARRAYS, Buffer(bytes_of(array), description), array, out)
+def holding(array: Array, type_header: bytes = b"", out: Out | None = None) -> Slot:
+    return Slot(Content.ARRAYS, Buffer(bytes_of(array), type_header), array, out)
 
 
 def input_slot(content: Content, x: Any, name: str = "x") -> Slot:
     if content is Content.ARRAYS:
         array = as_input(x, name)
-        return holding(array, describe(array.dtype, array.shape))
+        return holding(array, write_type_header(array.dtype, array.shape))
     if content is Content.BYTES:
         return Slot(content, Buffer(_memory_of(b"".join(x) if type(x) is list else x, writable=False)))
     packed = hooks.pack(x)
@@ -72,7 +72,9 @@ def output_slot(content: Content, out: Any, name: str = "out") -> Slot:
         memory = _memory_of(out, writable=True)
         return Slot(content, Buffer(memory, at_most=True), memory)
     target = Out(out, name)
-    return holding(target.buffer, describe(target.buffer.dtype, target.buffer.shape, identity_only=True), target)
+    return holding(
+        target.buffer, write_type_header(target.buffer.dtype, target.buffer.shape, identity_only=True), target
+    )
 
 
 def _memory_of(data: Any, writable: bool) -> Array:

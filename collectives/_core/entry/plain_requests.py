@@ -67,7 +67,7 @@ class PlainState(RequestState):
 
     def mismatched_buffer(self) -> tuple[bytes, int, Any]:
         slot = self._slots[self.operation.mismatched]
-        return slot.buffer.description, slot.buffer.arrived, slot.array
+        return slot.buffer.type_header, slot.buffer.arrived, slot.array
 
     def needs(self) -> list[int]:
         return list(self._ask(self.operation.needs))

@@ -53,7 +53,7 @@ class RequestState:
             """The result of a request that has succeeded, before `then`. It is made once."""
 
         def mismatched_buffer(self) -> tuple[bytes, int, Any]:
-            """The description and the size of what could not be taken, and the buffer that it was due in."""
+            """The type header and the size of what could not be taken, and the buffer that it was due in."""
 
         def needs(self) -> list[int]:
             """The ranks of the job, still in the group, of which one must act before this can move."""

@@ -10,8 +10,8 @@ from ..._engine.startup import native
 from ..._schedules import choice
 from ..._schedules.plans import compile_plan
 from ..._schedules.steps import Layout
-from ..descriptions import Shape
 from ..hashing import hash64
+from ..type_headers import Shape
 
 REDUCTIONS = frozenset({"reduce", "all_reduce", "reduce_scatter", "scan", "exclusive scan"})
 FROM_ROOT = frozenset({"broadcast", "scatter"})  # only the root knows the dtype and shape
@@ -35,7 +35,7 @@ class Yield(IntEnum):
     SAME = 1  # an array of the input's shape
     STACKED = 2  # all inputs, joined on axis 0
     SLICE = 3  # one block of axis 0
-    ARRIVAL = 4  # one block, whose form comes with it
+    ARRIVAL = 4  # one block, whose dtype and shape come with it
     ARRIVALS = 5  # such a block from every rank
     JOINED = 6  # those, joined on axis 0
 

@@ -166,10 +166,10 @@ class GroupState:
         return frame
 
     def send_frame(
-        self, peer: int, kind: Kind, number: int, check: int, total: int, description: bytes, data: Array
+        self, peer: int, kind: Kind, number: int, check: int, total: int, type_header: bytes, data: Array
     ) -> None:
         self.require(peer, number)
-        frame = Frame(kind, self.engine.rank, self.id, number, check, total, description, data)
+        frame = Frame(kind, self.engine.rank, self.id, number, check, total, type_header, data)
         if peer == self.engine.rank:
             self._matching.deliver(frame._replace(data=data.copy()))
         elif not self.engine.transmit(peer, frame):

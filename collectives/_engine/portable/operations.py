@@ -23,7 +23,7 @@ class Failed(Exception):
 @dataclass
 class Buffer:
     data: Array | None = None  # bytes; None until the engine allocates it
-    description: bytes = b""  # to send, or that an arrival must start with; afterwards that of the arrival
+    type_header: bytes = b""  # to send, or that an arrival must start with; afterwards that of the arrival
     at_most: bool = False  # it takes less than its size too
     arrived: int = 0  # bytes
 
@@ -53,12 +53,12 @@ class Operation:
         if not self.done:
             self.failure, self.done = failure, True
 
-    def accept(self, index: int, description: bytes, nbytes: int, source: int) -> Array:
-        """The memory for described data."""
+    def accept(self, index: int, type_header: bytes, nbytes: int, source: int) -> Array:
+        """The memory for data with a type header."""
         buffer, self.mismatched = self.buffers[index], index
-        expected, buffer.description, buffer.arrived = buffer.description, description, nbytes
+        expected, buffer.type_header, buffer.arrived = buffer.type_header, type_header, nbytes
         room = nbytes if buffer.data is None else len(buffer.data)
-        if not description.startswith(expected) or room < nbytes or (room > nbytes and not buffer.at_most):
+        if not type_header.startswith(expected) or room < nbytes or (room > nbytes and not buffer.at_most):
             raise Failed(Fault.BUFFER_MISMATCH, source, self.number)
         buffer.data = np.empty(nbytes, np.uint8) if buffer.data is None else buffer.data[:nbytes]
         return buffer.data
@@ -72,7 +72,7 @@ class Sending(Operation):
     def run(self) -> None:
         (buffer,), (dest, tag) = self.buffers, self.envelope
         assert buffer.data is not None
-        self.group.send_frame(dest, Kind.MESSAGE, self._receipt, tag, len(buffer.data), buffer.description, buffer.data)
+        self.group.send_frame(dest, Kind.MESSAGE, self._receipt, tag, len(buffer.data), buffer.type_header, buffer.data)
         self.end()
 
 
@@ -95,8 +95,8 @@ class Receiving(Operation):
         too_long = buffer.at_most and buffer.data is not None and len(buffer.data) < message.total
         try:
             if self._consumes and not too_long:
-                self.accept(0, message.description, message.total, message.source)[...] = _data_of(message)
-            buffer.description, buffer.arrived = message.description, message.total
+                self.accept(0, message.type_header, message.total, message.source)[...] = _data_of(message)
+            buffer.type_header, buffer.arrived = message.type_header, message.total
         except Failed as failed:
             self.end(failed.args)
             return False
@@ -157,9 +157,9 @@ class Collective(Operation):
         if instruction.kind == SEND:
             while not group.has_credit(peers[0], self.number):
                 yield peers
-            description = b"" if chunk else self._buffer(first.span).description
+            type_header = b"" if chunk else self._buffer(first.span).type_header
             total, data = self._length(instruction) * self._width(first), self._locate(instruction, first, chunk)
-            group.send_frame(peers[0], Kind.COLLECTIVE, self.number, self.check, total, description, data)
+            group.send_frame(peers[0], Kind.COLLECTIVE, self.number, self.check, total, type_header, data)
             return
         while missing := [peer for peer in peers if not group.has_frame(peer, self.number)]:
             yield missing
@@ -170,13 +170,13 @@ class Collective(Operation):
             fold(self._arithmetic.op, target, inputs, instruction.contributors)
         elif instruction.kind == COPY:
             if opens_buffer:
-                description = self._buffer(sources[0].span).description
-                self.accept(first.span.buffer, description, self._length(instruction), group.engine.rank)
+                type_header = self._buffer(sources[0].span).type_header
+                self.accept(first.span.buffer, type_header, self._length(instruction), group.engine.rank)
             self._locate(instruction, first, chunk)[...] = self._locate(instruction, sources[0], chunk)
         else:
             frame = group.take_frame(peers[0])
             if opens_buffer:
-                self.accept(first.span.buffer, frame.description, frame.total, peers[0])
+                self.accept(first.span.buffer, frame.type_header, frame.total, peers[0])
             self._locate(instruction, first, chunk)[...] = _data_of(frame)
 
     def _take(self, instruction: Instruction, source: Operand, chunk: int) -> Array:

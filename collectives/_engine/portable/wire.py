@@ -35,7 +35,7 @@ class Frame(NamedTuple):
     number: int = 0
     check: int = 0  # a message's tag
     total: int = 0  # the bytes of the whole span or message
-    description: bytes = b""
+    type_header: bytes = b""
     data: Array | None = NO_BYTES  # None if there was no memory for it
 
 
@@ -79,7 +79,7 @@ class Wire:
     def send(self, peer: int, frame: Frame) -> bool:
         """Queue a copy of the frame. False if the connection is gone, or not made yet."""
         assert frame.data is not None
-        head = _HEADER.pack(*frame[:6]) + frame.description
+        head = _HEADER.pack(*frame[:6]) + frame.type_header
         try:
             for at in range(0, max(len(frame.data), 1), PART_BYTES):
                 self.outgoing[peer].send_multipart([head, frame.data[at : at + PART_BYTES].data], zmq.DONTWAIT)

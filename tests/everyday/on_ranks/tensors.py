@@ -1,4 +1,4 @@
-"""Run by test_conveniences.py, on every rank of one job. A call on tensors must give what it gives on arrays."""
+"""Run by test_conveniences.py, on every rank of one job. A call on tensors must return what it does on arrays."""
 
 import tracemalloc
 

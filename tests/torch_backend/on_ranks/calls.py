@@ -37,7 +37,7 @@ def same(ours, theirs):
     torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
 
 
-# Each gives the call's outputs, from `x(*leading axes, seed=)`, which makes a tensor.
+# Each returns the call's outputs, from `x(*leading axes, seed=)`, which makes a tensor.
 
 
 def all_reduce(x, **options):

@@ -99,9 +99,10 @@ def unaided(rank: int, failure: Failure, rows: Collection[tuple[int, Row]] = (),
             ]
             return compose("JobTimeoutError", lines, peers, failure.group)
         case Cause.LOCAL:
-            head = f"rank {rank} gave up{where} after {failure.detail}."
+            head = f"rank {rank} revoked the group{where} after {failure.detail}."
             return compose("PeerLostError", [head, *shown, "Call shrink() to go on."], [rank], failure.group, rank)
-    head = f"rank {rank} lost {peer}{where}, which {'has ended' if failure.cause is Cause.LOST else 'gave up'}."
+    fate = "has ended" if failure.cause is Cause.LOST else "revoked the group"
+    head = f"rank {rank} lost {peer}{where}, which {fate}."
     return compose("PeerLostError", [head, *shown, failure.detail], peers, failure.group, failure.peer)
 
 

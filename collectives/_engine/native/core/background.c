@@ -13,12 +13,12 @@ enum { NAPS_BEFORE_PARKING = 20 };
 static void drive_unattended(struct engine *engine)
 {
     for (uint64_t visits = engine->visits; has_work(engine) && !engine->stopped;) {
-        if (!LIST_EMPTY(&engine->drivers) || engine->visits != visits)
+        if (!LIST_EMPTY(&engine->waiters) || engine->visits != visits)
             return;
         uint64_t moves = engine->moves;
         engine_advance(engine);
         if (moves == engine->moves)
-            engine_doze(engine, now() + SECOND);
+            engine_sleep(engine, now() + SECOND);
         else if (engine->contenders)
             engine_yield(engine);
     }
@@ -31,7 +31,7 @@ static void *run_in_background(void *argument)
     for (int useless_naps = 0; !engine->stopped;) {
         uint64_t visits = engine->visits;
         engine_await(engine, &engine->work, now() + NAP);
-        bool needed = has_work(engine) && LIST_EMPTY(&engine->drivers);
+        bool needed = has_work(engine) && LIST_EMPTY(&engine->waiters);
         useless_naps = needed ? 0 : useless_naps + 1;
         if (needed && engine->visits == visits) {
             drive_unattended(engine);

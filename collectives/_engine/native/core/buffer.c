@@ -6,29 +6,30 @@
 #include "../kernels/copy.h"
 #include "../transport/frame.h"
 
-static void free_description(struct buffer *buffer)
+static void free_type_header(struct buffer *buffer)
 {
-    if (buffer->described > sizeof buffer->short_description)
-        free(buffer->description);
-    buffer->described = 0;
+    if (buffer->type_header_bytes > sizeof buffer->short_type_header)
+        free(buffer->type_header);
+    buffer->type_header_bytes = 0;
 }
 
-char *buffer_new_description(struct buffer *buffer, size_t described)
+char *buffer_new_type_header(struct buffer *buffer, size_t type_header_bytes)
 {
-    free_description(buffer);
-    buffer->description = described > sizeof buffer->short_description ? malloc(described) : buffer->short_description;
-    buffer->described = buffer->description ? described : 0;
-    return buffer->description;
+    free_type_header(buffer);
+    buffer->type_header =
+        type_header_bytes > sizeof buffer->short_type_header ? malloc(type_header_bytes) : buffer->short_type_header;
+    buffer->type_header_bytes = buffer->type_header ? type_header_bytes : 0;
+    return buffer->type_header;
 }
 
-enum fit buffer_accept(struct buffer *buffer, const char *description, size_t described, uint64_t size)
+enum fit buffer_accept(struct buffer *buffer, const char *type_header, size_t type_header_bytes, uint64_t size)
 {
-    size_t expected = buffer->described;
-    bool fits = expected <= described && (!expected || !memcmp(buffer->description, description, expected));
-    if (!fits || expected != described) {
-        if (!buffer_new_description(buffer, described))
-            return NO_ROOM_FOR_DESCRIPTION;
-        copy_bytes(buffer->description, description, described);
+    size_t expected = buffer->type_header_bytes;
+    bool fits = expected <= type_header_bytes && (!expected || !memcmp(buffer->type_header, type_header, expected));
+    if (!fits || expected != type_header_bytes) {
+        if (!buffer_new_type_header(buffer, type_header_bytes))
+            return NO_ROOM_FOR_TYPE_HEADER;
+        copy_bytes(buffer->type_header, type_header, type_header_bytes);
     }
     fits &= !buffer->data || size == buffer->size || (buffer->at_most && size < buffer->size);
     buffer->size = size;
@@ -86,7 +87,7 @@ void buffer_free(struct buffer *buffer)
         free(buffer->pieces->joined);
         free(buffer->pieces);
     }
-    free_description(buffer);
+    free_type_header(buffer);
     buffer->data = NULL;
     buffer->pieces = NULL;
     buffer->owns_data = false;

@@ -70,12 +70,12 @@ static char *locate(struct step *step, const struct operand *operand)
     return data;
 }
 
-/* Makes a buffer ready for `size` bytes of described data from `peer`. */
-static bool prepare(struct step *step, const struct operand *operand, int peer, const char *description,
-                    size_t described, uint64_t size)
+/* Makes a buffer ready for `size` bytes of data with a type header from `peer`. */
+static bool prepare(struct step *step, const struct operand *operand, int peer, const char *type_header,
+                    size_t type_header_bytes, uint64_t size)
 {
     struct buffer *buffer = buffer_of(step->op, operand);
-    enum fit fit = buffer_accept(buffer, description, described, size);
+    enum fit fit = buffer_accept(buffer, type_header, type_header_bytes, size);
     if (fit != FITS) {
         step->op->mismatched = operand->span.buffer;
         return fail(step, fit == BUFFER_MISMATCH ? FAULT_BUFFER_MISMATCH : FAULT_NO_MEMORY, peer);
@@ -139,7 +139,7 @@ static bool run_send(struct step *step)
         .check = op->collective.check,
         .total = step->length * width_of(op, operand),
         .length = step->elements * width_of(op, operand),
-        .described = step->chunk ? 0 : buffer->described,
+        .type_header_bytes = step->chunk ? 0 : buffer->type_header_bytes,
     };
     const char *data = locate(step, operand);
     enum fault fault = group_cannot_send(step->engine, op->group, peer, COLLECTIVES);
@@ -147,7 +147,7 @@ static bool run_send(struct step *step)
         return fail(step, fault, peer);
     bool offered = step->instruction->offered && !buffer->pieces && !overwrites_input(op);
     enum frame_place place = step->chunk ? LATER : offered ? FIRST_OF_OFFERED : FIRST;
-    if (op_send(step->engine, op, index_of(peer, COLLECTIVES), &frame, buffer->description, data, place))
+    if (op_send(step->engine, op, index_of(peer, COLLECTIVES), &frame, buffer->type_header, data, place))
         return true;
     if (channel->unwritable)
         return fail(step, FAULT_LOST, peer);
@@ -165,8 +165,8 @@ static bool run_recv(struct step *step)
     if (!frame)
         return false;
     if (operand->span.parts == WHOLE && step->chunk == 0 && (member->first || !channel->taking)) {
-        const char *description = member->first ? member->first->body + frame->length : channel->description;
-        if (!prepare(step, operand, peer, description, frame->described, frame->total))
+        const char *type_header = member->first ? member->first->body + frame->length : channel->type_header;
+        if (!prepare(step, operand, peer, type_header, frame->type_header_bytes, frame->total))
             return false;
     }
     char *target = has_expected_size(step, operand, frame) ? locate(step, operand) : NULL;
@@ -191,7 +191,7 @@ static bool run_copy(struct step *step)
     const struct operand *to = &step->instruction->operands[0], *from = &step->instruction->operands[1];
     const struct buffer *original = buffer_of(step->op, from);
     if (to->span.parts == WHOLE && step->chunk == 0 &&
-        !prepare(step, to, step->engine->rank, original->description, original->described, step->length))
+        !prepare(step, to, step->engine->rank, original->type_header, original->type_header_bytes, step->length))
         return false;
     char *target = locate(step, to), *source = locate(step, from);
     if (target && source)
@@ -328,7 +328,7 @@ static void advance_group(struct engine *engine, struct group *group)
                 group_fail(engine, group, step.failure);
             return;
         }
-        TAILQ_REMOVE(&group->collectives, op, link);
+        TAILQ_REMOVE(&group->collectives, op, in_list);
         op_finish(engine, op, step.failure);
     }
 }
@@ -349,7 +349,7 @@ void collective_post(struct engine *engine, struct op *op)
 {
     struct group *group = op->group;
     op->number = ++group->started;
-    TAILQ_INSERT_TAIL(&group->collectives, op, link);
+    TAILQ_INSERT_TAIL(&group->collectives, op, in_list);
     if (!group->busy)
         TAILQ_INSERT_TAIL(&engine->busy, group, in_busy);
     group->busy = true;
@@ -368,7 +368,8 @@ void collective_post(struct engine *engine, struct op *op)
 static bool has_whole_frame(struct engine *engine, struct group *group, int peer)
 {
     struct channel *channel = channel_to(engine, peer, COLLECTIVES);
-    bool complete = channel->shared || channel->end - channel->start >= channel->head.described + channel->head.length;
+    bool complete =
+        channel->shared || channel->end - channel->start >= channel->head.type_header_bytes + channel->head.length;
     return group->members[peer].first || (channel->has_head && channel->head.group == group->id && complete);
 }
 

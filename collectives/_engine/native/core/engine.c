@@ -30,8 +30,8 @@ struct engine *engine_new(int rank, int size, enum cores cores)
         return NULL;
     engine->rank = rank;
     engine->cores = cores;
-    engine->core = NO_CORE;
-    engine->no_yield_until = cores == RATIONED || cores == OVERLOADED ? INT64_MAX : 0;
+    engine->scheduling.core = NO_CORE;
+    engine->scheduling.no_yield_until = cores == THROTTLED || cores == OVERLOADED ? INT64_MAX : 0;
     TAILQ_INIT(&engine->busy);
     init_locks(engine);
     engine->kick = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -151,7 +151,7 @@ static struct multicast multicast_of(const struct op *op)
     return in_plan ? (struct multicast){op->group->id, op->number, call->tick, in_plan} : (struct multicast){0};
 }
 
-bool op_send(struct engine *engine, struct op *op, int index, const struct frame *frame, const char *description,
+bool op_send(struct engine *engine, struct op *op, int index, const struct frame *frame, const char *type_header,
              const char *data, enum frame_place place)
 {
     struct channel *channel = channel_at(engine, index);
@@ -163,7 +163,7 @@ bool op_send(struct engine *engine, struct op *op, int index, const struct frame
     if (channel->waits != engine->waits)
         channel->in_a_row = 0;
     channel->waits = engine->waits;
-    if (!channel_send(channel, frame, description, data, op, &multicast))
+    if (!channel_send(channel, frame, type_header, data, op, &multicast))
         return false;
     if (channel->batching)
         bitset_add(&engine->bursting, index);

@@ -79,7 +79,7 @@ struct transfer {
 };
 
 struct op {
-    TAILQ_ENTRY(op) link;
+    TAILQ_ENTRY(op) in_list;
     enum op_kind kind;
     atomic_bool done; /* once it is set, the engine touches the operation no more */
     bool backlogged;  /* a frame of its own may be in a backlog */
@@ -108,15 +108,15 @@ struct message {
     uint64_t copied; /* up to here, data may be in place before its frames have arrived */
     char *data;      /* the receiver's buffer, or our own; NULL if there was no memory for it */
     bool owns_data;
-    size_t described;
-    char description[];
+    size_t type_header_bytes;
+    char type_header[];
 };
 
 /* A collective's frame that stood before something we needed. */
 struct unexpected_frame {
     struct unexpected_frame *next;
     struct frame frame;
-    char body[]; /* the data, then the description */
+    char body[]; /* the data, then the type header */
 };
 
 TAILQ_HEAD(message_queue, message);
@@ -128,6 +128,12 @@ struct member {
     struct unexpected_frame *first, *last;
     unsigned unexpected;
     bool aborted[STREAMS];
+};
+
+/* Since when a counter has had its present value. */
+struct standstill {
+    uint64_t value; /* plus 1, so that zeros match no value */
+    int64_t since;
 };
 
 /* A group exists from its first frame, which may come before we open it, until no frame of it can come any more. */
@@ -144,8 +150,7 @@ struct group {
     struct op_queue collectives; /* only the first one runs */
     struct op_queue wildcards;   /* the unmatched receives and probes that take any source */
     uint64_t receives_posted;
-    uint64_t standstill_at; /* `started`, plus 1, as it has been since `standstill_since`: see unexpected.c */
-    int64_t standstill_since;
+    struct standstill standstill;  /* of `started` */
     struct message_queue messages; /* of all members, in the order of arrival */
     struct member members[];       /* by rank in the job */
 };
@@ -162,16 +167,25 @@ struct peer {
 enum cores {
     ENOUGH_CORES,
     OVERSUBSCRIBED,
-    RATIONED,   /* by a cgroup's quota, which spinning would use up */
+    THROTTLED,  /* by a cgroup's quota, which spinning would use up */
     OVERLOADED, /* so many share a core that a yield, which goes round all of them, costs more than a sleep */
 };
 
 /* A caller within engine_wait. */
-struct driver {
-    LIST_ENTRY(driver) link;
+struct waiter {
+    LIST_ENTRY(waiter) in_list;
     struct op *const *ops;
     size_t count;
     bool polls;
+};
+
+/* What a waiter has learned about sharing its core. Only waiting.c and spreading.c use it, and only for speed. */
+struct scheduling {
+    int64_t no_yield_until, no_yield_spell; /* see yield_warily */
+    uint64_t bulk_moves_at_yield;
+    int64_t yielded_at, spin_credit; /* see bet_on_spinning */
+    int core;                        /* that the neighbours were told */
+    int64_t next_move;
 };
 
 struct engine {
@@ -191,9 +205,9 @@ struct engine {
     bool thorough; /* an operation that is stuck looks at all that it needs, and not only at the next thing */
     uint64_t waits;
     bool leaving, stopped;
-    uint64_t moves;             /* grows with every change that could end a wait */
-    uint64_t steps, stalled_at; /* of plans: so far, and as they have been since `stalled_since` */
-    int64_t stalled_since;
+    uint64_t moves;               /* grows with every change that could end a wait */
+    uint64_t steps;               /* of plans */
+    struct standstill standstill; /* of `steps` */
     int64_t quota; /* the bytes that one operation or channel may still move before the others get a turn */
 
     pthread_mutex_t lock;
@@ -206,14 +220,11 @@ struct engine {
     int kick;           /* an eventfd that wakes the thread in epoll */
     bool polling;       /* one thread at a time does; other sleepers wait for their `turn` */
     uint64_t polled_at; /* `moves`, when it began */
-    LIST_HEAD(, driver) drivers;
-    uint64_t visits;                        /* how often callers have driven the engine */
-    int64_t next_look;                      /* when even a rank that never waits looks at all its channels */
-    int64_t no_yield_until, no_yield_spell; /* see yield_warily */
-    uint64_t bulk_moves, bulk_moves_at_yield;
-    int64_t yielded_at, spin_credit; /* see bet_on_spinning */
-    int core;                        /* that the neighbours were told: see spreading.c */
-    int64_t next_move;
+    LIST_HEAD(, waiter) waiters;
+    uint64_t visits;     /* how often callers have driven the engine */
+    int64_t next_poll;   /* when even a rank that never waits looks at all its channels */
+    uint64_t bulk_moves; /* those of large frames */
+    struct scheduling scheduling;
     pthread_t thread;
     bool has_thread, thread_parked;
 };
@@ -282,7 +293,7 @@ void engine_lose(struct engine *engine, int peer);
 void engine_leave(struct engine *engine);
 /* As channel_send. A span may be offered (see single_copy.h) if none of it will change until it is sent. */
 enum frame_place { FIRST, FIRST_OF_OFFERED, LATER };
-bool op_send(struct engine *engine, struct op *op, int index, const struct frame *frame, const char *description,
+bool op_send(struct engine *engine, struct op *op, int index, const struct frame *frame, const char *type_header,
              const char *data, enum frame_place place);
 void op_finish(struct engine *engine, struct op *op, struct failure failure);
 /* Sets `needed[rank]` for each rank that could let the operation move. */
@@ -315,8 +326,8 @@ void collective_needs(struct engine *engine, struct op *op, bool *needed);
 bool queue_unexpected(struct engine *engine, int peer);
 void drop_unexpected(struct member *member);
 void make_room_for(struct engine *engine, const struct op *op, int peer);
-/* Checks the frame that is next from a peer, and if we may `dig`, takes in what could stand before one we need. */
-void collectives_sweep(struct engine *engine, int peer, bool dig);
+/* Checks the frame that is next from a peer, and with `may_queue`, takes in what could stand before one we need. */
+void collectives_sweep(struct engine *engine, int peer, bool may_queue);
 
 /* sends.c */
 
@@ -359,10 +370,10 @@ void engine_flush_backlogs(struct engine *engine);
 void engine_advance(struct engine *engine);
 /* The same, for a caller that has just started an operation. */
 void engine_visit(struct engine *engine);
-/* The same on every channel, whether or not an operation asks for it. For `dig`, see collectives_sweep. */
-void engine_look_around(struct engine *engine, bool dig);
+/* The same on every channel, whether or not an operation asks for it. For `may_queue`, see collectives_sweep. */
+void engine_poll_all(struct engine *engine, bool may_queue);
 /* Sleeps unless something can move. False if a signal came. */
-bool engine_doze(struct engine *engine, int64_t deadline);
+bool engine_sleep(struct engine *engine, int64_t deadline);
 
 /* waiting.c */
 

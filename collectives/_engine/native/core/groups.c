@@ -54,7 +54,7 @@ void group_fail(struct engine *engine, struct group *group, struct failure failu
     group->failed = true;
     engine->moves++;
     for (struct op *op; (op = TAILQ_FIRST(&group->collectives));) {
-        TAILQ_REMOVE(&group->collectives, op, link);
+        TAILQ_REMOVE(&group->collectives, op, in_list);
         op_finish(engine, op, failure);
     }
     receives_fail_group(engine, group);

@@ -8,7 +8,7 @@
 
 #include "../clock.h"
 
-#define LOOK_INTERVAL (20 * MILLISECOND)
+#define POLL_INTERVAL (20 * MILLISECOND)
 #define PROBE_INTERVAL (40 * MILLISECOND)
 enum { EVENTS_AT_ONCE = 64, PROBES_AT_ONCE = 8 };
 
@@ -156,7 +156,7 @@ static void advance_thoroughly(struct engine *engine)
     engine->thorough = false;
 }
 
-static void sweep(struct engine *engine, bool dig)
+static void sweep(struct engine *engine, bool may_queue)
 {
     FOR_EACH_IN (index, &engine->pending) {
         struct channel *channel = channel_at(engine, index);
@@ -165,7 +165,7 @@ static void sweep(struct engine *engine, bool dig)
         if (index % STREAMS == MESSAGES)
             messages_sweep(engine, index / STREAMS);
         else
-            collectives_sweep(engine, index / STREAMS, dig);
+            collectives_sweep(engine, index / STREAMS, may_queue);
         /* The end of a channel has to be swept too. */
         bool ended = channel->ended;
         if (!channel_may_have_frames(channel) && ended == channel->ended)
@@ -173,10 +173,10 @@ static void sweep(struct engine *engine, bool dig)
     }
 }
 
-void engine_look_around(struct engine *engine, bool dig)
+void engine_poll_all(struct engine *engine, bool may_queue)
 {
     engine_collect_news(engine);
-    sweep(engine, dig);
+    sweep(engine, may_queue);
     advance_thoroughly(engine);
 }
 
@@ -186,9 +186,9 @@ void engine_visit(struct engine *engine)
     engine_advance(engine);
     /* A rank that only sends, or is never kept waiting, must still learn that a peer has died or revoked a group. */
     int64_t roughly_now = time_on(CLOCK_MONOTONIC_COARSE);
-    if (roughly_now >= engine->next_look) {
-        engine->next_look = roughly_now + LOOK_INTERVAL;
-        engine_look_around(engine, engine->unfinished > 1);
+    if (roughly_now >= engine->next_poll) {
+        engine->next_poll = roughly_now + POLL_INTERVAL;
+        engine_poll_all(engine, engine->unfinished > 1);
     }
 }
 
@@ -226,7 +226,7 @@ static void set_asleep(struct engine *engine, bool asleep)
     announce_core(engine, asleep ? NO_CORE : sched_getcpu());
 }
 
-bool engine_doze(struct engine *engine, int64_t deadline)
+bool engine_sleep(struct engine *engine, int64_t deadline)
 {
     uint64_t moves = engine->moves;
     if (engine->polling) {
@@ -243,7 +243,7 @@ bool engine_doze(struct engine *engine, int64_t deadline)
     }
     /* Neighbours wake us only for what they write after they see that we sleep, so look once more after saying so. */
     set_asleep(engine, true);
-    engine_look_around(engine, true);
+    engine_poll_all(engine, true);
     int64_t timeout = deadline - now();
     bool undisturbed = moves != engine->moves || timeout <= 0 || poll_events(engine, timeout);
     set_asleep(engine, false);

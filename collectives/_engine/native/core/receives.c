@@ -33,12 +33,12 @@ static void post(struct engine *engine, struct op *op)
         LIST_INSERT_HEAD(&engine->listening, op->group, in_listening);
     }
     op->transfer.order = op->group->receives_posted++;
-    TAILQ_INSERT_TAIL(queue_of(op), op, link);
+    TAILQ_INSERT_TAIL(queue_of(op), op, in_list);
 }
 
 static void unpost(struct engine *engine, struct op *op)
 {
-    TAILQ_REMOVE(queue_of(op), op, link);
+    TAILQ_REMOVE(queue_of(op), op, in_list);
     if (op->transfer.peer != WILDCARD)
         engine->peers[op->transfer.peer].receivers--;
     else if (TAILQ_EMPTY(&op->group->wildcards))
@@ -64,7 +64,7 @@ static struct op *find_receive(const struct message *message)
             !wildcard || (named && named->transfer.order < wildcard->transfer.order) ? &named : &wildcard;
         if (takes_tag(*next, message->tag))
             return *next;
-        *next = TAILQ_NEXT(*next, link);
+        *next = TAILQ_NEXT(*next, in_list);
     }
     return NULL;
 }
@@ -130,7 +130,7 @@ static bool offer(struct engine *engine, struct message *message, struct op *op)
     op->transfer.tag = message->tag;
     if (buffer->at_most && buffer->size < message->total)
         buffer->data = NULL; /* the message is consumed all the same, and its size tells the caller */
-    enum fit fit = buffer_accept(buffer, message->description, message->described, message->total);
+    enum fit fit = buffer_accept(buffer, message->type_header, message->type_header_bytes, message->total);
     if (fit != FITS || op->kind == OP_PROBE) {
         op_finish(engine, op,
                   because(fit == FITS              ? NO_FAULT
@@ -160,9 +160,9 @@ static void move_to_receiver(struct engine *engine, struct message *message)
 }
 
 static struct message *begin_message(struct engine *engine, struct group *group, int source, const struct frame *frame,
-                                     const char *description)
+                                     const char *type_header)
 {
-    struct message *message = malloc(sizeof *message + frame->described);
+    struct message *message = malloc(sizeof *message + frame->type_header_bytes);
     if (!message) {
         group_fail(engine, group, because(FAULT_NO_MEMORY, source));
         return NULL;
@@ -172,8 +172,8 @@ static struct message *begin_message(struct engine *engine, struct group *group,
                                 .tag = frame->check,
                                 .receipt = frame->number,
                                 .total = frame->total,
-                                .described = frame->described};
-    copy_bytes(message->description, description, frame->described);
+                                .type_header_bytes = frame->type_header_bytes};
+    copy_bytes(message->type_header, type_header, frame->type_header_bytes);
     TAILQ_INSERT_TAIL(&group->messages, message, in_group);
     TAILQ_INSERT_TAIL(&group->members[source].messages, message, from_source);
     offer_to_posted(engine, message);
@@ -271,7 +271,7 @@ static bool take_frame(struct engine *engine, int source)
         return false;
     }
     if (frame->kind == FRAME_MESSAGE && !channel->taking && !group->failure.fault)
-        peer->incoming = begin_message(engine, group, source, frame, channel->description);
+        peer->incoming = begin_message(engine, group, source, frame, channel->type_header);
 
     struct message *message = peer->incoming;
     char *target = message && message->data ? message->data + message->arrived : NULL;
@@ -313,7 +313,7 @@ void messages_sweep(struct engine *engine, int peer)
 
 void receive_from_self(struct engine *engine, struct group *group, const struct frame *frame, struct buffer *buffer)
 {
-    struct message *message = begin_message(engine, group, engine->rank, frame, buffer->description);
+    struct message *message = begin_message(engine, group, engine->rank, frame, buffer->type_header);
     if (!message)
         return;
     if (message->data)

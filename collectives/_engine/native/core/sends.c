@@ -20,14 +20,14 @@ static struct frame next_frame(const struct op *op, size_t frame_bytes)
         .check = send->tag,
         .total = op->buffers->size,
         .length = smaller(op->buffers->size - send->sent, frame_bytes),
-        .described = send->begun ? 0 : op->buffers->described,
+        .type_header_bytes = send->begun ? 0 : op->buffers->type_header_bytes,
     };
 }
 
 void send_post(struct engine *engine, struct op *op)
 {
     if (op->transfer.peer != engine->rank) {
-        TAILQ_INSERT_TAIL(&engine->peers[op->transfer.peer].sends, op, link);
+        TAILQ_INSERT_TAIL(&engine->peers[op->transfer.peer].sends, op, in_list);
         bitset_add(&engine->sending, index_of(op->transfer.peer, MESSAGES));
         return;
     }
@@ -38,7 +38,7 @@ void send_post(struct engine *engine, struct op *op)
 
 static void end_send(struct engine *engine, struct op *op, struct failure failure)
 {
-    TAILQ_REMOVE(&engine->peers[op->transfer.peer].sends, op, link);
+    TAILQ_REMOVE(&engine->peers[op->transfer.peer].sends, op, in_list);
     op_finish(engine, op, failure);
 }
 
@@ -62,7 +62,7 @@ static bool advance_send(struct engine *engine, struct op *op)
             return true;
         }
         enum frame_place place = send->begun ? LATER : op->buffers->pieces ? FIRST : FIRST_OF_OFFERED;
-        if (!op_send(engine, op, index_of(send->peer, MESSAGES), &frame, op->buffers->description, data, place))
+        if (!op_send(engine, op, index_of(send->peer, MESSAGES), &frame, op->buffers->type_header, data, place))
             break;
         send->begun = true;
         send->sent += frame.length;
@@ -110,7 +110,7 @@ void send_cancel(struct engine *engine, struct op *op)
         if (!orphan)
             return;
         buffer_copy_out(op->buffers, orphan->data + sent, sent, size - sent);
-        TAILQ_INSERT_BEFORE(op, &orphan->op, link);
+        TAILQ_INSERT_BEFORE(op, &orphan->op, in_list);
     }
     end_send(engine, op, REVOKED);
 }
@@ -134,7 +134,7 @@ void sends_fail_group(struct engine *engine, struct group *group)
 {
     for (int i = 0; i < group->size; i++)
         for (struct op *op = TAILQ_FIRST(&engine->peers[group->ranks[i]].sends), *next; op; op = next) {
-            next = TAILQ_NEXT(op, link);
+            next = TAILQ_NEXT(op, in_list);
             if (op->group == group)
                 end_send(engine, op, group->failure);
         }

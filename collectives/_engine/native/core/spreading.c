@@ -43,18 +43,18 @@ static void move_to(int core, const cpu_set_t *allowed)
 
 void announce_core(struct engine *engine, int core)
 {
-    if (engine->segment && core != engine->core)
+    if (engine->segment && core != engine->scheduling.core)
         segment_set_core(engine->segment, core);
-    engine->core = core;
+    engine->scheduling.core = core;
 }
 
 void spread_over_cores(struct engine *engine, int64_t time, bool core_is_shared)
 {
     int core = sched_getcpu();
     announce_core(engine, core);
-    if (!core_is_shared || !engine->segment || time < engine->next_move || core < 0 || core >= CPU_SETSIZE)
+    if (!core_is_shared || !engine->segment || time < engine->scheduling.next_move || core < 0 || core >= CPU_SETSIZE)
         return;
-    engine->next_move = time + MOVE_INTERVAL;
+    engine->scheduling.next_move = time + MOVE_INTERVAL;
     uint16_t counts[CPU_SETSIZE] = {0};
     cpu_set_t allowed;
     if (!count_neighbours(engine->segment, core, counts) || sched_getaffinity(0, sizeof allowed, &allowed))

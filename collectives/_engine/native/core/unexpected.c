@@ -30,14 +30,14 @@ static bool keep_frame(struct engine *engine, struct group *group, int peer)
     const char *data = channel->taking ? NULL : channel_data(channel);
     if (!data)
         return false;
-    struct unexpected_frame *kept = malloc(sizeof *kept + frame->length + frame->described);
+    struct unexpected_frame *kept = malloc(sizeof *kept + frame->length + frame->type_header_bytes);
     if (!kept) {
         group_fail(engine, group, (struct failure){FAULT_NO_MEMORY, peer, frame->number});
         return true;
     }
     *kept = (struct unexpected_frame){.frame = *frame};
     copy_bytes(kept->body, data, frame->length);
-    copy_bytes(kept->body + frame->length, channel->description, frame->described);
+    copy_bytes(kept->body + frame->length, channel->type_header, frame->type_header_bytes);
 
     struct member *member = &group->members[peer];
     *(member->first ? &member->last->next : &member->first) = kept;
@@ -82,14 +82,18 @@ static void check_frame(struct engine *engine, struct group *group, int peer, co
         group_fail(engine, group, (struct failure){FAULT_MISMATCH, peer, frame->number});
 }
 
+/* For how long a counter has had this value, since we first saw it. */
+static int64_t time_at(struct standstill *standstill, uint64_t value)
+{
+    if (standstill->value != value + 1)
+        *standstill = (struct standstill){value + 1, now()};
+    return now() - standstill->since;
+}
+
 /* Whether the program has stopped catching up with the group's collectives. */
 static bool stands_still(struct group *group)
 {
-    if (group->standstill_at != group->started + 1) {
-        group->standstill_at = group->started + 1;
-        group->standstill_since = now();
-    }
-    return now() - group->standstill_since >= STANDSTILL;
+    return time_at(&group->standstill, group->started) >= STANDSTILL;
 }
 
 static bool awaits_message(const struct op *op, int peer)
@@ -103,10 +107,10 @@ static bool awaits_message(const struct op *op, int peer)
  * or polled between our own collectives, let those in, the peer could run ahead without bound. */
 static bool is_stuck_on_message(struct engine *engine, struct group *holding, int peer)
 {
-    const struct driver *driver;
-    LIST_FOREACH (driver, &engine->drivers, link)
-        for (size_t i = 0; i < driver->count; i++)
-            if (awaits_message(driver->ops[i], peer) && (!driver->polls || stands_still(holding)))
+    const struct waiter *waiter;
+    LIST_FOREACH (waiter, &engine->waiters, in_list)
+        for (size_t i = 0; i < waiter->count; i++)
+            if (awaits_message(waiter->ops[i], peer) && (!waiter->polls || stands_still(holding)))
                 return true;
     return false;
 }
@@ -129,16 +133,12 @@ static bool is_worth_waiting(struct engine *engine, const struct group *holding,
 {
     if (!channel->shared || ring_writer_is_cramped(&channel->inbound))
         return false;
-    if (engine->unfinished != 1 || TAILQ_EMPTY(&holding->collectives) || LIST_EMPTY(&engine->drivers))
+    if (engine->unfinished != 1 || TAILQ_EMPTY(&holding->collectives) || LIST_EMPTY(&engine->waiters))
         return false;
-    if (engine->stalled_at != engine->steps) {
-        engine->stalled_at = engine->steps;
-        engine->stalled_since = now();
-    }
-    return now() - engine->stalled_since < LATE_PEER;
+    return time_at(&engine->standstill, engine->steps) < LATE_PEER;
 }
 
-void collectives_sweep(struct engine *engine, int peer, bool dig)
+void collectives_sweep(struct engine *engine, int peer, bool may_queue)
 {
     struct channel *channel = channel_to(engine, peer, COLLECTIVES);
     channel->held = false;
@@ -148,7 +148,7 @@ void collectives_sweep(struct engine *engine, int peer, bool dig)
         if (group && !group->failure.fault)
             check_frame(engine, group, peer, frame);
         if (group && !group->failure.fault &&
-            !(dig && could_want_more(engine, group, peer) && !is_worth_waiting(engine, group, channel))) {
+            !(may_queue && could_want_more(engine, group, peer) && !is_worth_waiting(engine, group, channel))) {
             channel->held = !channel->taking && !could_want_more(engine, group, peer);
             return;
         }

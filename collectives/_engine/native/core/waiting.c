@@ -29,8 +29,9 @@ static void relax(void)
  * slice, and only a sleeper gets it back early. So after costly yields we sleep instead, for ever longer spells. */
 static void yield_warily(struct engine *engine, int64_t start)
 {
+    struct scheduling *learned = &engine->scheduling;
     engine_yield(engine);
-    int64_t end = engine->yielded_at = now();
+    int64_t end = learned->yielded_at = now();
     if (end - start < COSTLY_YIELD) {
         if (engine->cores == OVERSUBSCRIBED)
             spread_over_cores(engine, end, end - start >= QUICKEST_SWITCH);
@@ -38,29 +39,30 @@ static void yield_warily(struct engine *engine, int64_t start)
     }
     /* While large frames move, the process that kept the core is most likely a rank that copies them. */
     bool again =
-        engine->bulk_moves == engine->bulk_moves_at_yield && start - engine->no_yield_until < 10 * COSTLY_YIELD;
-    engine->bulk_moves_at_yield = engine->bulk_moves;
-    engine->no_yield_spell = again ? smaller(4 * engine->no_yield_spell + COSTLY_YIELD, LONGEST_SPELL) : 0;
-    engine->no_yield_until = end + engine->no_yield_spell;
+        engine->bulk_moves == learned->bulk_moves_at_yield && start - learned->no_yield_until < 10 * COSTLY_YIELD;
+    learned->bulk_moves_at_yield = engine->bulk_moves;
+    learned->no_yield_spell = again ? smaller(4 * learned->no_yield_spell + COSTLY_YIELD, LONGEST_SPELL) : 0;
+    learned->no_yield_until = end + learned->no_yield_spell;
     /* Other processes want the cores too, and only the kernel knows where they are. */
     if (again)
-        engine->next_move = engine->no_yield_until + 10 * engine->no_yield_spell;
+        learned->next_move = learned->no_yield_until + 10 * learned->no_yield_spell;
 }
 
 /* Where ranks share cores, a waiter yields at once. But two ranks that trade messages need no switch at all while both
  * are running, so a receive from one rank spins first if that has nearly always paid. Says until when, or 0. */
 static int64_t bet_on_spinning(struct engine *engine, const struct op *op, int64_t time)
 {
+    struct scheduling *learned = &engine->scheduling;
     if (engine->cores != OVERSUBSCRIBED || op->kind != OP_RECV || op->transfer.peer == WILDCARD ||
-        time - engine->yielded_at > LONGEST_TURN)
+        time - learned->yielded_at > LONGEST_TURN)
         return 0;
-    engine->spin_credit += engine->spin_credit < MOST_CREDIT;
-    return engine->spin_credit > 0 ? time + SPIN_TIME_ON_SHARED_CORE : 0;
+    learned->spin_credit += learned->spin_credit < MOST_CREDIT;
+    return learned->spin_credit > 0 ? time + SPIN_TIME_ON_SHARED_CORE : 0;
 }
 
 static int64_t time_awake(const struct engine *engine, bool may_yield)
 {
-    return may_yield ? TIME_AWAKE : engine->cores == ENOUGH_CORES || engine->cores == RATIONED ? SPIN_TIME : 0;
+    return may_yield ? TIME_AWAKE : engine->cores == ENOUGH_CORES || engine->cores == THROTTLED ? SPIN_TIME : 0;
 }
 
 static bool any_done(struct op *const *ops, size_t count)
@@ -92,21 +94,21 @@ static void drive(struct engine *engine, struct op *const *ops, size_t count, in
         end_bursts(engine);
         time = now();
         if (time >= deadline) {
-            engine_look_around(engine, true);
+            engine_poll_all(engine, true);
             return;
         }
-        bool may_yield = time >= engine->no_yield_until;
+        bool may_yield = time >= engine->scheduling.no_yield_until;
         if (moves != engine->moves) {
             idle_since = time;
         } else if (time - idle_since >= time_awake(engine, may_yield)) {
-            if (!engine_doze(engine, deadline) || any_done(ops, count))
+            if (!engine_sleep(engine, deadline) || any_done(ops, count))
                 return;
         } else if (time >= next_sweep) {
-            engine_look_around(engine, false);
+            engine_poll_all(engine, false);
             next_sweep = moves != engine->moves ? time : time + SWEEP_INTERVAL;
         } else if (may_yield &&
                    (engine->cores == OVERSUBSCRIBED ? time >= bet_until : time - idle_since >= SPIN_TIME)) {
-            engine->spin_credit -= bet_until ? COST_OF_LOST_BET : 0;
+            engine->scheduling.spin_credit -= bet_until ? COST_OF_LOST_BET : 0;
             bet_until = 0;
             yield_warily(engine, time);
         } else {
@@ -132,12 +134,12 @@ bool engine_wait(struct engine *engine, struct op *const *ops, size_t count, dou
 {
     if (any_done(ops, count))
         return true;
-    if (LIST_EMPTY(&engine->drivers) && engine->polling)
+    if (LIST_EMPTY(&engine->waiters) && engine->polling)
         eventfd_write(engine->kick, 1); /* the background thread steps back */
-    struct driver driver = {.ops = ops, .count = count, .polls = seconds <= 0};
-    LIST_INSERT_HEAD(&engine->drivers, &driver, link);
+    struct waiter waiter = {.ops = ops, .count = count, .polls = seconds <= 0};
+    LIST_INSERT_HEAD(&engine->waiters, &waiter, in_list);
     drive(engine, ops, count, (int64_t)(seconds * SECOND), fresh);
-    LIST_REMOVE(&driver, link);
+    LIST_REMOVE(&waiter, in_list);
     engine->visits++;
     if (engine->orphans || (engine->thread_parked && has_work(engine)))
         engine_keep_going(engine);

@@ -217,22 +217,23 @@ PyArray_Descr *own_dtype(PyArray_Descr *dtype);
 
 /* buffers.c: `position` is the place within a list, or -1. It is only for errors. */
 
-struct form {
+struct shape {
     int axes;
-    npy_intp shape[NPY_MAXDIMS];
+    npy_intp lengths[NPY_MAXDIMS];
 };
 
-void form_of(struct form *form, PyArrayObject *array);
-PyObject *shape_tuple(const struct form *form);
+void read_shape(struct shape *shape, PyArrayObject *array);
+PyObject *shape_tuple(const struct shape *shape);
 /* Each of these gives buffer `index` its memory, or says what it expects. */
 const struct element *set_input_array(RequestObject *request, int index, PyObject *x, PyObject *op, int position);
 const struct element *set_output_array(RequestObject *request, int index, PyObject *out, int position);
-bool set_new_array(RequestObject *request, int index, PyArray_Descr *dtype, const struct form *form);
+bool set_new_array(RequestObject *request, int index, PyArray_Descr *dtype, const struct shape *shape);
 bool set_bytes(RequestObject *request, int index, PyObject *data, bool writable);
-/* The same for any content, with the description that it has or expects. `out` may be None. */
+/* The same for any content, with the type header that it has or expects. `out` may be None. */
 bool set_input(RequestObject *request, int index, PyObject *x, int position);
 bool set_output(RequestObject *request, int index, PyObject *out, int position);
-bool describe(struct buffer *buffer, const struct element *element, const struct form *form, bool identity_only);
+bool write_type_header(struct buffer *buffer, const struct element *element, const struct shape *shape,
+                       bool identity_only);
 bool overlap(const struct buffer *a, const struct buffer *b);
 /* Gives an input memory of its own. */
 bool detach_input(RequestObject *request, int index);
@@ -241,7 +242,7 @@ bool is_foreign(PyObject *x);
 
 /* history.c */
 
-void sign_with_form(struct signature *signature, const struct element *element, const struct form *form);
+void sign_with_shape(struct signature *signature, const struct element *element, const struct shape *shape);
 void signature_clear(struct signature *signature);
 PyObject *signature_tuple(const struct signature *signature);
 bool find_site(struct site *site);

@@ -6,16 +6,16 @@
 
 static char nothing;
 
-void form_of(struct form *form, PyArrayObject *array)
+void read_shape(struct shape *shape, PyArrayObject *array)
 {
-    form->axes = PyArray_NDIM(array);
-    for (int axis = 0; axis < form->axes; axis++)
-        form->shape[axis] = PyArray_DIM(array, axis);
+    shape->axes = PyArray_NDIM(array);
+    for (int axis = 0; axis < shape->axes; axis++)
+        shape->lengths[axis] = PyArray_DIM(array, axis);
 }
 
-PyObject *shape_tuple(const struct form *form)
+PyObject *shape_tuple(const struct shape *shape)
 {
-    return PyArray_IntTupleFromIntp(form->axes, form->shape);
+    return PyArray_IntTupleFromIntp(shape->axes, shape->lengths);
 }
 
 /* Takes over the reference to `owner`. */
@@ -79,11 +79,11 @@ const struct element *set_input_array(RequestObject *request, int index, PyObjec
     return lend_array(request, index, copy) ? find_element(PyArray_DESCR((PyArrayObject *)copy), op) : NULL;
 }
 
-bool set_new_array(RequestObject *request, int index, PyArray_Descr *dtype, const struct form *form)
+bool set_new_array(RequestObject *request, int index, PyArray_Descr *dtype, const struct shape *shape)
 {
     return (dtype = own_dtype(dtype)) &&
            lend_array(request, index,
-                      PyArray_NewFromDescr(&PyArray_Type, dtype, form->axes, form->shape, NULL, NULL, 0, NULL));
+                      PyArray_NewFromDescr(&PyArray_Type, dtype, shape->axes, shape->lengths, NULL, NULL, 0, NULL));
 }
 
 static bool is_plainly_writable(PyObject *out)
@@ -110,44 +110,45 @@ const struct element *set_output_array(RequestObject *request, int index, PyObje
         return element;
     request->slots[index].view = Py_NewRef(object);
     request->has_views = true;
-    struct form form;
-    form_of(&form, view);
-    return set_new_array(request, index, element->dtype, &form) ? find_element(PyArray_DESCR(view), NULL) : NULL;
+    struct shape shape;
+    read_shape(&shape, view);
+    return set_new_array(request, index, element->dtype, &shape) ? find_element(PyArray_DESCR(view), NULL) : NULL;
 }
 
-/* As `describe` in _core/descriptions.py. */
-bool describe(struct buffer *buffer, const struct element *element, const struct form *form, bool identity_only)
+/* As `write_type_header` in _core/type_headers.py. */
+bool write_type_header(struct buffer *buffer, const struct element *element, const struct shape *shape,
+                       bool identity_only)
 {
-    size_t shape_bytes = form->axes * sizeof *form->shape;
+    size_t shape_bytes = shape->axes * sizeof *shape->lengths;
     size_t code_bytes = identity_only ? element->identity_bytes : (size_t)PyBytes_GET_SIZE(element->code);
-    if (2 + shape_bytes + code_bytes > LONGEST_DESCRIPTION || !element->identity_bytes)
+    if (2 + shape_bytes + code_bytes > LONGEST_TYPE_HEADER || !element->identity_bytes)
         return refused(PyErr_Format(PyExc_ValueError,
                                     "the array's dtype has too many fields to describe; use the *_object calls"));
-    char *description = buffer_new_description(buffer, 2 + shape_bytes + code_bytes);
-    if (!description)
+    char *type_header = buffer_new_type_header(buffer, 2 + shape_bytes + code_bytes);
+    if (!type_header)
         return refused(PyErr_NoMemory());
-    description[0] = 'A';
-    description[1] = form->axes;
-    memcpy(description + 2, form->shape, shape_bytes);
-    memcpy(description + 2 + shape_bytes, PyBytes_AS_STRING(element->code), code_bytes);
+    type_header[0] = 'A';
+    type_header[1] = shape->axes;
+    memcpy(type_header + 2, shape->lengths, shape_bytes);
+    memcpy(type_header + 2 + shape_bytes, PyBytes_AS_STRING(element->code), code_bytes);
     return true;
 }
 
-static bool describe_as(struct buffer *buffer, const char *text)
+static bool set_plain_type_header(struct buffer *buffer, const char *text)
 {
-    memcpy(buffer_new_description(buffer, strlen(text)), text, strlen(text)); /* it is short */
+    memcpy(buffer_new_type_header(buffer, strlen(text)), text, strlen(text)); /* it is short */
     return true;
 }
 
 static bool describe_own(RequestObject *request, int index, const struct element *element, bool is_output)
 {
-    struct form form;
+    struct shape shape;
     if (!element)
         return false;
-    form_of(&form, (PyArrayObject *)request->slots[index].owner);
+    read_shape(&shape, (PyArrayObject *)request->slots[index].owner);
     if (request->op.kind == OP_SEND)
-        sign_with_form(&request->signature, element, &form);
-    return describe(&request->op.buffers[index], element, &form, is_output);
+        sign_with_shape(&request->signature, element, &shape);
+    return write_type_header(&request->op.buffers[index], element, &shape, is_output);
 }
 
 /* Bytes */
@@ -209,9 +210,9 @@ static bool set_object(RequestObject *request, int index, PyObject *x)
         return false;
     if (PyBytes_Check(packed)) {
         lend(request, index, packed, PyBytes_AS_STRING(packed), PyBytes_GET_SIZE(packed));
-        return describe_as(buffer, "O");
+        return set_plain_type_header(buffer, "O");
     }
-    return set_pieces(request, index, packed) && describe_as(buffer, "O+");
+    return set_pieces(request, index, packed) && set_plain_type_header(buffer, "O+");
 }
 
 /* Any content */
@@ -230,7 +231,7 @@ bool set_output(RequestObject *request, int index, PyObject *out, int position)
 {
     struct buffer *buffer = &request->op.buffers[index];
     if (out == Py_None || request->content == OBJECTS)
-        return request->content == BYTES || describe_as(buffer, request->content == ARRAYS ? "A" : "O");
+        return request->content == BYTES || set_plain_type_header(buffer, request->content == ARRAYS ? "A" : "O");
     if (request->content == ARRAYS)
         return describe_own(request, index, set_output_array(request, index, out, position), true);
     buffer->at_most = true;

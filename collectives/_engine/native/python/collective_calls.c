@@ -82,46 +82,46 @@ static bool keep_apart(RequestObject *request)
 
 /* Arrays */
 
-/* Turns the input's form into the result's. */
-static bool shape_result(const struct call *call, struct form *form)
+/* Turns the input's shape into the result's. */
+static bool shape_result(const struct call *call, struct shape *shape)
 {
-    if (call->route.cuts && (!form->axes || form->shape[0] % call->size))
-        return refused(PyObject_CallFunction(hooks.refuse_shape, "ON", call->route.object, shape_tuple(form)));
+    if (call->route.cuts && (!shape->axes || shape->lengths[0] % call->size))
+        return refused(PyObject_CallFunction(hooks.refuse_shape, "ON", call->route.object, shape_tuple(shape)));
     if (call->route.yields == SLICE)
-        form->shape[0] /= call->size;
-    if (call->route.yields == STACKED && !form->axes)
-        form->shape[form->axes++] = 1;
+        shape->lengths[0] /= call->size;
+    if (call->route.yields == STACKED && !shape->axes)
+        shape->lengths[shape->axes++] = 1;
     if (call->route.yields == STACKED)
-        form->shape[0] *= call->size;
+        shape->lengths[0] *= call->size;
     return true;
 }
 
-/* The user's `out`, for a result of this dtype and form. With `any_length`, axis 0 is checked later. */
+/* The user's `out`, for a result of this dtype and shape. With `any_length`, axis 0 is checked later. */
 static bool set_fitting_output(RequestObject *request, int index, PyObject *out, uint64_t dtype_check,
-                               struct form *form, bool any_length)
+                               struct shape *shape, bool any_length)
 {
     const struct element *element = set_output_array(request, index, out, -1);
     if (!element)
         return false;
     PyArrayObject *array = (PyArrayObject *)request->slots[index].owner;
     if (any_length)
-        form->shape[0] = PyArray_NDIM(array) ? PyArray_DIM(array, 0) : 0;
-    bool fits = element->dtype_check == dtype_check && PyArray_NDIM(array) == form->axes;
-    for (int axis = 0; fits && axis < form->axes; axis++)
-        fits = PyArray_DIM(array, axis) == form->shape[axis];
+        shape->lengths[0] = PyArray_NDIM(array) ? PyArray_DIM(array, 0) : 0;
+    bool fits = element->dtype_check == dtype_check && PyArray_NDIM(array) == shape->axes;
+    for (int axis = 0; fits && axis < shape->axes; axis++)
+        fits = PyArray_DIM(array, axis) == shape->lengths[axis];
     PyArray_Descr *dtype = PyArray_DESCR((PyArrayObject *)request->slots[INPUT].owner);
-    return fits || refused(PyObject_CallFunction(hooks.refuse_out, "OON", array, dtype, shape_tuple(form)));
+    return fits || refused(PyObject_CallFunction(hooks.refuse_out, "OON", array, dtype, shape_tuple(shape)));
 }
 
-/* Reads `x`, and leaves its form in `form`. */
-static const struct element *sign_input(struct call *call, PyObject *x, PyObject *op, struct form *form)
+/* Reads `x`, and leaves its shape in `shape`. */
+static const struct element *sign_input(struct call *call, PyObject *x, PyObject *op, struct shape *shape)
 {
     RequestObject *request = call->request;
     const struct element *element = set_input_array(request, INPUT, x, call->route.folds ? op : NULL, -1);
     if (!element)
         return NULL;
-    form_of(form, (PyArrayObject *)request->slots[INPUT].owner);
-    sign_with_form(&request->signature, element, form);
+    read_shape(shape, (PyArrayObject *)request->slots[INPUT].owner);
+    sign_with_shape(&request->signature, element, shape);
     if (call->route.folds)
         fold_as(request, element);
     return element;
@@ -141,20 +141,20 @@ static bool read_arrays(struct call *call, PyObject *x, PyObject *op, PyObject *
     if (!call->route.reads)
         return (call->route.yields == NOTHING || set_output(request, OUTPUT, out, -1)) && choose(call, 0);
 
-    struct form form;
-    const struct element *element = sign_input(call, x, op, &form);
+    struct shape shape;
+    const struct element *element = sign_input(call, x, op, &shape);
     if (!element)
         return false;
     if (!call->route.from_root)
-        agree_on(request, element, form.shape, form.axes);
+        agree_on(request, element, shape.lengths, shape.axes);
     uint64_t dtype_check = element->dtype_check;
-    if (!shape_result(call, &form) ||
-        (call->route.from_root && !describe(&request->op.buffers[INPUT], element, &form, false)))
+    if (!shape_result(call, &shape) ||
+        (call->route.from_root && !write_type_header(&request->op.buffers[INPUT], element, &shape, false)))
         return false;
     PyArray_Descr *dtype = PyArray_DESCR((PyArrayObject *)request->slots[INPUT].owner);
     bool has_output = call->route.yields == NOTHING ||
-                      (out == Py_None ? set_new_array(request, OUTPUT, dtype, &form)
-                                      : set_fitting_output(request, OUTPUT, out, dtype_check, &form, false));
+                      (out == Py_None ? set_new_array(request, OUTPUT, dtype, &shape)
+                                      : set_fitting_output(request, OUTPUT, out, dtype_check, &shape, false));
     return has_output && keep_apart(request) && choose(call, request->op.buffers[INPUT].size);
 }
 
@@ -162,17 +162,17 @@ static bool read_arrays(struct call *call, PyObject *x, PyObject *op, PyObject *
 static bool read_pieces(struct call *call, PyObject *x, PyObject *out)
 {
     RequestObject *request = call->request;
-    struct form form;
-    const struct element *element = sign_input(call, x, NULL, &form);
+    struct shape shape;
+    const struct element *element = sign_input(call, x, NULL, &shape);
     if (!element)
         return false;
-    if (!form.axes)
-        form.shape[form.axes++] = 1;
-    agree_on(request, element, form.shape + 1, form.axes - 1);
+    if (!shape.axes)
+        shape.lengths[shape.axes++] = 1;
+    agree_on(request, element, shape.lengths + 1, shape.axes - 1);
     uint64_t dtype_check = element->dtype_check;
-    return describe(&request->op.buffers[INPUT], element, &form, false) &&
+    return write_type_header(&request->op.buffers[INPUT], element, &shape, false) &&
            (call->route.yields == NOTHING || out == Py_None ||
-            set_fitting_output(request, 1 + call->size, out, dtype_check, &form, true)) &&
+            set_fitting_output(request, 1 + call->size, out, dtype_check, &shape, true)) &&
            choose(call, 0);
 }
 
@@ -332,11 +332,11 @@ static bool read_bytes(struct call *call, PyObject *x, PyObject *out, PyObject *
     output->size = needed;
 
     /* Ranks that get a part of the root's bytes agree on the size of that part. */
-    struct form form;
-    form.axes = 1;
-    form.shape[0] = (route->from_root ? needed : input->size) / width;
-    sign_with_form(&request->signature, element, &form);
-    request->op.collective.check = mix(mix(route->check, element ? element->check : 0), form.shape[0]);
+    struct shape shape;
+    shape.axes = 1;
+    shape.lengths[0] = (route->from_root ? needed : input->size) / width;
+    sign_with_shape(&request->signature, element, &shape);
+    request->op.collective.check = mix(mix(route->check, element ? element->check : 0), shape.lengths[0]);
     return keep_apart(request) && choose(call, input->size);
 }
 

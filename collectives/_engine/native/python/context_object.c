@@ -214,7 +214,7 @@ static PyObject *close_group(PyObject *object, PyObject *Py_UNUSED(nothing))
     if (self->group)
         group_close(engine, self->group);
     self->group = NULL;
-    engine_look_around(engine, true); /* the members' notices let earlier groups be forgotten */
+    engine_poll_all(engine, true); /* the members' notices let earlier groups be forgotten */
     engine_keep_going(engine);
     engine_unlock(engine);
     while (!TAILQ_EMPTY(&self->retained))

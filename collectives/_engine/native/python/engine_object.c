@@ -173,7 +173,7 @@ static PyObject *snapshot(PyObject *self, PyObject *Py_UNUSED(nothing))
     int64_t *taken = sent + STREAMS * size;
 
     struct engine *engine = enter((EngineObject *)self);
-    engine_look_around(engine, true);
+    engine_poll_all(engine, true);
     unsigned long long moves = engine->moves;
     struct group *group;
     TAILQ_FOREACH (group, &engine->busy, in_busy)

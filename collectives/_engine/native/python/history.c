@@ -13,14 +13,14 @@ struct run {
 
 /* Signatures */
 
-void sign_with_form(struct signature *signature, const struct element *element, const struct form *form)
+void sign_with_shape(struct signature *signature, const struct element *element, const struct shape *shape)
 {
     signature->element = element ? Py_NewRef(element->object) : NULL;
-    signature->axes = form->axes;
-    if (form->axes <= SIGNATURE_AXES)
-        for (int axis = 0; axis < form->axes; axis++)
-            signature->shape[axis] = form->shape[axis];
-    else if (!signature->detail && !(signature->detail = shape_tuple(form)))
+    signature->axes = shape->axes;
+    if (shape->axes <= SIGNATURE_AXES)
+        for (int axis = 0; axis < shape->axes; axis++)
+            signature->shape[axis] = shape->lengths[axis];
+    else if (!signature->detail && !(signature->detail = shape_tuple(shape)))
         PyErr_Clear(); /* only a report would miss it */
 }
 

@@ -1,4 +1,4 @@
-/* Reads a `Plan` of _schedules/plans.py into the engine's own form. */
+/* Reads a `Plan` of _schedules/plans.py into the engine's own structs. */
 #include "binding.h"
 
 static bool refuse(const char *reason)

@@ -7,20 +7,21 @@ enum { QUICKER_COPIED = 448 }; /* than viewed */
 
 static bool malformed(void)
 {
-    return refused(PyErr_Format(PyExc_ValueError, "a peer sent data that does not fit its description"));
+    return refused(PyErr_Format(PyExc_ValueError, "a peer sent data that does not fit its type header"));
 }
 
-/* As `parse` in _core/descriptions.py. Returns a new reference to the dtype. */
-static PyArray_Descr *parse(const struct buffer *buffer, struct form *form)
+/* As `read_type_header` in _core/type_headers.py. Returns a new reference to the dtype. */
+static PyArray_Descr *read_type_header(const struct buffer *buffer, struct shape *shape)
 {
-    form->axes = buffer->described >= 2 && buffer->description[0] == 'A' ? (uint8_t)buffer->description[1] : INT8_MAX;
-    size_t code_start = 2 + form->axes * sizeof *form->shape;
-    if (form->axes > NPY_MAXDIMS || code_start >= buffer->described) {
+    shape->axes =
+        buffer->type_header_bytes >= 2 && buffer->type_header[0] == 'A' ? (uint8_t)buffer->type_header[1] : INT8_MAX;
+    size_t code_start = 2 + shape->axes * sizeof *shape->lengths;
+    if (shape->axes > NPY_MAXDIMS || code_start >= buffer->type_header_bytes) {
         malformed();
         return NULL;
     }
-    memcpy(form->shape, buffer->description + 2, code_start - 2);
-    return find_dtype(buffer->description + code_start, buffer->described - code_start);
+    memcpy(shape->lengths, buffer->type_header + 2, code_start - 2);
+    return find_dtype(buffer->type_header + code_start, buffer->type_header_bytes - code_start);
 }
 
 static void free_capsule(PyObject *capsule)
@@ -29,10 +30,10 @@ static void free_capsule(PyObject *capsule)
 }
 
 /* Gives the memory that the engine allocated to a new array, which the slot then owns. Takes over `dtype`. */
-static bool adopt(struct buffer *buffer, struct slot *slot, PyArray_Descr *dtype, const struct form *form)
+static bool adopt(struct buffer *buffer, struct slot *slot, PyArray_Descr *dtype, const struct shape *shape)
 {
-    PyObject *array = dtype ? PyArray_NewFromDescr(&PyArray_Type, dtype, form->axes, form->shape, NULL, buffer->data,
-                                                   NPY_ARRAY_CARRAY, NULL)
+    PyObject *array = dtype ? PyArray_NewFromDescr(&PyArray_Type, dtype, shape->axes, shape->lengths, NULL,
+                                                   buffer->data, NPY_ARRAY_CARRAY, NULL)
                             : NULL;
     if (!array)
         return false;
@@ -48,18 +49,18 @@ static bool adopt(struct buffer *buffer, struct slot *slot, PyArray_Descr *dtype
 static PyObject *bytes_at(RequestObject *self, int index)
 {
     struct buffer *buffer = &self->op.buffers[index];
-    struct form form;
-    form.axes = 1;
-    form.shape[0] = buffer->size;
+    struct shape shape;
+    shape.axes = 1;
+    shape.lengths[0] = buffer->size;
     bool owned =
-        self->slots[index].owner || adopt(buffer, &self->slots[index], PyArray_DescrFromType(NPY_UINT8), &form);
+        self->slots[index].owner || adopt(buffer, &self->slots[index], PyArray_DescrFromType(NPY_UINT8), &shape);
     return owned ? Py_NewRef(self->slots[index].owner) : NULL;
 }
 
 static PyObject *object_at(RequestObject *self, int index)
 {
     struct buffer *buffer = &self->op.buffers[index];
-    bool has_arrays = buffer->described > 1; /* which stay in this memory; a plain pickle is only read */
+    bool has_arrays = buffer->type_header_bytes > 1; /* which stay in this memory; a plain pickle is only read */
     PyObject *data = has_arrays                       ? bytes_at(self, index)
                      : buffer->size <= QUICKER_COPIED ? PyBytes_FromStringAndSize(buffer->data, buffer->size)
                                                       : PyMemoryView_FromMemory(buffer->data, buffer->size, PyBUF_READ);
@@ -71,8 +72,9 @@ static PyObject *object_at(RequestObject *self, int index)
 static PyObject *array_at(RequestObject *self, int index)
 {
     struct slot *slot = &self->slots[index];
-    struct form form;
-    if (!slot->owner && !adopt(&self->op.buffers[index], slot, parse(&self->op.buffers[index], &form), &form))
+    struct shape shape;
+    if (!slot->owner &&
+        !adopt(&self->op.buffers[index], slot, read_type_header(&self->op.buffers[index], &shape), &shape))
         return NULL;
     return self->model ? CALL(hooks.like, self->model, slot->owner) : Py_NewRef(slot->owner);
 }
@@ -102,24 +104,24 @@ static bool join_gathered(RequestObject *self)
     int last = self->op.buffer_count - 1;
     struct buffer *buffers = self->op.buffers;
     PyArrayObject *input = (PyArrayObject *)self->slots[INPUT].owner;
-    struct form form;
-    form_of(&form, input);
-    form.axes += !form.axes;
-    form.shape[0] = 0;
+    struct shape shape;
+    read_shape(&shape, input);
+    shape.axes += !shape.axes;
+    shape.lengths[0] = 0;
     uint64_t size = 0;
     for (int i = 1; i < last; i++) {
         npy_intp length;
-        if (buffers[i].described != buffers[INPUT].described)
+        if (buffers[i].type_header_bytes != buffers[INPUT].type_header_bytes)
             return malformed();
-        memcpy(&length, buffers[i].description + 2, sizeof length);
-        form.shape[0] += length;
+        memcpy(&length, buffers[i].type_header + 2, sizeof length);
+        shape.lengths[0] += length;
         size += buffers[i].size;
     }
-    if (!self->slots[last].owner && !set_new_array(self, last, PyArray_DESCR(input), &form))
+    if (!self->slots[last].owner && !set_new_array(self, last, PyArray_DESCR(input), &shape))
         return false;
     PyArrayObject *joined = (PyArrayObject *)self->slots[last].owner;
-    if (PyArray_DIM(joined, 0) != form.shape[0])
-        return refused(PyObject_CallFunction(hooks.refuse_pieces, "NON", state_of(self), joined, shape_tuple(&form)));
+    if (PyArray_DIM(joined, 0) != shape.lengths[0])
+        return refused(PyObject_CallFunction(hooks.refuse_pieces, "NON", state_of(self), joined, shape_tuple(&shape)));
     if (size != buffers[last].size)
         return malformed();
     char *target = buffers[last].data;
@@ -166,11 +168,11 @@ static PyObject *envelope(RequestObject *self, PyObject *type, PyObject *third, 
 static PyObject *status_of(RequestObject *self)
 {
     const struct buffer *buffer = self->op.buffers;
-    if (!buffer->described || buffer->description[0] != 'A')
+    if (!buffer->type_header_bytes || buffer->type_header[0] != 'A')
         return envelope(self, hooks.Status, Py_NewRef(Py_None), Py_NewRef(Py_None));
-    struct form form;
-    PyObject *dtype = (PyObject *)parse(buffer, &form);
-    return dtype ? envelope(self, hooks.Status, shape_tuple(&form), dtype) : NULL;
+    struct shape shape;
+    PyObject *dtype = (PyObject *)read_type_header(buffer, &shape);
+    return dtype ? envelope(self, hooks.Status, shape_tuple(&shape), dtype) : NULL;
 }
 
 static PyObject *make_result(RequestObject *self)

@@ -64,8 +64,8 @@ static PyObject *mismatched_buffer(PyObject *self, PyObject *Py_UNUSED(nothing))
     PyObject *out = request(self)->slots[op->mismatched].owner;
     if (!op->done)
         return PyErr_Format(PyExc_RuntimeError, "the request is not done");
-    return Py_BuildValue("y#KO", buffer->described ? buffer->description : "", (Py_ssize_t)buffer->described,
-                         (unsigned long long)buffer->size, out ? out : Py_None);
+    return Py_BuildValue("y#KO", buffer->type_header_bytes ? buffer->type_header : "",
+                         (Py_ssize_t)buffer->type_header_bytes, (unsigned long long)buffer->size, out ? out : Py_None);
 }
 
 static PyObject *get_membership(PyObject *self, void *Py_UNUSED(closure))

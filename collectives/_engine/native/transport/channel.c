@@ -100,18 +100,18 @@ size_t join_pieces(char *target, const struct iovec *pieces, size_t count, size_
     return size;
 }
 
-void channel_add_to_backlog(struct channel *channel, const struct frame *frame, const char *description,
+void channel_add_to_backlog(struct channel *channel, const struct frame *frame, const char *type_header,
                             const char *data, size_t skipped, const void *owner)
 {
     if (owner)
         channel->backlog_owner = owner;
-    struct backlog *entry = malloc(sizeof *entry + sizeof *frame + frame->described + frame->length - skipped);
+    struct backlog *entry = malloc(sizeof *entry + sizeof *frame + frame->type_header_bytes + frame->length - skipped);
     if (!entry) {
         break_for_lack_of_memory(channel);
         return;
     }
     struct iovec pieces[] = {
-        {(void *)frame, sizeof *frame}, {(void *)description, frame->described}, {(void *)data, frame->length}};
+        {(void *)frame, sizeof *frame}, {(void *)type_header, frame->type_header_bytes}, {(void *)data, frame->length}};
     *entry = (struct backlog){0};
     entry->size = join_pieces(entry->bytes, pieces, 3, skipped);
     *(channel->backlog ? &channel->backlog_end->next : &channel->backlog) = entry;
@@ -133,15 +133,15 @@ bool channel_flush(struct channel *channel)
     return true;
 }
 
-bool channel_send(struct channel *channel, const struct frame *frame, const char *description, const char *data,
+bool channel_send(struct channel *channel, const struct frame *frame, const char *type_header, const char *data,
                   const void *owner, const struct multicast *multicast)
 {
     if (!channel_flush(channel) || channel->unwritable) {
         channel->cramped = true;
         return false;
     }
-    bool accepted = channel->shared ? rings_send(channel, *frame, description, data, owner, multicast)
-                                    : socket_send(channel, *frame, description, data, owner);
+    bool accepted = channel->shared ? rings_send(channel, *frame, type_header, data, owner, multicast)
+                                    : socket_send(channel, *frame, type_header, data, owner);
     channel->sent += accepted;
     return accepted;
 }
@@ -196,7 +196,7 @@ void channel_release(struct channel *channel)
     if (channel->shared)
         rings_release(channel);
     else if (!channel->taking)
-        channel->start += channel->head.described + channel->head.length;
+        channel->start += channel->head.type_header_bytes + channel->head.length;
     channel->has_head = channel->taking = channel->held = false;
     channel->delivered = 0;
     channel->taken++;

@@ -19,9 +19,9 @@ struct channel {
     unsigned unannounced; /* changes to the rings of which the peer has yet to be told */
     struct channel *next_unannounced;
 
-    /* The next frame to come in, once channel_peek has given it. */
+    /* The next frame to come in, once channel_peek has returned it. */
     struct frame head;
-    const char *description;
+    const char *type_header;
     const char *body;
     bool has_head;
     bool taking; /* channel_take has begun on it */
@@ -47,7 +47,7 @@ struct channel {
     uint64_t flushed;     /* bytes, from the backlog */
 };
 
-/* A frame, or the rest of one, that is accepted and not yet written: its header, its description and its data. */
+/* A frame, or the rest of one, that is accepted and not yet written: its header, its type header and its data. */
 struct backlog {
     struct backlog *next;
     size_t size, written;
@@ -66,7 +66,7 @@ void channel_hang_up(struct channel *channel);
 void channel_break(struct channel *channel);
 
 /* Accepts the whole frame, or nothing. What cannot be written at once may be copied to the backlog, for `owner`. */
-bool channel_send(struct channel *channel, const struct frame *frame, const char *description, const char *data,
+bool channel_send(struct channel *channel, const struct frame *frame, const char *type_header, const char *data,
                   const void *owner, const struct multicast *multicast);
 /* Accepts a frame with no body, however full the channel is. */
 void channel_send_notice(struct channel *channel, const struct frame *frame);
@@ -77,13 +77,13 @@ void channel_end_burst(struct channel *channel);
 /* Whether closing the socket now could lose nothing. */
 bool channel_is_drained(struct channel *channel);
 
-/* The next frame, once its header and description are here. The description lasts until one of the next three calls. */
+/* The next frame, once its header and type header are here. The type header lasts until one of the next three calls. */
 const struct frame *channel_peek(struct channel *channel);
-/* Its data, once all of it is here. The description is valid again then. */
+/* Its data, once all of it is here. The type header is valid again then. */
 const char *channel_data(struct channel *channel);
 /* Done with it, after channel_data has succeeded. */
 void channel_release(struct channel *channel);
-/* Instead of those two: move its data to `target`, or drop it if that is NULL. Call again until it gives true. */
+/* Instead of those two: move its data to `target`, or drop it if that is NULL. Call again until it returns true. */
 bool channel_take(struct channel *channel, char *target, bool past_cache);
 /* May come before channel_take: see single_copy_take. */
 size_t channel_copy_directly(struct channel *channel, char *target, size_t room);
@@ -99,7 +99,7 @@ void rings_announce(struct segment *segment);
 /* Copies the pieces to `target`, without their first `skipped` bytes, and returns the number of bytes. */
 size_t join_pieces(char *target, const struct iovec *pieces, size_t count, size_t skipped);
 /* Keeps a copy of the frame, without its first `skipped` bytes. */
-void channel_add_to_backlog(struct channel *channel, const struct frame *frame, const char *description,
+void channel_add_to_backlog(struct channel *channel, const struct frame *frame, const char *type_header,
                             const char *data, size_t skipped, const void *owner);
 /* Makes the input that large. If there is no memory, the channel breaks. */
 bool channel_reserve_input(struct channel *channel, size_t bytes);

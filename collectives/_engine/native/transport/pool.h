@@ -20,7 +20,7 @@ struct multicast {
 
 /* What one reader has yet to read, oldest first. */
 struct loans {
-    LIST_ENTRY(loans) link;
+    LIST_ENTRY(loans) in_list;
     const struct ring *ring;
     const struct neighbour *reader;
     bool written_off; /* its reader is lost, and may be gone */
@@ -49,7 +49,7 @@ size_t pool_block_bytes(size_t frame_bytes);
 void pool_attach(struct pool *pool, char *memory, size_t frame_bytes, int blocks);
 
 /* Makes the frame's body the `latest`, unless it is that already. False if there is no room. */
-bool pool_put(struct segment *segment, const struct frame *frame, const char *description, const char *data,
+bool pool_put(struct segment *segment, const struct frame *frame, const char *type_header, const char *data,
               const struct multicast *multicast);
 /* The ring's newest frame refers to the latest body. */
 void pool_lend(struct pool *pool, struct loans *loans, const struct frame *frame);

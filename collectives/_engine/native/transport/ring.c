@@ -61,13 +61,13 @@ struct place {
 
 static bool is_inline(const struct frame *frame)
 {
-    return (uint64_t)frame->length + frame->described <= INLINE_BYTES && !(frame->flags & FRAME_POOLED);
+    return (uint64_t)frame->length + frame->type_header_bytes <= INLINE_BYTES && !(frame->flags & FRAME_POOLED);
 }
 
 static struct place place_of(const struct ring *ring, const struct frame *frame)
 {
     bool needs_none = is_inline(frame) || frame->flags & (FRAME_COPIED | FRAME_POOLED);
-    uint64_t bytes = needs_none ? 0 : round_up((uint64_t)frame->length + frame->described, LINE);
+    uint64_t bytes = needs_none ? 0 : round_up((uint64_t)frame->length + frame->type_header_bytes, LINE);
     uint64_t left = ring->data_bytes - ring->position;
     return bytes <= left ? (struct place){ring->position, bytes, bytes} : (struct place){0, bytes, left + bytes};
 }
@@ -107,7 +107,7 @@ static void publish(struct ring *ring, struct slot *slot, const struct frame *fr
     atomic_store_explicit(&slot->stamp, ring->slots_passed, memory_order_release);
 }
 
-void ring_write(struct ring *ring, const struct frame *frame, const char *description, const char *data,
+void ring_write(struct ring *ring, const struct frame *frame, const char *type_header, const char *data,
                 struct offer offer)
 {
     struct place place = place_of(ring, frame);
@@ -117,7 +117,7 @@ void ring_write(struct ring *ring, const struct frame *frame, const char *descri
     if (!(frame->flags & FRAME_COPIED)) {
         char *body = place.bytes ? ring->data + place.start : slot->body;
         copy_bytes(body, data, frame->length);
-        copy_bytes(body + frame->length, description, frame->described);
+        copy_bytes(body + frame->length, type_header, frame->type_header_bytes);
     }
     publish(ring, slot, frame, place);
 }
@@ -150,7 +150,7 @@ enum ring_state ring_peek(struct ring *ring, struct frame *frame, const char **b
     }
     /* Even a frame that was copied directly gets a body that can be read, though it means nothing. */
     uint64_t position = frame->flags & FRAME_POOLED ? slot->pool_position : 0;
-    if (position > ring->pool_bytes - frame->length - frame->described)
+    if (position > ring->pool_bytes - frame->length - frame->type_header_bytes)
         return RING_CORRUPT;
     *body = ring->pool + position;
     return RING_READY;

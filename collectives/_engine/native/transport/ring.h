@@ -42,12 +42,12 @@ void ring_attach(struct ring *ring, char *memory, size_t ring_bytes, size_t fram
 size_t ring_largest_body(const struct ring *ring);
 bool ring_has_room(struct ring *ring, const struct frame *frame);
 /* Both need room. The second is for a frame that is flagged as pooled, and whose body is at `position` in the pool. */
-void ring_write(struct ring *ring, const struct frame *frame, const char *description, const char *data,
+void ring_write(struct ring *ring, const struct frame *frame, const char *type_header, const char *data,
                 struct offer offer);
 void ring_refer(struct ring *ring, const struct frame *frame, uint64_t position, struct offer offer);
 uint64_t ring_slots_read(const struct ring *ring);
 
-/* The description follows the data at `*body`. Both stay valid until ring_release. */
+/* The type header follows the data at `*body`. Both stay valid until ring_release. */
 enum ring_state ring_peek(struct ring *ring, struct frame *frame, const char **body);
 void ring_release(struct ring *ring, const struct frame *frame);
 

@@ -49,7 +49,7 @@ static bool has_room(struct channel *channel, const struct frame *frame)
     if (!(frame->flags & FRAME_POOLED))
         return true;
     const struct loans *loans = &channel->loans;
-    uint64_t most_bytes = FRAMES_AHEAD * channel->frame_bytes + LONGEST_DESCRIPTION - frame->length;
+    uint64_t most_bytes = FRAMES_AHEAD * channel->frame_bytes + LONGEST_TYPE_HEADER - frame->length;
     if (loans->bytes > most_bytes || loans->made - loans->repaid == channel->outbound.slot_count)
         pool_collect(&channel->shared->pool, &channel->loans);
     return loans->bytes <= most_bytes && loans->made - loans->repaid < channel->outbound.slot_count;
@@ -70,7 +70,7 @@ static bool find_room(struct channel *channel, const struct frame *frame)
     if (neighbour_has_left(channel->neighbour))
         channel_hang_up(channel);
     enum need need = frame->flags & FRAME_PIECE ? CRAMPED : FAR_AHEAD;
-    if (need == FAR_AHEAD && !channel->shared->dozing)
+    if (need == FAR_AHEAD && !channel->shared->asleep)
         return false;
     ask_for_room(channel, need);
     return !channel->unwritable && has_room(channel, frame);
@@ -85,7 +85,7 @@ static bool tell_reader(struct channel *channel, const struct frame *frame, stru
 }
 
 /* The pool is full. If this very reader holds a part of it, we wait for that: it is cheaper than pieces. */
-static bool send_in_pieces(struct channel *channel, const struct frame *frame, const char *description,
+static bool send_in_pieces(struct channel *channel, const struct frame *frame, const char *type_header,
                            const char *data, const void *owner)
 {
     ask_for_room(channel, CRAMPED);
@@ -97,34 +97,34 @@ static bool send_in_pieces(struct channel *channel, const struct frame *frame, c
         return false;
     }
     channel->single_copy.owner = NULL;
-    channel_add_to_backlog(channel, frame, description, data, 0, owner);
+    channel_add_to_backlog(channel, frame, type_header, data, 0, owner);
     channel_flush(channel);
     return true;
 }
 
-bool rings_send(struct channel *channel, struct frame frame, const char *description, const char *data,
+bool rings_send(struct channel *channel, struct frame frame, const char *type_header, const char *data,
                 const void *owner, const struct multicast *multicast)
 {
     struct ring *ring = &channel->outbound;
     struct offer offer = single_copy_offer(&channel->single_copy, ring, &frame, data, owner);
-    bool fits_ring = frame.flags & FRAME_COPIED || frame.length + frame.described <= ring_largest_body(ring);
+    bool fits_ring = frame.flags & FRAME_COPIED || frame.length + frame.type_header_bytes <= ring_largest_body(ring);
     channel->cramped = false;
     if (!fits_ring || (multicast->in_plan && frame.length >= SMALLEST_MULTICAST && !offer.rest)) {
         frame.flags = FRAME_POOLED;
         if (!find_room(channel, &frame))
             return false;
-        if (pool_put(channel->shared, &frame, description, data, multicast)) {
+        if (pool_put(channel->shared, &frame, type_header, data, multicast)) {
             ring_refer(ring, &frame, channel->shared->pool.latest, offer);
             pool_lend(&channel->shared->pool, &channel->loans, &frame);
             return tell_reader(channel, &frame, offer);
         }
         frame.flags = 0;
         if (!fits_ring)
-            return send_in_pieces(channel, &frame, description, data, owner);
+            return send_in_pieces(channel, &frame, type_header, data, owner);
     }
     if (!find_room(channel, &frame))
         return false;
-    ring_write(ring, &frame, description, data, offer);
+    ring_write(ring, &frame, type_header, data, offer);
     return tell_reader(channel, &frame, offer);
 }
 
@@ -163,7 +163,7 @@ static bool join_piece(struct channel *channel)
     if (channel->end < sizeof *head)
         return false;
     memcpy(head, channel->input, sizeof *head);
-    size_t size = sizeof *head + head->described + head->length;
+    size_t size = sizeof *head + head->type_header_bytes + head->length;
     if (!frame_is_sound(head, channel->frame_bytes) || head->flags || channel->end > size) {
         channel_break(channel);
         return false;
@@ -172,8 +172,8 @@ static bool join_piece(struct channel *channel)
         channel_reserve_input(channel, size + 1);
         return false;
     }
-    channel->description = channel->input + sizeof *head;
-    channel->body = channel->description + head->described;
+    channel->type_header = channel->input + sizeof *head;
+    channel->body = channel->type_header + head->type_header_bytes;
     return true;
 }
 
@@ -189,7 +189,7 @@ bool rings_peek(struct channel *channel)
             if (join_piece(channel))
                 return true;
         } else if (state == RING_READY && !channel->end) {
-            channel->description = channel->body + channel->head.length;
+            channel->type_header = channel->body + channel->head.length;
             return true;
         } else {
             channel_break(channel);

@@ -10,14 +10,14 @@
 enum { LINE_PAIR = 128, PAGE = 4096, STREAMS_OF_A_PAIR = 2 };
 
 /* Processors fetch cache lines in pairs, so words that change at different times stand that far apart. */
-struct station {
+struct control_block {
     alignas(LINE_PAIR) _Atomic uint64_t news[BITSET_WORDS];
     alignas(LINE_PAIR) atomic_uint asleep;
     atomic_uint core; /* counted from 1, since the memory starts as zeros */
     alignas(LINE_PAIR) atomic_uint left;
 };
 
-/* A rank's share: its station, its pool, and the rings that it reads. */
+/* A rank's share: its control block, its pool, and the rings that it reads. */
 
 static size_t rings_offset(struct geometry geometry)
 {
@@ -37,7 +37,7 @@ size_t segment_bytes(struct geometry geometry, int count)
 char *segment_ring(const struct segment *segment, int reader, int writer, int stream)
 {
     size_t ring = stream * (segment->count - 1) + writer - (writer > reader);
-    return (char *)segment->neighbours[reader].station + rings_offset(segment->geometry) +
+    return (char *)segment->neighbours[reader].control + rings_offset(segment->geometry) +
            ring * segment->geometry.ring_bytes;
 }
 
@@ -71,7 +71,7 @@ struct segment *segment_open(int memory, int doorbell, struct geometry geometry,
     madvise(segment->memory, bytes, MADV_DONTDUMP);
     for (int each = 0; each < count; each++) {
         char *share = segment->memory + each * share_bytes(geometry, count);
-        segment->neighbours[each] = (struct neighbour){.station = (struct station *)share, .pool = share + PAGE};
+        segment->neighbours[each] = (struct neighbour){.control = (struct control_block *)share, .pool = share + PAGE};
     }
     pool_attach(&segment->pool, (char *)segment->neighbours[place].pool, geometry.frame_bytes, geometry.pool_blocks);
     return segment;
@@ -86,9 +86,9 @@ void segment_close(struct segment *segment)
     free(segment);
 }
 
-static struct station *own_station(const struct segment *segment)
+static struct control_block *own_control_block(const struct segment *segment)
 {
-    return segment->neighbours[segment->place].station;
+    return segment->neighbours[segment->place].control;
 }
 
 /* News and sleep. All of these accesses are sequentially consistent, and a fence follows the store of a frame: else a
@@ -102,7 +102,7 @@ static bool ring_doorbell(int from, const struct neighbour *sleeper)
 
 void segment_wake(struct segment *segment, const struct neighbour *sleeper)
 {
-    atomic_uint *asleep = &sleeper->station->asleep;
+    atomic_uint *asleep = &sleeper->control->asleep;
     if (!atomic_load(asleep) || !atomic_exchange(asleep, false) || ring_doorbell(segment->doorbell, sleeper))
         return;
     /* Datagrams that stopped neighbours have not taken can use up all that our own socket may have in flight. */
@@ -116,7 +116,7 @@ void segment_wake(struct segment *segment, const struct neighbour *sleeper)
 /* A reader that is busy leaves the bit set, so a writer usually only reads a line that does not change. */
 void segment_tell(struct segment *segment, const struct neighbour *reader, int index)
 {
-    _Atomic uint64_t *word = &reader->station->news[index / 64];
+    _Atomic uint64_t *word = &reader->control->news[index / 64];
     uint64_t bit = (uint64_t)1 << index % 64;
     if (atomic_load(word) & bit)
         return;
@@ -126,7 +126,7 @@ void segment_tell(struct segment *segment, const struct neighbour *reader, int i
 
 void segment_collect_news(struct segment *segment, struct bitset *channels, int words)
 {
-    _Atomic uint64_t *news = own_station(segment)->news;
+    _Atomic uint64_t *news = own_control_block(segment)->news;
     for (int word = 0; word < words; word++)
         if (atomic_load(&news[word]))
             bitset_add_word(channels, word, atomic_exchange(&news[word], 0));
@@ -134,8 +134,8 @@ void segment_collect_news(struct segment *segment, struct bitset *channels, int 
 
 void segment_set_asleep(struct segment *segment, bool asleep)
 {
-    segment->dozing = asleep;
-    atomic_store(&own_station(segment)->asleep, asleep);
+    segment->asleep = asleep;
+    atomic_store(&own_control_block(segment)->asleep, asleep);
 }
 
 void segment_silence_doorbell(struct segment *segment)
@@ -147,12 +147,12 @@ void segment_silence_doorbell(struct segment *segment)
 
 void segment_leave(struct segment *segment)
 {
-    atomic_store(&own_station(segment)->left, true);
+    atomic_store(&own_control_block(segment)->left, true);
 }
 
 bool neighbour_has_left(const struct neighbour *neighbour)
 {
-    return atomic_load(&neighbour->station->left);
+    return atomic_load(&neighbour->control->left);
 }
 
 bool neighbour_is_gone(const struct segment *segment, const struct neighbour *neighbour)
@@ -166,10 +166,10 @@ bool neighbour_is_gone(const struct segment *segment, const struct neighbour *ne
 
 void segment_set_core(struct segment *segment, int core)
 {
-    atomic_store_explicit(&own_station(segment)->core, core + 1, memory_order_relaxed);
+    atomic_store_explicit(&own_control_block(segment)->core, core + 1, memory_order_relaxed);
 }
 
 int neighbour_core(const struct neighbour *neighbour)
 {
-    return (int)(atomic_load_explicit(&neighbour->station->core, memory_order_relaxed) - 1);
+    return (int)(atomic_load_explicit(&neighbour->control->core, memory_order_relaxed) - 1);
 }

@@ -1,9 +1,9 @@
 /* The memory that the ranks of a host share.
  *
- * Each rank has a station, a pool (see pool.h), and a small ring from every neighbour on each stream. The station says
- * which rings have news, so that a reader need not scan them, and whether its rank sleeps. A sleeper is woken by a
- * datagram to its doorbell, a socket that epoll can watch. Nothing here is a lock: a rank that is stopped or killed at
- * any point keeps nobody from anything but its own data.
+ * Each rank has a control block, a pool (see pool.h), and a small ring from every neighbour on each stream. The control
+ * block says which rings have news, so that a reader need not scan them, and whether its rank sleeps. A sleeper is
+ * woken by a datagram to its doorbell, a socket that epoll can watch. Nothing here is a lock: a rank that is stopped or
+ * killed at any point keeps nobody from anything but its own data.
  */
 #pragma once
 
@@ -20,7 +20,7 @@ struct geometry {
 };
 
 struct neighbour {
-    struct station *station;
+    struct control_block *control;
     const char *pool;
     pid_t pid;
     struct sockaddr_un doorbell;
@@ -34,7 +34,7 @@ struct segment {
     int count, place;             /* the ranks on the host, and ours among them */
     struct neighbour *neighbours; /* by place, with this rank itself */
     int doorbell, prober;
-    bool dozing;
+    bool asleep;
     struct channel *unannounced; /* a list: see rings.c */
     struct pool pool;
 };

@@ -81,18 +81,19 @@ static size_t write_pieces(struct channel *channel, struct iovec *pieces, size_t
     return written < 0 ? 0 : (size_t)written;
 }
 
-bool socket_send(struct channel *channel, struct frame frame, const char *description, const char *data,
+bool socket_send(struct channel *channel, struct frame frame, const char *type_header, const char *data,
                  const void *owner)
 {
     bool in_burst = count_frame(channel, &frame);
     frame.flags = in_burst ? FRAME_IN_BURST : 0;
     struct iovec pieces[] = {
-        {&frame, sizeof frame}, {(void *)description, frame.described}, {(void *)data, frame.length}};
-    size_t size = sizeof frame + frame.described + frame.length, written = write_pieces(channel, pieces, 3, size);
+        {&frame, sizeof frame}, {(void *)type_header, frame.type_header_bytes}, {(void *)data, frame.length}};
+    size_t size = sizeof frame + frame.type_header_bytes + frame.length,
+           written = write_pieces(channel, pieces, 3, size);
     if (channel->unwritable)
         return false;
     if (written < size)
-        channel_add_to_backlog(channel, &frame, description, data, written, owner);
+        channel_add_to_backlog(channel, &frame, type_header, data, written, owner);
     if (in_burst)
         start_batching(channel);
     return true;
@@ -154,25 +155,25 @@ bool socket_peek(struct channel *channel)
         channel_break(channel);
         return false;
     }
-    if (!fill_input(channel, sizeof channel->head + channel->head.described, READ_AHEAD))
+    if (!fill_input(channel, sizeof channel->head + channel->head.type_header_bytes, READ_AHEAD))
         return false;
     channel_end_burst(channel); /* this is a conversation */
     channel->start += sizeof channel->head;
-    channel->description = channel->input + channel->start;
+    channel->type_header = channel->input + channel->start;
     return true;
 }
 
 const char *socket_data(struct channel *channel)
 {
-    bool complete = fill_input(channel, channel->head.described + channel->head.length, sizeof channel->head);
-    channel->description = channel->input + channel->start;
-    return complete ? channel->description + channel->head.described : NULL;
+    bool complete = fill_input(channel, channel->head.type_header_bytes + channel->head.length, sizeof channel->head);
+    channel->type_header = channel->input + channel->start;
+    return complete ? channel->type_header + channel->head.type_header_bytes : NULL;
 }
 
 bool socket_take(struct channel *channel, char *target)
 {
     if (!channel->taking)
-        channel->start += channel->head.described;
+        channel->start += channel->head.type_header_bytes;
     channel->taking = true;
     for (size_t left; (left = channel->head.length - channel->delivered);) {
         size_t got = smaller(channel->end - channel->start, left);

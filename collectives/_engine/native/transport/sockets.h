@@ -4,7 +4,7 @@
 #include "channel.h"
 
 /* As channel_send, once the backlog is empty. */
-bool socket_send(struct channel *channel, struct frame frame, const char *description, const char *data,
+bool socket_send(struct channel *channel, struct frame frame, const char *type_header, const char *data,
                  const void *owner);
 /* Writes as many of the bytes as the socket takes at once, and says how many that were. */
 size_t socket_write(struct channel *channel, const char *bytes, size_t size);

@@ -1,6 +1,6 @@
 """The bytes that tell a receiver an array's dtype and shape.
 
-A description is a letter, the number of axes, the axes, and the dtype's code. A plain dtype's code is its name and a
+A type header is a letter, the number of axes, the axes, and the dtype's code. A plain dtype's code is its name and a
 semicolon. A record's is a hash of its meaning, followed by its fields as deflated JSON. Only the name or the hash is
 ever compared, because zlib's output differs between builds.
 """
@@ -16,10 +16,10 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.interface import LONGEST_DESCRIPTION
+from .._engine.interface import LONGEST_TYPE_HEADER
 
 ARRAY = b"A"
-OBJECT = b"O"  # the whole description of a pickle
+OBJECT = b"O"  # the whole type header of a pickle
 OBJECT_WITH_ARRAYS = b"O+"
 
 Dtype = np.dtype[Any]
@@ -43,22 +43,22 @@ def code_of(dtype: Dtype) -> tuple[bytes, int]:
     return identity + zlib.compress(text), len(identity)
 
 
-def describe(dtype: Dtype, shape: Shape, identity_only: bool = False) -> bytes:
-    """With `identity_only`: what every description of such an array starts with."""
+def write_type_header(dtype: Dtype, shape: Shape, identity_only: bool = False) -> bytes:
+    """With `identity_only`: what every type header of such an array starts with."""
     code, identity_bytes = code_of(dtype)
-    description = ARRAY + struct.pack(f"<B{len(shape)}q", len(shape), *shape)
-    description += code[:identity_bytes] if identity_only else code
-    if not code or len(description) > LONGEST_DESCRIPTION:
+    type_header = ARRAY + struct.pack(f"<B{len(shape)}q", len(shape), *shape)
+    type_header += code[:identity_bytes] if identity_only else code
+    if not code or len(type_header) > LONGEST_TYPE_HEADER:
         raise ValueError("the array's dtype has too many fields to describe; use the *_object calls")
-    return description
+    return type_header
 
 
-def parse(description: bytes) -> tuple[Dtype, Shape, int]:
-    """The dtype, the shape, and the number of bytes. Raises ValueError for what `describe` cannot have written."""
-    code_start = 2 + 8 * sum(description[1:2])
-    if not description.startswith(ARRAY) or len(description) <= code_start:
-        raise ValueError("a peer sent a malformed array description (wrong letter or length)")
-    shape, dtype = struct.unpack_from(f"<{description[1]}Q", description, 2), dtype_of(description[code_start:])
+def read_type_header(type_header: bytes) -> tuple[Dtype, Shape, int]:
+    """The dtype, the shape, and the number of bytes. Raises ValueError if the header is malformed."""
+    code_start = 2 + 8 * sum(type_header[1:2])
+    if not type_header.startswith(ARRAY) or len(type_header) <= code_start:
+        raise ValueError("a peer sent a malformed type header (wrong letter or length)")
+    shape, dtype = struct.unpack_from(f"<{type_header[1]}Q", type_header, 2), dtype_of(type_header[code_start:])
     # A record's fields can be renamed in place, so no two results share its dtype.
     return dtype if dtype.names is None else dtype.newbyteorder("|"), shape, math.prod(shape) * dtype.itemsize
 
@@ -75,7 +75,7 @@ def dtype_of(code: bytes) -> Dtype:
         dtype: Dtype = _read(spelling)
         return dtype
     except (zlib.error, ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
-        raise ValueError(f"a peer sent a malformed array description ({error})") from None
+        raise ValueError(f"a peer sent a malformed type header ({error})") from None
 
 
 def show(dtype: Dtype, shape: Shape) -> str:
@@ -83,10 +83,10 @@ def show(dtype: Dtype, shape: Shape) -> str:
     return f"{dtype}[{', '.join(map(str, shape))}]"
 
 
-def show_arrival(description: bytes, nbytes: int) -> str:
-    if not description:
+def show_arrival(type_header: bytes, nbytes: int) -> str:
+    if not type_header:
         return f"{nbytes} bytes"
-    return "an object" if description.startswith(OBJECT) else show(*parse(description)[:2])
+    return "an object" if type_header.startswith(OBJECT) else show(*read_type_header(type_header)[:2])
 
 
 def _spell(dtype: Dtype, with_alignment: bool) -> Any:

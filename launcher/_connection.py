@@ -14,7 +14,7 @@ _LENGTHS = struct.Struct("!II")  # of the JSON text and of the data
 _CONGESTED = 1 << 20  # unsent bytes
 
 
-class Link:
+class Connection:
     """Never blocks. It owns its descriptors, and reports its end once, with the reason, unless we closed it."""
 
     limit = 64 << 20  # bytes in one message
@@ -42,7 +42,7 @@ class Link:
         self._send_bytes(_LENGTHS.pack(len(text), len(data)) + text + data)
 
     def keep_alive(self, limit: float) -> None:
-        """Send heartbeats, and end the link within `limit` seconds of the other side's falling silent."""
+        """Send heartbeats, and end the connection within `limit` seconds of the other side's falling silent."""
         interval = min(limit / 10, 1.0)
 
         def beat() -> None:
@@ -88,7 +88,7 @@ class Link:
                 os.close(fd)
 
     def _authenticate(self, text: bytes, data: bytes) -> bytes:
-        """The data as it travels. A link over a network adds its proof here."""
+        """The data as it travels. A connection over a network adds its proof here."""
         return data
 
     def _unseal(self, text: bytes, data: bytes) -> bytes:

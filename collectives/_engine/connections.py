@@ -16,7 +16,7 @@ STREAMS = 2
 _TCP_INFO = struct.Struct("=2xB53xI")
 
 
-class Links:
+class Connections:
     def __init__(self, host_timeout: float = 0) -> None:
         self.sockets: dict[tuple[int, int], socket.socket] = {}  # by peer and stream
         self.doorbell: socket.socket | None = None  # see native/transport/segment.h

@@ -12,9 +12,9 @@ from collectives import __version__
 from .. import _messages as messages
 from .._agent.agent import fork_agents
 from .._agent.processes import STOPPING_SIGNALS, USER_SIGNALS
+from .._cli.job_spec import JobSpec
 from .._cli.options import Options
-from .._cli.plan import Plan
-from .._link import Link
+from .._connection import Connection
 from .._loop import Loop
 from .._output.console import STDOUT, Console, terminal_sizes
 from .._output.transcript import Transcript
@@ -28,19 +28,19 @@ _ECHO_SECONDS = 0.5  # `timeout` and schedulers send one signal by two routes
 _STUCK_SECONDS = 2.0  # after a signal, the time for which the reader of our output may take nothing
 
 
-class Station:
-    def __init__(self, options: Options, plan: Plan, token: str) -> None:
-        self.options, self.plan, self.token = options, plan, token
+class Supervisor:
+    def __init__(self, options: Options, spec: JobSpec, token: str) -> None:
+        self.options, self.spec, self.token = options, spec, token
         self.verdict_file = adopt_caller()
-        self._keepers = fork_agents(sum(not host.by_ssh for host in plan.hosts))
+        self._keepers = fork_agents(sum(not host.by_ssh for host in spec.hosts))
         self.loop = Loop()
-        self.local_agents = [Link(self.loop, fd, fd) for fd in self._keepers.values()]
+        self.local_agents = [Connection(self.loop, fd, fd) for fd in self._keepers.values()]
         self.console = Console(self.loop, self._hold_back, self._output_failed)
         self.transcript = Transcript(self.loop, self.console, options.tag_output, options.log_dir)
         self.on_interrupt: Callable[[int], object] = lambda number: None  # a signal that concerns the whole job
-        self.links: list[Link] = []  # all of ours, to agents and to other launchers
-        self.nodes: list[Link] = []  # those to the launchers that follow us
-        self._agents: list[Link] = []
+        self.connections: list[Connection] = []  # all of ours, to agents and to other launchers
+        self.nodes: list[Connection] = []  # those to the launchers that follow us
+        self._agents: list[Connection] = []
         self._keyboard = Keyboard(self.loop, self._announce_prompt)
         self._status: int | None = None
         self._output_status = 0
@@ -58,16 +58,16 @@ class Station:
     def finished(self) -> bool:
         return self._status is not None
 
-    def set_up(self, agent: Link, handler: Handler, head: str, peers: list[str]) -> None:
+    def set_up(self, agent: Connection, handler: Handler, head: str, peers: list[str]) -> None:
         """Tell an agent what to run. Its reports go to `handler`, but for those on its streams."""
         options, is_remote = self.options, agent not in self.local_agents
         terminals = terminal_sizes()
         looks = {name: os.environ[name] for name in _TERMINAL_VARIABLES if name in os.environ and any(terminals)}
         setup = messages.Setup(
             version=__version__,
-            command=self.plan.command,
-            script=self.plan.script,
-            aliases=self.plan.aliases,
+            command=self.spec.command,
+            script=self.spec.script,
+            aliases=self.spec.aliases,
             binds=options.bind_to == "core",
             token=self.token,
             variables=looks | dict(options.env),
@@ -83,7 +83,7 @@ class Station:
         agent.on_message = partial(self._hear, agent, handler)
         agent.send(setup)
         self._agents.append(agent)
-        self.links.append(agent)
+        self.connections.append(agent)
 
     def show(self, notice: messages.Notice) -> None:
         if self.finished:
@@ -113,12 +113,12 @@ class Station:
             self.on_interrupt(number)
 
     def run(self) -> int:
-        """Serve until the job is finished, our agents are gone and all output is written. Gives the exit status."""
+        """Serve until the job is finished, our agents are gone and all output is written. Returns the exit status."""
         self.loop.run_until(lambda: self.finished)
         # Other nodes hang up once they have the verdict. If we did so first, TCP might drop it.
-        self.loop.run_until(lambda: all(link.closed for link in self.nodes), _STUCK_SECONDS)
-        for link in self.links + self.local_agents:
-            link.close()
+        self.loop.run_until(lambda: all(connection.closed for connection in self.nodes), _STUCK_SECONDS)
+        for connection in self.connections + self.local_agents:
+            connection.close()
         for keeper in self._keepers:
             os.waitpid(keeper, 0)
         self.console.restore()
@@ -132,7 +132,7 @@ class Station:
             if self._interrupted_at is not None and self.console.backlog == backlog:
                 return
 
-    def _hear(self, agent: Link, handler: Handler, report: messages.Message) -> None:
+    def _hear(self, agent: Connection, handler: Handler, report: messages.Message) -> None:
         match report:
             case messages.Output(rank, stream, data):
                 self.transcript.write(rank, stream, data)
@@ -167,8 +167,8 @@ class Station:
     def _suspend(self, _: int) -> None:
         """Ctrl-Z stops the ranks with us, and `fg` continues them."""
         self._tell_agents(messages.Signal(signal.SIGSTOP))
-        for link in self.links:
-            link.send(messages.Suspending())
+        for connection in self.connections:
+            connection.send(messages.Suspending())
         os.kill(os.getpid(), signal.SIGSTOP)
         self._tell_agents(messages.Signal(signal.SIGCONT))
 

@@ -1,4 +1,4 @@
-"""Turns options into a plan: what runs, and how many ranks on which host."""
+"""Turns options into the specification of a job: what runs, and how many ranks on which host."""
 
 import sys
 from typing import NamedTuple, NoReturn
@@ -14,7 +14,7 @@ from .placement import count_ranks, deal, join_own_names
 _RDZV_PORT = 29400
 
 
-class PlannedHost(NamedTuple):
+class HostSpec(NamedTuple):
     name: str
     ranks: int
     by_ssh: bool = False
@@ -25,14 +25,14 @@ class PlannedHost(NamedTuple):
         return f"{self.name} (port {self.port})" if self.port else self.name
 
 
-class Plan(NamedTuple):
+class JobSpec(NamedTuple):
     command: list[str]
     script: str | None  # the file that Python is to run, if any
-    hosts: list[PlannedHost]  # those that this launcher starts
+    hosts: list[HostSpec]  # those that this launcher starts
     aliases: list[str]
 
 
-def make_plan(options: Options) -> Plan:
+def make_spec(options: Options) -> JobSpec:
     roles = [role for role, _ in options.role]
     if len(set(roles)) < len(roles):
         _refuse("--role names a role twice")
@@ -47,13 +47,13 @@ def make_plan(options: Options) -> Plan:
     elif options.nnodes > 1 and size and not options.nproc_per_node:
         _refuse("with --nnodes, say how many ranks this node starts: --nproc-per-node N")
     elif count := options.nproc_per_node or size or int(options.nnodes > 1 or _is_for_torchrun(options)):
-        hosts = [PlannedHost("localhost", count)]
+        hosts = [HostSpec("localhost", count)]
     else:
         _refuse("say how many ranks to start: -n N, before the program's name")
     if options.nnodes == 1:
         check_size(options, sum(host.ranks for host in hosts))
     aliases = list(dict.fromkeys([*getattr(options, "as"), *active()]))  # a job within a job inherits them
-    return Plan(*_command(options), hosts, aliases)
+    return JobSpec(*_command(options), hosts, aliases)
 
 
 def check_size(options: Options, size: int) -> None:
@@ -65,17 +65,17 @@ def check_size(options: Options, size: int) -> None:
         _refuse(f"--min-ranks is {options.min_ranks}, but the job has only {size}")
 
 
-def describe(plan: Plan, options: Options) -> str:
+def describe(spec: JobSpec, options: Options) -> str:
     """The text of --dry-run."""
     if options.nnodes > 1:
-        count = plan.hosts[0].ranks
+        count = spec.hosts[0].ranks
         ranks = f"{count} rank{'s' * (count > 1)}"
         node = "one node" if options.node_rank is None else f"node {options.node_rank}"
         return f"{node} of {options.nnodes}: {ranks}, numbered once all nodes meet"
-    dealt = zip(plan.hosts, deal([host.ranks for host in plan.hosts], options), strict=True)
+    dealt = zip(spec.hosts, deal([host.ranks for host in spec.hosts], options), strict=True)
     places = sorted((rank, host.label, local) for host, ranks in dealt for local, rank in enumerate(ranks))
     roles = [f"  {role} {index}" for role, count in options.role for index in range(count)] or [""] * len(places)
-    digits, width = len(str(len(places) - 1)), max(len(host.label) for host in plan.hosts)
+    digits, width = len(str(len(places) - 1)), max(len(host.label) for host in spec.hosts)
     return "\n".join(
         f"rank {rank:<{digits}}  {host:<{width}}  local rank {local}{roles[rank]}" for rank, host, local in places
     )
@@ -107,7 +107,7 @@ def _settle_meeting(options: Options) -> None:
         options.master_port = options.master_port or options.master_addr[1]
 
 
-def _listed_hosts(options: Options, size: int | None) -> list[PlannedHost]:
+def _listed_hosts(options: Options, size: int | None) -> list[HostSpec]:
     if options.hostfile is not None and options.hosts is not None:
         _refuse("give --hostfile or --hosts, not both")
     if options.nnodes > 1:
@@ -119,7 +119,7 @@ def _listed_hosts(options: Options, size: int | None) -> list[PlannedHost]:
     except ValueError as error:
         _refuse(str(error))
     return [
-        PlannedHost(host.name, count, index != own, host.port)
+        HostSpec(host.name, count, index != own, host.port)
         for index, (host, count) in enumerate(zip(listed, counts, strict=True))
         if count
     ]

@@ -68,30 +68,30 @@ def listeners(launcher):
 def pester(address, stack):
     for junk in JUNK:
         for hang_up in (False, True):
-            stranger = stack.enter_context(
+            outsider = stack.enter_context(
                 socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) if isinstance(address, str) else socket.socket()
             )
-            stranger.settimeout(0 if isinstance(address, str) else 5)  # a doorbell takes only a few datagrams
+            outsider.settimeout(0 if isinstance(address, str) else 5)  # a doorbell takes only a few datagrams
             with contextlib.suppress(ConnectionError, BlockingIOError):
-                stranger.connect(address)
-                stranger.sendall(junk)
+                outsider.connect(address)
+                outsider.sendall(junk)
             if hang_up:
-                stranger.close()
+                outsider.close()
 
 
 def speak_zmq(endpoint, stack, secret, *messages):
-    stranger = stack.enter_context(zmq.Context.instance().socket(zmq.DEALER))
-    stranger.linger = 0
+    outsider = stack.enter_context(zmq.Context.instance().socket(zmq.DEALER))
+    outsider.linger = 0
     if secret:
-        keys.guard_client(stranger, secret, PURPOSE)
-    stranger.connect(endpoint)
+        keys.guard_client(outsider, secret, PURPOSE)
+    outsider.connect(endpoint)
     for message in messages:
         with contextlib.suppress(zmq.Again):
-            stranger.send(message, zmq.DONTWAIT)
-    return stranger
+            outsider.send(message, zmq.DONTWAIT)
+    return outsider
 
 
-def test_strangers_on_every_port_change_nothing(program, transport, tmp_path):
+def test_outsiders_on_every_port_change_nothing(program, transport, tmp_path):
     trap = pickle.dumps(Trap(tmp_path / "unpickled"))
     arguments = ("-n", 2, "--transport", transport, program(PROGRAM))
     with started(*arguments, stdin=subprocess.PIPE) as launcher, contextlib.ExitStack() as stack:
