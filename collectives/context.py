@@ -1,6 +1,6 @@
 """The mode, and other settings of the process."""
 
-from ._operators.context import (
+from ._operators.basics.context import (
     GRAPH_MODE,
     PYNATIVE_MODE,
     ParallelMode,

@@ -1,8 +1,7 @@
 """The MindSpore-style layer, built on `Group`. Users import it through `collectives.ops`, `.nn` and their siblings."""
 
-# Tensors and primitives refer to each other, and that loop must be entered here.
-from . import tensor as tensor
-
-# isort: split
-# Passes know a communication primitive by its name, also in a graph built by hand, so all must have been defined.
+# These register what lower modules look up: the primitives behind a Tensor's operators, and the names by which
+# passes know the communication primitives, also in a graph built by hand.
+from . import computing as computing
+from . import shaping as shaping
 from .communication import functional as functional

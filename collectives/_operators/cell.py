@@ -1,6 +1,7 @@
 """Cells and `jit`: the two ways into graph mode."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from functools import partial, wraps
 from types import MethodType
 from typing import Any, Self
@@ -8,15 +9,18 @@ from typing import Any, Self
 import numpy as np
 
 from .._core.sites import call_site
-from .context import GRAPH_MODE, settings
-from .errors import blame, flag
-from .graph import tracing
+from .basics.context import GRAPH_MODE, settings
+from .basics.errors import blame, flag
+from .basics.trees import leaves, map_leaves
 from .graph.compiler import Cache, Program
-from .graph.ir import Graph, Label
-from .parameter import Parameter
+from .ir import recording
+from .ir.graph import Graph
+from .ir.nodes import Label
+from .ir.recording import Traced, Versioned
+from .parameter import Parameter, parameter_state
 from .primitive import checked_label, needs_graph_mode
-from .tensor import Tensor
-from .trees import leaves, map_leaves
+from .tensor import Tensor, state_of, wrap
+from .tensor_state import TensorState
 
 
 class _State:
@@ -25,7 +29,11 @@ class _State:
     def __init__(self) -> None:
         self.cache = Cache()
         self.label: Label | None = None
-        self._version = 0  # grows with each change that a compiled graph cannot follow
+        self.changes = Versioned()  # programs in the cache refer to this alone, so that there is no reference cycle
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        """A copy of a cell has its own parameters, so it must compile its own graphs."""
+        self.cache, self.label, self.changes = Cache(), fields["label"], Versioned()
 
 
 class Cell:
@@ -41,10 +49,9 @@ class Cell:
         return cell
 
     def __copy__(self) -> Self:
-        twin = type(self).__new__(type(self))
-        twin._cell_state.label = self._cell_state.label
-        vars(twin).update(vars(self), _cell_state=twin._cell_state)  # the twin must compile its own graphs
-        return twin
+        copied = type(self).__new__(type(self))
+        vars(copied).update(vars(self), _cell_state=copy(self._cell_state))
+        return copied
 
     def __init__(self, auto_prefix: bool = True) -> None:
         """`auto_prefix` is accepted for MindSpore's sake. A name that is given never gets a prefix."""
@@ -53,24 +60,24 @@ class Cell:
         raise NotImplementedError(f"{type(self).__name__} must define construct")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        args, kwargs = map_leaves(_array_to_tensor, (args, kwargs))
-        if tracing.current():
-            return _traced(self, self.construct, *args, **kwargs)
+        if recording.current():
+            return _record_call(self, self.construct, *args, **kwargs)
         if settings["mode"] == GRAPH_MODE or hasattr(self.construct, "_is_jitted"):
-            program, inputs = _program(self, (args, kwargs))
+            program, inputs = self._find_program(args, kwargs)
             return program.run(inputs)
+        args, kwargs = map_leaves(_array_to_tensor, (args, kwargs))
         if self._cell_state.label:
             raise blame(needs_graph_mode(self._cell_state.label), type(self).__name__, call_site())
         return map_leaves(_snapshot, self.construct(*args, **kwargs))
 
     def compile(self, *args: Any, **kwargs: Any) -> Graph:
         """The graph that this process would run for these inputs. Works in either mode, and sends nothing."""
-        return _program(self, map_leaves(_array_to_tensor, (args, kwargs)))[0].graph
+        return self._find_program(args, kwargs)[0].graph
 
     def place(self, role: str, rank: int) -> Self:
         """Make this cell's nodes run on one process, except those that are placed themselves. Needs graph mode."""
         self._cell_state.label = checked_label(role, rank, f"{type(self).__name__}.place")
-        self._cell_state._version += 1
+        self._cell_state.changes.version += 1
         return self
 
     def set_train(self, mode: bool = True) -> Self:
@@ -86,17 +93,20 @@ class Cell:
     def trainable_params(self) -> list[Parameter]:
         return [parameter for parameter in self.get_parameters() if parameter.requires_grad]
 
+    def _find_program(self, args: Any, kwargs: Any) -> tuple[Program, list[TensorState]]:
+        return self._cell_state.cache.find("construct", partial(_record_call, self, self.construct), args, kwargs)
+
     def __setattr__(self, name: str, value: Any) -> None:
         old = vars(self).get(name)
         if old is value and name in vars(self) and not isinstance(value, np.ndarray | list | dict | set):
-            return  # those four may have changed in place, by `cell.name += ...`
+            return  # nothing changes, whereas `cell.name += ...` changes an array or a container in place
         if isinstance(old, Parameter) and isinstance(value, Tensor) and not isinstance(value, Parameter):
             old.set_data(value)
             return
-        if not tracing.current():
-            self._cell_state._version += 1
+        if not recording.current():
+            self._cell_state.changes.version += 1
             for path, parameter in _parameters_in(name, value):
-                parameter._name_within(path)
+                parameter_state(parameter).name_within(path)
         elif _is_traced(value) and old is not None and not _is_traced(old):
             raise TypeError(
                 f"{type(self).__name__} at {call_site()}: a graph cannot change the attribute {name!r} "
@@ -106,8 +116,8 @@ class Cell:
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
-        if not tracing.current():
-            self._cell_state._version += 1
+        if not recording.current():
+            self._cell_state.changes.version += 1
 
 
 def _within(*cells: Cell) -> Iterator[Cell | Parameter]:
@@ -122,30 +132,34 @@ def _within(*cells: Cell) -> Iterator[Cell | Parameter]:
                 todo += reversed(sorted(leaves(vars(member)), key=lambda leaf: isinstance(leaf, Cell)))
 
 
-def _program(cell: Cell, arguments: Any) -> tuple[Program, list[Tensor]]:
-    return cell._cell_state.cache.find("construct", partial(_traced, cell, cell.construct), arguments)
+def _state_of(cell: Cell) -> _State:
+    return cell._cell_state  # noqa: SLF001
 
 
-def _traced(owner: Cell | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Calls a function, or a method of `owner`, within the trace under way. The graph depends on the cells at hand."""
-    trace = tracing.current()
-    assert trace
+def _record_call(owner: Cell | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function, or a method of `owner`, as part of the graph that is being recorded.
+
+    The graph comes to depend on `owner`, on the cells among the arguments, and on all cells within those.
+    """
+    recorder = recording.current()
+    assert recorder
+    args, kwargs = map_leaves(_array_to_tensor, (args, kwargs))
     given = [leaf for leaf in leaves((owner, args, kwargs)) if isinstance(leaf, Cell)]
-    unwatched = [cell for cell in given if id(cell._cell_state) not in trace.watched]
-    before = [(cell, _marks(cell)) for cell in _within(*unwatched) if isinstance(cell, Cell)]
+    unwatched = [cell for cell in given if _state_of(cell).changes not in recorder.watched]
+    before = [(cell, _first_call_marks(cell)) for cell in _within(*unwatched) if isinstance(cell, Cell)]
     for cell, _ in before:
-        trace.watch(cell._cell_state)
-    with trace.placed(None if owner is None else owner._cell_state.label):
+        recorder.watch(_state_of(cell).changes)
+    with recorder.placed(None if owner is None else _state_of(owner).label):
         result = map_leaves(_snapshot, function(*args, **kwargs))
     for cell, marks in before:
-        if _marks(cell) != marks:
-            cell._cell_state._version += 1
-            trace.is_reusable = False
+        if _first_call_marks(cell) != marks:
+            _state_of(cell).changes.version += 1
+            recorder.is_reusable = False
     return result
 
 
-def _marks(cell: Cell) -> set[str]:
-    """The attributes by which one call may tell the next that it is not the first: flags, and kept traced values."""
+def _first_call_marks(cell: Cell) -> set[str]:
+    """The attributes that are True or hold a traced value. If a call changes this set, the next may act differently."""
     return {name for name, value in vars(cell).items() if value is True or any(map(_is_traced, leaves(value)))}
 
 
@@ -159,16 +173,15 @@ def jit(function: Callable[..., Any] | None = None) -> Any:
 
     @wraps(function)
     def jitted(*args: Any, **kwargs: Any) -> Any:
-        args, kwargs = map_leaves(_array_to_tensor, (args, kwargs))
         cell = args[0] if args and isinstance(args[0], Cell) else None
         is_method = cell is not None and hasattr(type(cell), name)
-        traced = partial(_traced, cell if is_method else None, function)
-        if tracing.current():
-            return traced(*args, **kwargs)
+        record = partial(_record_call, cell if is_method else None, function)
+        if recording.current():
+            return record(*args, **kwargs)
         if cell is None:
-            program, inputs = cache.find(None, traced, (args, kwargs))
+            program, inputs = cache.find(None, record, args, kwargs)
         else:
-            program, inputs = cell._cell_state.cache.find(function, partial(traced, cell), (args[1:], kwargs))
+            program, inputs = _state_of(cell).cache.find(function, partial(record, cell), args[1:], kwargs)
         return program.run(inputs)
 
     vars(jitted)["_is_jitted"] = True
@@ -180,11 +193,11 @@ def _array_to_tensor(value: Any) -> Any:
 
 
 def _snapshot(value: Any) -> Any:
-    return value._snapshot() if isinstance(value, Parameter) else value
+    return wrap(state_of(value).snapshot()) if isinstance(value, Parameter) else value
 
 
 def _is_traced(value: Any) -> bool:
-    return isinstance(value, Tensor) and isinstance(value._data, tracing.Traced)
+    return isinstance(value, Tensor) and isinstance(state_of(value).data, Traced)
 
 
 def _parameters_in(path: str, value: Any) -> Iterator[tuple[str, Parameter]]:

@@ -6,10 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from .dtypes import PYTHON_NUMBERS, Array, DType, Shape, Spec, as_dtype, float32, int32, int64, kind, promote, widened
-from .errors import axis_of, flag, integer, integers
+from .basics.dtypes import (
+    PYTHON_NUMBERS,
+    Array,
+    DType,
+    Shape,
+    Spec,
+    as_dtype,
+    float32,
+    int32,
+    int64,
+    kind,
+    promote,
+    widened,
+)
+from .basics.errors import axis_of, flag, integer, integers
 from .primitive import Primitive, Step, known, operand, spec_of
-from .tensor import Tensor
+from .tensor import Tensor, operations
 
 
 def broadcast(*shapes: Shape) -> Shape:
@@ -65,7 +78,7 @@ class Mul(_Arithmetic):
 
 
 class Div(_Arithmetic):
-    """True division. Integers and bools give float32."""
+    """True division. The quotient of integers or bools is float32."""
 
     ufunc = np.divide
 
@@ -260,7 +273,7 @@ class _Promoting(_Arithmetic):
         def on_integers(a: Array, b: Array) -> Any:
             if divides and not b.all():
                 raise ValueError("an integer is divided by zero")
-            return kernel(a, b).astype(dtype, copy=False)  # numpy makes int8 of bools
+            return kernel(a, b).astype(dtype, copy=False)  # for bools, numpy's result is int8
 
         return step._replace(kernel=on_integers)
 
@@ -281,7 +294,7 @@ class _Comparison(_Ufunc):
 
 @lru_cache(maxsize=256)
 def for_operator(ufunc: np.ufunc) -> Primitive:
-    """What a Python operator means. Called by its name, the same ufunc keeps numpy's dtypes."""
+    """The primitive behind a Python operator. It follows MindSpore's dtypes, also where `for_ufunc` keeps numpy's."""
     if ufunc in (np.power, np.floor_divide, np.remainder):
         return _Promoting(ufunc)
     if ufunc in (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal):
@@ -291,5 +304,9 @@ def for_operator(ufunc: np.ufunc) -> Primitive:
 
 @lru_cache(maxsize=256)
 def for_ufunc(ufunc: np.ufunc) -> Primitive:
+    """The primitive behind a ufunc that is called on a tensor, as in `np.tanh(x)`."""
     ours = {np.add: Add, np.subtract: Sub, np.multiply: Mul, np.divide: Div, np.matmul: _At}.get(ufunc)
     return ours() if ours else _Ufunc(ufunc)
+
+
+operations.for_operator, operations.for_ufunc = for_operator, for_ufunc

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from .basics.dtypes import as_dtype, float32, int64
+from .basics.errors import blamed, integers
 from .computing import for_operator
-from .dtypes import as_dtype, float32, int64
-from .errors import blamed, integers
 from .primitive import known, operand
 from .shaping import Concat
-from .tensor import Tensor
+from .tensor import Tensor, state_of
 
 
 @blamed
@@ -52,7 +52,7 @@ def ones_like(input: Tensor, *, dtype: Any = None) -> Tensor:
 
 @blamed
 def arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: Any = None) -> Tensor:
-    """Of int64, or of float32 if any argument is a float."""
+    """The default dtype is int64, or float32 if any argument is a float."""
     start, end, step = known([start, end, step])
     if step == 0:
         raise ValueError("step must not be 0")
@@ -67,16 +67,17 @@ def cat(tensors: Sequence[Tensor], axis: int = 0) -> Any:
 
 @blamed
 def equal(input: Tensor, other: Any) -> Any:
-    """Elementwise."""
+    """Compares elementwise."""
     return for_operator(np.equal)(input, other)
 
 
 @blamed
 def allclose(input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False) -> bool:
-    return bool(np.allclose(operand(input)._read(), operand(other)._read(), rtol, atol, equal_nan))
+    a, b = (state_of(operand(x)).read() for x in (input, other))
+    return bool(np.allclose(a, b, rtol, atol, equal_nan))
 
 
-# Where `mint` has another signature or meaning than `ops`.
+# In `mint`, the functions below have another signature or meaning than in `ops`.
 
 
 def mint_ones(size: Any, *, dtype: Any = None) -> Tensor:

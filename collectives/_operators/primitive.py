@@ -1,4 +1,4 @@
-"""A primitive is defined once, by a rule that checks its arguments and gives the result's type and a kernel.
+"""A primitive is defined once, by a rule that checks its arguments and returns the result's type and a kernel.
 
 Eager mode runs the kernel at once. Graph mode keeps it in a node.
 """
@@ -9,28 +9,33 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from .._core.sites import call_site
-from .dtypes import PYTHON_NUMBERS, Array, DType, Spec
-from .errors import MISTAKES, blame
-from .graph import tracing
-from .graph.ir import HOME, Label
-from .tensor import Tensor, to_array, wrap
+from .basics.dtypes import PYTHON_NUMBERS, DType, Spec
+from .basics.errors import MISTAKES, blame
+from .ir import recording
+from .ir.nodes import HOME, Label
+from .ir.recording import Recorder, Traced, Versioned
+from .ir.values import Data
+from .tensor import Tensor, state_of, tensor_of, to_array, wrap
+from .tensor_state import TensorState
 
 
 class Step(NamedTuple):
     """One call of a primitive, checked and ready to run."""
 
     inputs: Sequence[Tensor]
-    result: Spec | list[Spec]  # a list if the primitive gives a tuple
+    result: Spec | list[Spec]  # a list if the primitive returns a tuple
     kernel: Callable[..., Any]  # from the inputs' arrays, which it must not change, to the result's
-    attrs: Mapping[str, Any] = {}  # the arguments that are no tensors
-    assigns: Tensor | None = None
-    views: Sequence[tuple[Tensor, Callable[[Array], Array]]] = ()  # for each result: of what, and which part
+    attrs: Mapping[str, Any] = {}  # the arguments other than tensors
+    assigns: TensorState | None = None  # the parameter that the kernel changes
+    views: Sequence[Callable[[Data], TensorState]] = ()  # if the results are views, a `view_of` for each
 
 
 PLACEMENT = ("ms_role", "rank_id")  # the attributes that `place` sets
 
 
 class _BlamedWhenMade(type):
+    """Makes the errors of a primitive's constructor name the primitive and the user's line."""
+
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         try:
             return super().__call__(*args, **kwargs)
@@ -43,7 +48,7 @@ class Primitive(metaclass=_BlamedWhenMade):
 
     name: str
     _is_placed = False
-    _version = 0  # grows with each change that a compiled graph cannot follow
+    _changes: Versioned | None = None  # made when a graph first uses this primitive
     rule: ClassVar[Callable[..., Step]]
 
     def __init_subclass__(cls) -> None:
@@ -60,7 +65,7 @@ class Primitive(metaclass=_BlamedWhenMade):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self.__dict__.get("attrs", ()):
-            self.add_prim_attr(name, value)  # or rules would see a setting that passes and compiled graphs do not
+            self.add_prim_attr(name, value)  # so that graphs that used the old value compile again
         else:
             object.__setattr__(self, name, value)
 
@@ -72,7 +77,8 @@ class Primitive(metaclass=_BlamedWhenMade):
             checked_label(role, rank, f"{self.name}.add_prim_attr")
             self._is_placed = True
         self.attrs[name] = value
-        self._version += 1
+        if self._changes:
+            self._changes.version += 1
         return self
 
     def place(self, role: str, rank: int) -> Self:
@@ -88,40 +94,50 @@ class Primitive(metaclass=_BlamedWhenMade):
             raise ValueError(f"ms_role and rank_id name a process together, but {missing[0]} is not set")
         return Label(*[self.attrs[name] for name in PLACEMENT])
 
-    @property
-    def _node_attrs(self) -> dict[str, Any]:
-        """A node has a label in place of the two attributes."""
-        return {name: value for name, value in self.attrs.items() if name not in PLACEMENT}
-
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:
-            if trace := tracing.current():
-                step, result = trace.record(self, args, kwargs)
+            if recorder := recording.current():
+                step, result = self._record(recorder, args, kwargs)
             else:
                 step = self._eager_step(*args, **kwargs)
-                result = self._run(step)
-                if isinstance(step.result, list):
-                    result = tuple([wrap(np.asarray(array)) for array in result])
-                else:
-                    result = wrap(np.asarray(result))
+                result = _run(step)
         except MISTAKES as error:
             raise blame(error, self.name, call_site()) from None
+        if not isinstance(result, list):
+            return tensor_of(step.views[0](result) if step.views else TensorState(result))
         if step.views:
-            for view, source in zip(result if isinstance(result, tuple) else [result], step.views, strict=True):
-                views.tie(view, *source)
-        return result
+            return tuple([tensor_of(view(data)) for view, data in zip(step.views, result, strict=True)])
+        return tuple(map(wrap, result))
+
+    def _record(self, recorder: Recorder, args: Any, kwargs: Any) -> tuple[Step, Data | list[Data]]:
+        """Add this call's node to the graph, and return its traced result."""
+        label = recorder.label_for(self._label)
+        step = self.rule(*args, **kwargs)
+        recorder.watch(self._changes or vars(self).setdefault("_changes", Versioned()))
+        inputs = tuple([state_of(tensor).node_in(recorder) for tensor in step.inputs])
+        attrs = {name: value for name, value in self.attrs.items() if name not in PLACEMENT}  # the label has those
+        fields = {"label": label, "attrs": {**attrs, **step.attrs}, "_kernel": step.kernel}
+        if isinstance(step.result, list):
+            items = recorder.add_tuple(self.name, inputs, step.result, **fields)
+            return step, [Traced(recorder, node) for node in items]
+        node = recorder.add(self.name, inputs, *step.result, _parameter=step.assigns, **fields)
+        if step.assigns:
+            recorder.latest[step.assigns] = node
+        return step, Traced(recorder, node)
 
     def _eager_step(self, *args: Any, **kwargs: Any) -> Step:
         if self._is_placed and (label := self._label):
             raise needs_graph_mode(label)
         return self.rule(*args, **kwargs)
 
-    @np.errstate(all="ignore")
-    def _run(self, step: Step) -> Any:
-        return step.kernel(*[tensor._read() for tensor in step.inputs])
-
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(f'{key}={value!r}' for key, value in self.attrs.items())})"
+
+
+@np.errstate(all="ignore")
+def _run(step: Step) -> Data | list[Data]:
+    result = step.kernel(*[state_of(tensor).read() for tensor in step.inputs])
+    return list(map(np.asarray, result)) if isinstance(step.result, list) else np.asarray(result)
 
 
 def checked_label(role: str, rank: int, function: str) -> Label:
@@ -161,14 +177,10 @@ def known(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [known(item) for item in value]
     if isinstance(value, Tensor):
-        trace = tracing.current()
-        value = trace.pin(value) if trace else value._read()
+        state, recorder = state_of(value), recording.current()
+        value = recorder.pin(state.node_in(recorder)) if recorder else state.read()
     return value.tolist() if isinstance(value, np.ndarray) else value
 
 
 def spec_of(tensor: Tensor) -> Spec:
     return Spec(tensor.shape, tensor.dtype)
-
-
-# Views are read and written by primitives.
-from . import views  # noqa: E402

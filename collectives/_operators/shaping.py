@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from .dtypes import PYTHON_NUMBERS, Array, Shape, Spec, as_dtype, kind
-from .errors import axis_of, blamed, block_shape, integer, integers
+from .basics.dtypes import PYTHON_NUMBERS, Array, Shape, Spec, as_dtype, kind
+from .basics.errors import axis_of, blamed, block_shape, integer, integers
+from .basics.trees import leaves
 from .primitive import Primitive, Step, known, operand, operands, spec_of
-from .tensor import Tensor, wrap
-from .trees import leaves
+from .tensor import Tensor, operations, state_of, tensor_of, wrap
+from .views import Selection, View, view_of
 
 
 def _whole(array: Array) -> Array:
@@ -31,7 +32,7 @@ class Cast(Primitive):
         def cast(a: Array) -> Array:
             return (a.real if drops_imaginary else a).astype(dtype, "C", copy=False)
 
-        return Step([x], Spec(x.shape, dtype), cast, views=[(x, _whole)] if dtype == x.dtype else ())
+        return Step([x], Spec(x.shape, dtype), cast, views=[view_of(x, _whole)] if dtype == x.dtype else ())
 
 
 class Reshape(Primitive):
@@ -44,7 +45,7 @@ class Reshape(Primitive):
         if given.count(-1) > 1 or -1 in shape or prod(shape) != x.size:
             raise ValueError(f"cannot reshape {x.shape} into {given}")
         reshape = operator.methodcaller("reshape", shape)
-        return Step([x], Spec(shape, x.dtype), reshape, views=[(x, reshape)])
+        return Step([x], Spec(shape, x.dtype), reshape, views=[view_of(x, reshape)])
 
 
 class Transpose(Primitive):
@@ -55,7 +56,7 @@ class Transpose(Primitive):
             raise ValueError(f"perm {given} must name each axis of shape {x.shape} once")
         result = Spec(tuple(x.shape[axis] for axis in perm), x.dtype)
         transpose = operator.methodcaller("transpose", perm)
-        return Step([x], result, lambda a: transpose(a).copy(), {"perm": perm}, views=[(x, transpose)])
+        return Step([x], result, lambda a: transpose(a).copy(), {"perm": perm}, views=[view_of(x, transpose)])
 
 
 @blamed
@@ -85,7 +86,7 @@ class Concat(Primitive):
 
 
 class Split(Primitive):
-    """Gives a tuple of `output_num` equal blocks."""
+    """Returns a tuple of `output_num` equal blocks."""
 
     def __init__(self, axis: int = 0, output_num: int = 1) -> None:
         self.attrs = {"axis": integer(axis, "axis"), "output_num": integer(output_num, "output_num", least=1)}
@@ -95,21 +96,21 @@ class Split(Primitive):
         block = Spec(block_shape(x.shape, axis, count), x.dtype)
         before, length = [slice(None)] * axis_of(x.shape, axis), block.shape[axis]
         parts = [operator.itemgetter((*before, slice(i * length, (i + 1) * length))) for i in range(count)]
-        views = [(x, part) for part in parts]
+        views = [view_of(x, part) for part in parts]
         return Step([x], [block] * count, lambda a: [part(a).copy() for part in parts], views=views)
 
 
 class Depend(Primitive):
-    """`(value, expr)`: gives `value`, a tensor or a tuple of them, once every tensor in `expr` exists."""
+    """`(value, expr)`: returns `value`, a tensor or a tuple of them, once every tensor in `expr` exists."""
 
     def rule(self, value: Any, expr: Any) -> Step:
         awaited = [leaf for leaf in leaves(expr) if isinstance(leaf, Tensor)]
         if isinstance(value, tuple | list):
             xs, count = operands(value), len(value)
-            views = [(x, _whole) for x in xs]
+            views = [view_of(x, _whole) for x in xs]
             return Step(xs + awaited, [spec_of(x) for x in xs], lambda *arrays: arrays[:count], views=views)
         x = operand(value)
-        return Step([x, *awaited], spec_of(x), lambda a, *_: a, views=[(x, _whole)])
+        return Step([x, *awaited], spec_of(x), lambda a, *_: a, views=[view_of(x, _whole)])
 
 
 class GetItem(Primitive):
@@ -125,7 +126,7 @@ class GetItem(Primitive):
             parts = fill(()) if index is not True else (None,)
             return a[parts if ... in parts else (*parts, ...)]  # with `...`, one element is a view too
 
-        return Step([x, *tensors], Spec(shape, x.dtype), get, attrs, views=() if tensors else [(x, select)])
+        return Step([x, *tensors], Spec(shape, x.dtype), get, attrs, views=() if tensors else [view_of(x, select)])
 
 
 class SetItem(Primitive):
@@ -147,6 +148,19 @@ class SetItem(Primitive):
         return Step([x, value, *tensors], spec_of(x), update, attrs)
 
 
+def _get_item(x: Tensor, index: Any) -> Any:
+    result = GetItem()(x, index)
+    state = state_of(result)
+    return result if isinstance(state, View) else tensor_of(Selection(state.data, state_of(x), index))
+
+
+def _set_item(x: Tensor, index: Any, value: Any) -> None:
+    state, updated = state_of(x), SetItem()(x, index, value)
+    if isinstance(state, Selection):
+        state.write_to_parent(updated)
+    state.write(state_of(updated).data)
+
+
 def _indexing(x: Tensor, index: Any) -> tuple[list[Tensor], Callable[..., Any], Shape, dict[str, Any]]:
     """The tensors in an index, a function that puts arrays in their places, the selection's shape, and attrs."""
     parts = [_index_part(part) for part in (index if isinstance(index, tuple) else [index])]
@@ -158,7 +172,7 @@ def _indexing(x: Tensor, index: Any) -> tuple[list[Tensor], Callable[..., Any], 
         return tuple(next(arrays) if isinstance(part, str) else part for part in pattern)
 
     # The values of a mask decide the shape; those of other indices do not.
-    probes = [part._read() if part.dtype.kind == "b" else np.zeros(part.shape, part.dtype) for part in tensors]
+    probes = [state_of(part).read() if part.dtype.kind == "b" else np.zeros(part.shape, part.dtype) for part in tensors]
     shape = np.broadcast_to(False, x.shape)[fill(probes)].shape
     return tensors, fill, shape, {"index": pattern}
 
@@ -171,3 +185,7 @@ def _index_part(part: Any) -> Any:
     if isinstance(part, list | tuple | range):
         return wrap(np.array(part, None if part else np.intp))
     return int(part) if isinstance(part, np.integer) else operand(part)
+
+
+operations.get_item, operations.set_item, operations.swap_axes = _get_item, _set_item, swap_axes
+operations.cast, operations.reshape, operations.transpose = Cast(), Reshape(), Transpose()

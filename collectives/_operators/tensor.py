@@ -1,8 +1,4 @@
-"""Tensors.
-
-The array inside a tensor is never written to: `Assign` and `t[i] = v` swap in another. So tensors, graphs and
-transfers under way may share arrays freely. `views` carries such a change between a tensor and its views.
-"""
+"""The public `Tensor`, a handle on a `TensorState`."""
 
 from collections.abc import Callable, Iterator
 from math import prod
@@ -11,43 +7,31 @@ from typing import Any
 import numpy as np
 
 from .._core.sites import call_site
-from .dtypes import PYTHON_NUMBERS, Array, DType, Shape, as_dtype, float32, float64, int32, int64
-from .errors import MISTAKES, blame
-from .graph.ir import Label
+from .basics.dtypes import PYTHON_NUMBERS, Array, DType, Shape, as_dtype, float32, float64, int32, int64
+from .basics.errors import MISTAKES, blame
+from .ir import recording
+from .ir.values import Data, Deferred
+from .ir.values import Remote as Remote  # pickles of the first release look for it here
+from .tensor_state import TensorState
 
 
-class Absent:
-    """Stands where a tensor's array would be, if that is not here: not made yet, on its way, traced or remote."""
+class _Operations:
+    """What a Tensor's operators and methods call.
 
-    def __init__(self, shape: Shape, dtype: DType) -> None:
-        self.shape, self.dtype = shape, dtype
+    They are primitives, which are built on tensors. So `computing` and `shaping`, which define them, register them.
+    """
 
-    def fetch(self) -> Array:
-        """The array, or an error that says why it cannot be had."""
-        raise NotImplementedError
-
-
-class Deferred(Absent):
-    def __init__(self, shape: Shape, dtype: DType, make: Callable[[], Array]) -> None:
-        self.shape, self.dtype, self._make = shape, dtype, make
-
-    def fetch(self) -> Array:
-        return self._make()
+    for_operator: Callable[[np.ufunc], Callable[..., Any]]
+    for_ufunc: Callable[[np.ufunc], Callable[..., Any]]
+    get_item: Callable[["Tensor", Any], Any]
+    set_item: Callable[["Tensor", Any, Any], None]
+    cast: Callable[["Tensor", Any], Any]
+    reshape: Callable[["Tensor", Any], Any]
+    transpose: Callable[["Tensor", Any], Any]
+    swap_axes: Callable[["Tensor", int, int], Any]
 
 
-class Remote(Absent):
-    def __init__(self, shape: Shape, dtype: DType, holder: Label, what: str) -> None:
-        super().__init__(shape, dtype)
-        self.holder, self._what = holder, what
-
-    def fetch(self) -> Array:
-        raise RuntimeError(
-            f"this tensor, read at {call_site()}, is a placeholder for {self._what}. "
-            f"The value is held by {self.holder.role} rank {self.holder.rank}: read it on that process."
-        )
-
-    def __str__(self) -> str:
-        return f"<held by {self.holder}>"
+operations = _Operations()
 
 
 def _operator(name: str, swapped: bool = False) -> Callable[..., "Tensor"]:
@@ -55,7 +39,7 @@ def _operator(name: str, swapped: bool = False) -> Callable[..., "Tensor"]:
     ufunc = getattr(np, name)
 
     def method(*operands: Any) -> "Tensor":
-        result: Tensor = computing.for_operator(ufunc)(*(operands[::-1] if swapped else operands))
+        result: Tensor = operations.for_operator(ufunc)(*(operands[::-1] if swapped else operands))
         return result
 
     return method
@@ -65,37 +49,40 @@ class Tensor:
     """An array on which primitives work in both modes. It copies `data`."""
 
     __module__ = "collectives"
-    _data: Array | Absent
-    _version = 0  # grows with each change that a compiled graph cannot follow
-    _is_variable = False  # whether a graph reads it anew on each call
-    _view: "views.View | None" = None
-    _selection: "views.Selection | None" = None
+    _state: TensorState
+    _state_type = TensorState
 
     def __init__(self, data: Any, dtype: Any = None) -> None:
         try:
             if isinstance(data, Tensor):
-                self._data = (data if dtype is None else data.astype(dtype))._snapshot()._data
+                values = state_of(data if dtype is None else data.astype(dtype)).snapshot()
             else:
-                self._data = to_array(data, dtype)
+                values = to_array(data, dtype)
         except MISTAKES as error:
             raise blame(error, type(self).__name__, call_site()) from None
-        if trace := tracing.current():
-            trace.adopt(self)
-            if isinstance(data, Tensor) and not isinstance(self._data, tracing.Traced):
-                trace.watch(data)
+        self._state = self._state_type(values)
+        if recorder := recording.current():
+            recorder.made_here.add(self._state)
+            if isinstance(data, Tensor) and not isinstance(values, recording.Traced):
+                recorder.watch(state_of(data))
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy or a pickle is no view, and has none."""
-        state = {**vars(self), "_data": self._updated()._data}
-        return {name: value for name, value in state.items() if name not in ("_view", "_viewed", "_selection")}
+        """A copy or a pickle has only the values: it is not a view, and no view follows it."""
+        return {name: value for name, value in vars(self).items() if name != "_state"} | self._state.to_pickle()
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        fields = dict(pickled)
+        self._state = self._state_type(fields.pop("_data"))
+        self._state.from_pickle(fields)
+        vars(self).update(fields)
 
     @property
     def shape(self) -> Shape:
-        return self._data.shape
+        return self._state.data.shape
 
     @property
     def dtype(self) -> DType:
-        return self._data.dtype
+        return self._state.data.dtype
 
     @property
     def ndim(self) -> int:
@@ -105,56 +92,25 @@ class Tensor:
     def size(self) -> int:
         return prod(self.shape)
 
-    def _read(self) -> Array:
-        """The array itself, which the caller must not change."""
-        if self._view and (updated := self._view.updated(self)) is not self:
-            return updated._read()
-        if trace := tracing.current():
-            trace.watch(self)
-        data = self._data
-        if isinstance(data, Absent):
-            data = self._data = data.fetch()
-        return data
-
-    def _snapshot(self) -> "Tensor":
-        """A tensor that later assignments to a parameter do not reach."""
-        return self._updated()
-
-    def _updated(self) -> "Tensor":
-        return self._view.updated(self) if self._view else self
-
-    def _storage(self) -> "views.Storage | None":
-        return None
-
-    def _write(self, value: "Tensor") -> None:
-        """Take the values of a tensor of the same shape and dtype, which is no view."""
-        if self._view:
-            self._view.write(value)
-            return
-        if trace := tracing.current():
-            trace.check_changeable(self)
-        self._data = value._data
-        self._version += 1
-
     def asnumpy(self) -> Array:
         """A copy of the values."""
-        return self._read().copy()
+        return self._state.read().copy()
 
     numpy = asnumpy
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        view = self._read().view()
+        view = self._state.read().view()
         view.flags.writeable = False
         return np.array(view, dtype, copy=copy)
 
     def item(self) -> Any:
-        return self._read().item()
+        return self._state.read().item()
 
     def tolist(self) -> Any:
-        return self._read().tolist()
+        return self._state.read().tolist()
 
     def __bool__(self) -> bool:
-        return bool(self._read())
+        return bool(self._state.read())
 
     def __int__(self) -> int:
         return int(self.item())
@@ -163,14 +119,14 @@ class Tensor:
         return float(self.item())
 
     def __index__(self) -> int:
-        return self._read().__index__()
+        return self._state.read().__index__()
 
     def __format__(self, spec: str) -> str:
-        return format(self._read(), spec) if spec else str(self)
+        return format(self._state.read(), spec) if spec else str(self)
 
     def __str__(self) -> str:
-        data = self._updated()._data
-        return str(self._read() if isinstance(data, Deferred) else data)
+        data = self._state.present_data()
+        return str(self._state.read() if isinstance(data, Deferred) else data)
 
     def __repr__(self) -> str:
         return f"Tensor(shape={self.shape}, dtype={self.dtype}, value={self})"
@@ -184,28 +140,22 @@ class Tensor:
         return (self[row] for row in range(len(self)))
 
     def __getitem__(self, index: Any) -> Any:
-        result = shaping.GetItem()(self, index)
-        if not result._view:
-            result._selection = views.Selection(self, index)
-        return result
+        return operations.get_item(self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        updated = shaping.SetItem()(self, index, value)
-        if self._selection:
-            self._selection.write(updated)
-        self._write(updated)
+        operations.set_item(self, index, value)
 
     def astype(self, dtype: Any) -> Any:
-        return shaping.Cast()(self, dtype)
+        return operations.cast(self, dtype)
 
     def reshape(self, *shape: Any) -> Any:
-        return shaping.Reshape()(self, _unpacked(shape))
+        return operations.reshape(self, _unpacked(shape))
 
     def transpose(self, *axes: Any) -> Any:
         """Two integers name the axes to swap. Otherwise `axes` is their new order, by default the reverse."""
         if len(axes) == 2:
-            return shaping.swap_axes(self, *axes)
-        return shaping.Transpose()(self, _unpacked(axes) or tuple(reversed(range(self.ndim))))
+            return operations.swap_axes(self, *axes)
+        return operations.transpose(self, _unpacked(axes) or tuple(reversed(range(self.ndim))))
 
     T = property(transpose)
 
@@ -217,7 +167,7 @@ class Tensor:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method == "__call__" and not options and (ufunc.signature is None or ufunc is np.matmul):
-            return computing.for_ufunc(ufunc)(*inputs)
+            return operations.for_ufunc(ufunc)(*inputs)
         # The rest, such as np.sum(t) and `array += t`, is plain numpy on the values.
         if any(isinstance(out, Tensor) for out in (inputs[:1] if method == "at" else options.get("out", ()))):
             raise TypeError(f"np.{ufunc.__name__} at {call_site()}: cannot write into a Tensor; use its result")
@@ -241,21 +191,30 @@ class Tensor:
     __hash__ = object.__hash__
 
     def __eq__(self, other: Any) -> Any:
-        return computing.for_operator(np.equal)(self, other) if isinstance(other, _COMPARABLE) else NotImplemented
+        return operations.for_operator(np.equal)(self, other) if isinstance(other, _COMPARABLE) else NotImplemented
 
     def __ne__(self, other: Any) -> Any:
-        return computing.for_operator(np.not_equal)(self, other) if isinstance(other, _COMPARABLE) else NotImplemented
+        return operations.for_operator(np.not_equal)(self, other) if isinstance(other, _COMPARABLE) else NotImplemented
 
 
 # Lists are here so that comparing with one is refused, and not quietly False.
 _COMPARABLE: Any = (Tensor, np.ndarray, np.generic, *PYTHON_NUMBERS, list, tuple)
 
 
-def wrap(data: Array | Absent) -> Tensor:
-    """A tensor around `data` itself."""
-    tensor = Tensor.__new__(Tensor)
-    tensor._data = data
+def state_of(tensor: Tensor) -> TensorState:
+    return tensor._state  # noqa: SLF001
+
+
+def tensor_of(state: TensorState, kind: type[Tensor] = Tensor) -> Tensor:
+    """A new handle on `state`."""
+    tensor = object.__new__(kind)
+    tensor._state = state
     return tensor
+
+
+def wrap(data: Data) -> Tensor:
+    """A tensor that holds `data` itself, and not a copy."""
+    return tensor_of(TensorState(data))
 
 
 def _unpacked(arguments: tuple[Any, ...]) -> Any:
@@ -273,8 +232,3 @@ def to_array(data: Any, dtype: Any = None) -> Array:
         if type(data) is float or isinstance(data, list | tuple):
             dtype = {float64: float32, int32: int64}.get(dtype, dtype)
     return np.array(data if type(data) in PYTHON_NUMBERS else array, as_dtype(dtype), order="C")
-
-
-# Operators are primitives, which in turn work on tensors.
-from . import computing, shaping, views  # noqa: E402
-from .graph import tracing  # noqa: E402

@@ -1,7 +1,7 @@
 """The dtypes, which are numpy's own."""
 
-from .._operators.dtypes import __getattr__ as __getattr__  # bfloat16
-from .._operators.dtypes import (
+from .._operators.basics.dtypes import __getattr__ as __getattr__  # bfloat16
+from .._operators.basics.dtypes import (
     bool_,
     complex64,
     complex128,

@@ -1,4 +1,4 @@
-"""Named groups, and the functional forms of the collectives."""
+"""Named groups, and the collectives as functions."""
 
 from . import comm_func as comm_func
 from . import management as management

@@ -18,7 +18,6 @@ from .._operators.distributed.collective import (
     scatter,
     scatter_tensor,
 )
-from .._operators.distributed.messages import P2POp, batch_isend_irecv, irecv, isend, recv, send
 from .._operators.distributed.objects import (
     all_gather_object,
     broadcast_object_list,
@@ -27,6 +26,7 @@ from .._operators.distributed.objects import (
     scatter_object_list,
     send_object_list,
 )
+from .._operators.distributed.point_to_point import P2POp, batch_isend_irecv, irecv, isend, recv, send
 from .._operators.distributed.process_groups import (
     destroy_process_group,
     get_backend,

@@ -1,9 +1,9 @@
 """The functions of `mint.distributed` and `all_to_all_v_c`, which `set_comm_ops_inplace` can switch."""
 
-from .._operators.distributed import collective, messages, objects
+from .._operators.distributed import collective, objects, point_to_point
 from .._operators.distributed.collective import barrier
-from .._operators.distributed.messages import P2POp
 from .._operators.distributed.out_of_place import set_comm_ops_inplace, switchable
+from .._operators.distributed.point_to_point import P2POp
 from .._operators.distributed.process_groups import (
     destroy_process_group,
     get_backend,
@@ -35,11 +35,11 @@ reduce_scatter_tensor = switchable(collective.reduce_scatter_tensor)
 reduce_scatter_tensor_uneven = switchable(collective.reduce_scatter_tensor_uneven)
 scatter = switchable(collective.scatter)
 scatter_tensor = switchable(collective.scatter_tensor)
-batch_isend_irecv = switchable(messages.batch_isend_irecv)
-irecv = switchable(messages.irecv)
-isend = switchable(messages.isend)
-recv = switchable(messages.recv)
-send = switchable(messages.send)
+batch_isend_irecv = switchable(point_to_point.batch_isend_irecv)
+irecv = switchable(point_to_point.irecv)
+isend = switchable(point_to_point.isend)
+recv = switchable(point_to_point.recv)
+send = switchable(point_to_point.send)
 all_gather_object = switchable(objects.all_gather_object)
 broadcast_object_list = switchable(objects.broadcast_object_list)
 gather_object = switchable(objects.gather_object)

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import Array, DType, Shape, Spec, kind
-from ..errors import axis_of, block_shape, flag, integer, integers
+from ..basics.dtypes import Array, DType, Shape, Spec, kind
+from ..basics.errors import axis_of, block_shape, flag, integer, integers, joined_shape
+from ..basics.trees import leaves
 from ..primitive import Primitive, Step, known, operand, operands, spec_of
 from ..tensor import Tensor
-from ..trees import leaves
 from .groups import NamedGroup
 from .transfer import TOKEN, Communication, Pending, expecting, group_rank, token
 
@@ -42,10 +42,6 @@ def _group_op(op: str, dtype: DType) -> str:
     return GROUP_OPS[_checked_op(op)]
 
 
-def _joined(shape: Shape, count: int) -> Shape:
-    return (count * shape[0], *shape[1:]) if shape else (count,)
-
-
 def _at_destination(x: Tensor, shape: Shape, is_destination: bool, start: Callable[..., Any]) -> Step:
     """The step of a call whose result is one zero on all ranks but the destination."""
     dtype = x.dtype
@@ -56,6 +52,13 @@ def _at_destination(x: Tensor, shape: Shape, is_destination: bool, start: Callab
 
 def _counts(values: Any, name: str, length: int) -> tuple[int, ...]:
     return integers(known(values), name, least=0, length=length)
+
+
+def row_counts(sizes: Any, name: str, shape: Shape, members: NamedGroup) -> tuple[int, ...]:
+    """How many rows of a tensor belong to each member. Without sizes, they all have as many."""
+    if sizes := known(sizes):
+        return _counts(sizes, name, members.size)
+    return block_shape(shape, 0, members.size)[:1] * members.size
 
 
 def cutter(sizes: Sequence[int]) -> Callable[[Array], list[Array]]:
@@ -94,12 +97,12 @@ class AllGather(Communication):
 
     def rule_in(self, members: NamedGroup, x: Any) -> Step:
         x = operand(x)
-        result = Spec(_joined(x.shape, members.size), x.dtype)
+        result = Spec(joined_shape(x.shape, members.size), x.dtype)
         return Step([x], result, lambda a, async_op: Pending(members.group.all_gather(a, async_op=async_op)))
 
 
 class ReduceScatter(Communication):
-    """Gives block `rank` of the reduction's axis 0."""
+    """Returns block `rank` of the reduction's axis 0."""
 
     def __init__(self, op: str = ReduceOp.SUM, group: str | None = None) -> None:
         super().__init__(group, op=_checked_op(op))
@@ -111,7 +114,7 @@ class ReduceScatter(Communication):
 
 
 class Broadcast(Communication):
-    """Takes a tuple of tensors, and gives the root's."""
+    """Takes a tuple of tensors, and returns the root's."""
 
     def __init__(self, root_rank: int, group: str | None = None) -> None:
         super().__init__(group, root_rank=group_rank(root_rank, "root_rank"))
@@ -148,7 +151,7 @@ class CollectiveGather(Communication):
 
     def rule_in(self, members: NamedGroup, x: Any) -> Step:
         x, root = operand(x), members.checked(self.dest_rank, "dest_rank")
-        shape = _joined(x.shape, members.size)
+        shape = joined_shape(x.shape, members.size)
         return _at_destination(x, shape, members.rank == root, lambda a, **how: members.group.gather(a, root, **how))
 
 
@@ -254,7 +257,7 @@ class AllGatherV(Communication):
     def rule_in(self, members: NamedGroup, x: Any, output_split_sizes: Any) -> Step:
         x, sizes = operand(x), _counts(output_split_sizes, "output_split_sizes", members.size)
         if sizes[members.rank] != x.size:
-            raise ValueError(f"output_split_sizes gives {sizes[members.rank]} for this rank, whose size is {x.size}")
+            raise ValueError(f"output_split_sizes has {sizes[members.rank]} for this rank, whose size is {x.size}")
         check = expecting(self, members, range(members.size), [Spec((n,), x.dtype) for n in sizes])
 
         def start(a: Array, async_op: bool) -> Pending:
@@ -265,7 +268,7 @@ class AllGatherV(Communication):
 
 
 class ReduceScatterV(Communication):
-    """`(x, input_split_sizes)`: gives piece `rank` of the flattened reduction, cut into those sizes."""
+    """`(x, input_split_sizes)`: returns piece `rank` of the flattened reduction, cut into those sizes."""
 
     def __init__(self, op: str = ReduceOp.SUM, group: str | None = None) -> None:
         super().__init__(group, op=_checked_op(op))

@@ -1,12 +1,12 @@
-"""The functional forms of the communication primitives. Their ranks are world ranks."""
+"""The functions of `comm_func`, which call the communication primitives. Their ranks are world ranks."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from ..dtypes import Array, Shape, Spec, as_dtype
-from ..errors import blamed, block_shape, flag, integer, integers, sequence
+from ..basics.dtypes import Array, Shape, Spec, as_dtype
+from ..basics.errors import blamed, flag, integer, integers, sequence
 from ..parameter import initializer
-from ..primitive import Step, known, operand, operands
+from ..primitive import Step, operand, operands
 from ..tensor import Tensor
 from .collective import (
     AllGather,
@@ -19,20 +19,21 @@ from .collective import (
     ReduceOp,
     ReduceScatter,
     exchange_rows,
+    row_counts,
 )
 from .groups import NamedGroup, find
-from .pairwise import BatchISendIRecv, Receive, Send, checked_tag
-from .transfer import Communication, Handle, Pending, expecting, shared
+from .point_to_point import BatchISendIRecv, Receive, Send, checked_tag
+from .transfer import Communication, Handle, Pending, call_with_handle, expecting, shared
 
 Result = tuple[Any, Handle | None]
 
 
 def _call(primitive: Communication, *args: Any, async_op: bool) -> Result:
-    return primitive._start(*args) if flag(async_op, "async_op") else (primitive(*args), None)
+    return call_with_handle(primitive, *args) if flag(async_op, "async_op") else (primitive(*args), None)
 
 
 def _within(group: str | None, world_rank: int, name: str) -> int:
-    return find(group).rank_of(integer(world_rank, name))
+    return find(group).from_world_rank(world_rank, name)
 
 
 @blamed
@@ -84,7 +85,7 @@ def send(tensor: Tensor, dst: int = 0, group: str | None = None, tag: int = 0) -
 
 @blamed
 def isend(tensor: Tensor, dst: int = 0, group: str | None = None, tag: int = 0) -> Handle:
-    return shared(Send, tag, _within(group, dst, "dst"), group)._start(tensor)[1]
+    return call_with_handle(shared(Send, tag, _within(group, dst, "dst"), group), tensor)[1]
 
 
 def _receive(like: Tensor, src: int, group: str | None, tag: int) -> Receive:
@@ -94,13 +95,13 @@ def _receive(like: Tensor, src: int, group: str | None, tag: int) -> Receive:
 
 @blamed
 def recv(tensor: Tensor, src: int = 0, group: str | None = None, tag: int = 0) -> Any:
-    """Gives a new tensor with the shape and dtype of `tensor`, which stays as it is."""
+    """Returns a new tensor with the shape and dtype of `tensor`, which stays as it is."""
     return _receive(tensor, src, group, tag)()
 
 
 @blamed
 def irecv(tensor: Tensor, src: int = 0, group: str | None = None, tag: int = 0) -> tuple[Tensor, Handle]:
-    return _receive(tensor, src, group, tag)._start()
+    return call_with_handle(_receive(tensor, src, group, tag))
 
 
 class P2POp:
@@ -128,7 +129,7 @@ class P2POp:
 
 @blamed
 def batch_isend_irecv(p2p_op_list: Sequence[P2POp], group: str | None = None) -> Any:
-    """Gives a tuple aligned with the list: what arrived for each receive, and a 0-d zero for each send."""
+    """Returns a tuple aligned with the list: what arrived for each receive, and a 0-d zero for each send."""
     ops = sequence(p2p_op_list, "p2p_op_list")
     if not all(isinstance(op, P2POp) for op in ops):
         raise TypeError("each of p2p_op_list must be a P2POp")
@@ -173,16 +174,12 @@ class AlltoAllList(Communication):
 
 class AlltoAllSingle(Communication):
     def rule_in(self, members: NamedGroup, shape: Any, x: Any, received: Any, sent: Any) -> Step:
-        def rows(sizes: Any, name: str, shape: Shape) -> tuple[int, ...]:
-            if sizes := known(sizes):
-                return integers(sizes, name, least=0, length=members.size)
-            return block_shape(shape, 0, members.size)[:1] * members.size
-
         x, shape = operand(x), _shape(shape, "output_shape")
-        received = rows(received, "output_split_sizes", shape)
+        received = row_counts(received, "output_split_sizes", shape, members)
         if (sum(received),) != shape[:1]:
             raise ValueError(f"output_split_sizes add up to {sum(received)}, but output_shape is {shape}")
-        return exchange_rows(self, members, x, rows(sent, "input_split_sizes", x.shape), received, shape[1:])
+        sent = row_counts(sent, "input_split_sizes", x.shape, members)
+        return exchange_rows(self, members, x, sent, received, shape[1:])
 
 
 @blamed

@@ -2,16 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
-from types import SimpleNamespace
 from typing import Any
 
 from ... import Group, MismatchError
 from ... import init as join_job
 from ..._core.world import current
-from ..errors import RankError, blamed, integer, integers
-from ..graph.ir import Label
+from ..basics.errors import RankError, blamed, integer, integers
+from ..ir.nodes import Label
+from ..ir.recording import Versioned
 
 HCCL_WORLD_COMM_GROUP = "hccl_world_group"
 NCCL_WORLD_COMM_GROUP = "nccl_world_group"
@@ -23,15 +24,15 @@ class GlobalComm:
     WORLD_COMM_GROUP = HCCL_WORLD_COMM_GROUP
 
 
-class NamedGroup:
+class NamedGroup(Versioned):
     """A name and its world ranks. The Groups behind it are made on first use, which sends nothing."""
 
-    def __init__(self, name: str, ranks: tuple[int, ...], seen_from: int | None = None, life: int = 0) -> None:
+    def __init__(self, name: str, ranks: tuple[int, ...], seen_from: int | None = None, generation: int = 0) -> None:
         self.name, self.ranks, self.size = name, ranks, len(ranks)
-        self._seen_from = seen_from  # the world rank that asks, if it is not ours
-        self._life = life  # members cannot count Groups instead, as one may not have used the name's last life
+        self._seen_from = seen_from  # the world rank for which `rank` answers, if that is not this process
+        # How often the name was created before. Counting Groups would not do, as not every member uses every name.
+        self._generation = generation
         self._groups: dict[str, Group] = {}
-        self._version = 0  # grows when it is destroyed, so that compiled graphs let go of it
 
     @property
     def rank(self) -> int:
@@ -41,6 +42,10 @@ class NamedGroup:
         if world_rank not in self.ranks:
             raise RuntimeError(f"world rank {world_rank} is not a member of {self}")
         return self.ranks.index(world_rank)
+
+    def from_world_rank(self, world_rank: Any, name: str) -> int:
+        """The group rank for the user's argument `name`, which is a world rank."""
+        return self.rank_of(integer(world_rank, name))
 
     def checked(self, rank: int, name: str) -> int:
         """`rank`, if it is a rank within this group."""
@@ -53,9 +58,9 @@ class NamedGroup:
         return world() if self.name in WORLD_NAMES else self.private("operators")
 
     def private(self, purpose: str) -> Group:
-        """A Group of the same members, whose messages cannot meet those sent for another purpose."""
+        """A Group of the same members, whose messages never match those sent for another purpose."""
         if purpose not in self._groups:
-            self._groups[purpose] = world().subgroup(list(self.ranks), name=f"{purpose}:{self._life}:{self.name}")
+            self._groups[purpose] = world().subgroup(list(self.ranks), name=f"{purpose}:{self._generation}:{self.name}")
         return self._groups[purpose]
 
     def mismatch(self, text: str, peers: Iterable[int]) -> MismatchError:
@@ -63,12 +68,12 @@ class NamedGroup:
         return MismatchError(text, {first + self.ranks[rank] for rank in (self.rank, *peers)})
 
     def interrupted(self, text: str, kind: type[BaseException]) -> None:
-        """An exception has left a call of several transfers, so revoke every Group behind this name."""
+        """Revoke every Group behind this name, because an exception has ended a call between two of its transfers."""
         for group in {self.group, *self._groups.values()}:
             group._membership.interrupted_between(text, kind)
 
     def close(self) -> None:
-        self._version += 1
+        self.version += 1
         state.epoch += 1
         while self._groups:
             self._groups.popitem()[1].close()
@@ -77,11 +82,16 @@ class NamedGroup:
         return "the world" if self.name in WORLD_NAMES else f"the group {self.name!r} of world ranks {list(self.ranks)}"
 
 
-# `is_destroyed` holds from `destroy_process_group` to the next `init`. `epoch` grows whenever a group is destroyed.
-# `own_world` is that of a job which `init_process_group` made itself.
-state = SimpleNamespace(is_destroyed=False, epoch=0, own_world=None)
+@dataclass
+class _State:
+    is_destroyed: bool = False  # from `destroy_process_group` to the next `init`
+    epoch: int = 0  # grows whenever a group is destroyed
+    own_world: Group | None = None  # of a job that `init_process_group` started without a launcher
+
+
+state = _State()
 _registry: dict[str, NamedGroup] = {}
-_lives: Counter[tuple[str, tuple[int, ...]]] = Counter()  # how often a name has been created with these ranks
+_generations: Counter[tuple[str, tuple[int, ...]]] = Counter()  # how often a name has been created with these ranks
 
 
 def is_started() -> bool:
@@ -89,7 +99,7 @@ def is_started() -> bool:
 
 
 def world() -> Group:
-    group: Group | None = current() if state.own_world is None else state.own_world
+    group = current() if state.own_world is None else state.own_world
     if group is None:
         raise RuntimeError("communication has not started: call init() first")
     return group
@@ -109,6 +119,13 @@ def process_index(label: Label) -> int:
             f"Give `collectives run` the option `--role {label.role}={label.rank + 1}`, or change the label."
         )
     return int(roles[label.role][label.rank])
+
+
+def check_label(label: Label) -> None:
+    """Refuse a label that names no process of this job."""
+    if not is_started():
+        raise RuntimeError(f"no process has the label {label}, as communication has not started: call init()")
+    process_index(label)
 
 
 def checked_name(name: Any) -> str:
@@ -131,7 +148,7 @@ def find_on(label: Label, name: str) -> NamedGroup:
     """The group as the process `label` sees it, as far as we can know."""
     if label == here():
         return find(name)
-    process_index(label)  # refuses a label with no process
+    check_label(label)
     if checked_name(name) in WORLD_NAMES:
         ranks = tuple(range(len(world()._roles[label.role])))
     elif name in _registry and label.rank in _registry[name].ranks:
@@ -147,7 +164,9 @@ def init(backend_name: str | None = None) -> None:
     if not isinstance(backend_name, str | None):
         raise TypeError(f"backend_name must be a string, not {type(backend_name).__name__}")
     if backend_name not in (None, "hccl", "nccl", "mccl"):
-        raise ValueError(f"backend_name must be 'hccl', 'nccl' or 'mccl', which all mean us, not {backend_name!r}")
+        raise ValueError(
+            f"backend_name must be 'hccl', 'nccl' or 'mccl', which all select this package, not {backend_name!r}"
+        )
     start()
 
 
@@ -178,9 +197,9 @@ def create_group(group: str, rank_ids: list[int]) -> None:
         if find(group).ranks != ranks:
             raise ValueError(f"{group!r} already names the ranks {list(find(group).ranks)}, not {rank_ids}")
         return
-    named = NamedGroup(group, ranks, life=_lives[group, ranks])
+    named = NamedGroup(group, ranks, generation=_generations[group, ranks])
     named.rank_of(world().rank)
-    _lives[group, ranks] += 1
+    _generations[group, ranks] += 1
     _registry[group] = named
 
 
@@ -260,4 +279,4 @@ def get_world_rank_from_group_rank(group: str, group_rank_id: int) -> int:
 
 @blamed
 def get_group_rank_from_world_rank(world_rank_id: int, group: str) -> int:
-    return find(group).rank_of(integer(world_rank_id, "world_rank_id"))
+    return find(group).from_world_rank(world_rank_id, "world_rank_id")

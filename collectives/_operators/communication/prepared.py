@@ -1,4 +1,4 @@
-"""Keeps the checked form of eager calls, since checking a call takes far longer than a small transfer.
+"""Caches the checks of eager calls, since checking a call takes far longer than a small transfer.
 
 As in graph mode, a call's checks and kernel depend only on its signature: the shapes and dtypes of its tensors, and
 the values of its other arguments.
@@ -7,35 +7,36 @@ the values of its other arguments.
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from ..dtypes import Array, Spec
+from ..basics.dtypes import Array, Spec
+from ..basics.trees import map_leaves
 from ..primitive import Step
-from ..tensor import Tensor
-from ..trees import map_leaves
-from .groups import state
+from ..tensor import Tensor, state_of, tensor_of
+from ..tensor_state import TensorState
+from . import groups
 
 MAX_PREPARED = 1024
 
 
 class Prepared(NamedTuple):
-    """A checked call. Its tensors are given by their places among those of the arguments."""
+    """A checked call. `inputs` and `targets` are positions in the list of the call's tensors."""
 
     kernel: Callable[..., Any]
     inputs: list[int]
     result: Spec | list[Spec]
-    targets: list[int]  # that the result is written to
+    targets: list[int]  # the tensors that receive the result
     async_op: bool
 
 
-Checked = tuple[Step, Sequence[Tensor], bool]  # with the targets, and async_op
+Checked = tuple[Step, Sequence[Tensor], bool]  # the step, its targets, and async_op
 _prepared: dict[Hashable, Prepared] = {}
 
 
 def prepare(
     key: Hashable, check: Callable[..., Checked], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[Prepared, list[Tensor]]:
-    """The checked form of a call, and its tensors. `key` stands for all else that `check` depends on."""
-    tensors: list[Tensor] = []
-    parts = [key, state.epoch]
+) -> tuple[Prepared, list[TensorState]]:
+    """The checked call, and the states of its tensors. `key` stands for all else that `check` depends on."""
+    tensors: list[TensorState] = []
+    parts = [key, groups.state.epoch]
     _add_signature(args, parts, tensors)
     if kwargs:
         parts += kwargs
@@ -55,11 +56,11 @@ def prepare(
     return prepared, tensors
 
 
-def _add_signature(values: Iterable[Any], parts: list[Any], tensors: list[Tensor]) -> None:
+def _add_signature(values: Iterable[Any], parts: list[Any], tensors: list[TensorState]) -> None:
     for value in values:
         if isinstance(value, Tensor):
-            tensors.append(value)
-            parts += Tensor, value._data.shape, value._data.dtype
+            tensors.append(state := state_of(value))
+            parts += Tensor, state.data.shape, state.data.dtype
         elif isinstance(value, (list, tuple)):
             parts += type(value), len(value)
             _add_signature(value, parts, tensors)
@@ -67,39 +68,37 @@ def _add_signature(values: Iterable[Any], parts: list[Any], tensors: list[Tensor
             parts += type(value), value
 
 
-class _StandIn(Tensor):
-    """Tells apart the places at which one tensor is passed, and notices if its values are read, as counts are."""
+class _StandIn(TensorState):
+    """Replaces an argument during the check, to note its position and whether its values are read, as counts are."""
 
-    def __init__(self, tensor: Tensor, place: int) -> None:
-        self._data, self.tensor, self.place, self.was_read = tensor._data, tensor, place, False
+    def __init__(self, original: TensorState, position: int) -> None:
+        self.data, self.original, self.position, self.was_read = original.data, original, position, False
 
-    def _read(self) -> Array:
+    def read(self) -> Array:
         self.was_read = True
-        return self.tensor._read()
-
-
-_StandIn.__name__ = "Tensor"  # in the text of errors
+        return self.original.read()
 
 
 def _check_anew(
     check: Callable[..., Checked], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[Prepared, list[Tensor], bool]:
+) -> tuple[Prepared, list[TensorState], bool]:
     stand_ins: list[_StandIn] = []
 
     def replace(leaf: Any) -> Any:
-        if isinstance(leaf, Tensor):
-            stand_ins.append(leaf := _StandIn(leaf, len(stand_ins)))
-        return leaf
+        if not isinstance(leaf, Tensor):
+            return leaf
+        stand_ins.append(_StandIn(state_of(leaf), len(stand_ins)))
+        return tensor_of(stand_ins[-1])
 
     args, kwargs = map_leaves(replace, (args, kwargs))
     step, targets, async_op = check(*args, **kwargs)
-    tensors = [stand_in.tensor for stand_in in stand_ins]
+    tensors = [stand_in.original for stand_in in stand_ins]
 
-    def place(tensor: Tensor) -> int:
-        if isinstance(tensor, _StandIn):
-            return tensor.place
-        tensors.append(tensor)  # made from a number or an array
+    def position(tensor: Tensor) -> int:
+        if isinstance(state := state_of(tensor), _StandIn):
+            return state.position
+        tensors.append(state)  # made from a number or an array
         return len(tensors) - 1
 
-    prepared = Prepared(step.kernel, [*map(place, step.inputs)], step.result, [*map(place, targets)], async_op)
+    prepared = Prepared(step.kernel, [*map(position, step.inputs)], step.result, [*map(position, targets)], async_op)
     return prepared, tensors, len(tensors) == len(stand_ins) and not any(stand_in.was_read for stand_in in stand_ins)

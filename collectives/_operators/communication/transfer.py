@@ -1,6 +1,6 @@
 """What all communication primitives share.
 
-Their kernels start a transfer and give a `Pending`. They are told `async_op=False` if it will be awaited at once.
+Their kernels start a transfer and return a `Pending`. They are told `async_op=False` if it will be awaited at once.
 """
 
 from collections import OrderedDict
@@ -13,12 +13,14 @@ import numpy as np
 
 from ... import JobError, Request
 from ..._core.sites import attributed_to, call_site
-from ..dtypes import Array, Spec
-from ..errors import MISTAKES, RankError, blame, integer
-from ..graph import tracing
-from ..graph.ir import COMMUNICATION
+from ..basics.dtypes import Array, Spec
+from ..basics.errors import MISTAKES, RankError, blame, integer
+from ..ir import recording
+from ..ir.nodes import COMMUNICATION, HOME
+from ..ir.recording import Recorder
+from ..ir.values import Deferred
 from ..primitive import Primitive, Step
-from ..tensor import Deferred, wrap
+from ..tensor import wrap
 from . import groups
 from .groups import GlobalComm, NamedGroup
 from .prepared import Checked, prepare
@@ -27,9 +29,13 @@ TOKEN = Spec((), np.dtype("float32"))  # the result of a call that is made only 
 
 
 class Pending:
-    """A transfer under way: a Request, a finished call's result or a list of those, and what to make of it."""
+    """A transfer under way.
 
-    site = ""  # of a call in the background, for the errors that `finish` raises
+    `started` is a Request, a finished call's result, or a list of those. `finish` turns what arrives into the result.
+    """
+
+    _site = ""  # of a call in the background, for the errors that `finish` raises
+    _on_arrival: tuple[Callable[[], Any], ...] = ()
 
     def __init__(self, started: Any, finish: Callable[[Any], Any] | None = None) -> None:
         self._started, self._finish = started, finish
@@ -40,8 +46,8 @@ class Pending:
             arrived = [part.wait() if isinstance(part, Request) else part for part in started]
         else:
             arrived = started.wait() if isinstance(started, Request) else started
-        if self._finish and self.site:
-            with attributed_to(self.site):
+        if self._finish and self._site:
+            with attributed_to(self._site):
                 arrived = self._finish(arrived)
         elif self._finish:
             arrived = self._finish(arrived)
@@ -52,53 +58,70 @@ class Pending:
         parts = self._started if isinstance(self._started, list) else [self._started]
         return [part for part in parts if isinstance(part, Request)]
 
+    def then(self, action: Callable[[], Any]) -> None:
+        """Have `wait` call `action` once the result has arrived."""
+        self._on_arrival += (action,)
+
+    def continue_in_background(self) -> None:
+        """Keep the transfer for `synchronize`.
+
+        A program need not wait for its transfers. So that they do not pile up, each new one checks the two oldest.
+        """
+        if self._finish:
+            self._site = call_site()
+        for old in list(islice(_unawaited, 2)) if _unawaited else ():
+            is_needed = old.needs_wait()
+            _unawaited.pop(old, None)
+            if is_needed:
+                _unawaited[old] = None
+        _unawaited[self] = None
+
+    def needs_wait(self) -> bool:
+        return bool(self._on_arrival) or not self._has_arrived()
+
+    def wait(self) -> None:
+        """Complete a transfer in the background."""
+        try:
+            self.result()
+        except JobError:
+            _unawaited.pop(self, None)
+            raise
+        for action in self._on_arrival:
+            action()
+        self._on_arrival = ()
+        _unawaited.pop(self, None)
+
+    def test(self) -> bool:
+        """Whether the result has arrived. If so, the actions of `then` have run."""
+        has_arrived = self._has_arrived()
+        if has_arrived and self._on_arrival:
+            self.wait()
+        return has_arrived
+
+    def _has_arrived(self) -> bool:
+        return all(request.done() for request in self.requests())
+
+
+_unawaited: dict[Pending, None] = OrderedDict()
+
+
+def synchronize() -> None:
+    """Wait for every call that goes on in the background."""
+    for pending in list(_unawaited):
+        pending.wait()
+
 
 class Handle:
     """What the functions return for a call that goes on in the background."""
 
     def __init__(self, pending: Pending) -> None:
         self._pending = pending
-        self._on_arrival: list[Callable[[], Any]] = []
 
     def wait(self) -> None:
-        try:
-            self._pending.result()
-        except JobError:
-            _unawaited.pop(self, None)
-            raise
-        for action in self._on_arrival:
-            action()
-        _unawaited.pop(self, None)
+        self._pending.wait()
 
     def is_completed(self) -> bool:
-        is_done = all(request.done() for request in self._pending.requests())
-        if is_done and self._on_arrival:
-            self.wait()
-        return is_done
-
-    def _then(self, action: Callable[[], Any]) -> None:
-        self._on_arrival.append(action)
-
-
-_unawaited: dict[Handle, None] = OrderedDict()
-
-
-def in_background(pending: Pending) -> Handle:
-    """A handle, kept for `synchronize`. A program need not wait for its handles, so look at two old ones each time."""
-    handle, pending.site = Handle(pending), call_site() if pending._finish else ""
-    for old in list(islice(_unawaited, 2)) if _unawaited else ():
-        is_over = not old._on_arrival and all(request.done() for request in old._pending.requests())
-        _unawaited.pop(old, None)
-        if not is_over:
-            _unawaited[old] = None
-    _unawaited[handle] = None
-    return handle
-
-
-def synchronize() -> None:
-    """Wait for every call that goes on in the background."""
-    for handle in list(_unawaited):
-        handle.wait()
+        return self._pending.test()
 
 
 class Communication(Primitive):
@@ -114,13 +137,13 @@ class Communication(Primitive):
         self.attrs = {**attrs, "group": GlobalComm.WORLD_COMM_GROUP if group is None else groups.checked_name(group)}
 
     def rule(self, *args: Any, **kwargs: Any) -> Step:
-        trace = tracing.current()
-        members = trace.group_for(self) if trace else groups.find(self.attrs["group"])
+        recorder = recording.current()
+        members = self._group_in(recorder) if recorder else groups.find(self.attrs["group"])
         _ = members.rank  # refuses a non-member
         return self.rule_in(members, *args, **kwargs)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if tracing.current():
+        if recording.current():
             return super().__call__(*args, **kwargs)
         try:
             specs, pending = self._begin(args, kwargs, False)
@@ -129,40 +152,65 @@ class Communication(Primitive):
             raise blame(error, self.name, call_site()) from None
         return tuple(map(wrap, result)) if isinstance(specs, list) else wrap(result)
 
+    def _group_in(self, recorder: Recorder) -> NamedGroup:
+        """The group in a graph, within the role that will run this primitive."""
+        if recorder.is_split:
+            label = recorder.label_for(self._label) or HOME
+            members = groups.find_on(label, self.group)
+            if members.size > 1:
+                raise ValueError(
+                    f"in a split graph it runs on {label} alone, but {members} has {members.size} members in that "
+                    "role. Communicate in a cell without placement; values cross between labels by themselves."
+                )
+        else:
+            recorder.assumed_whole = True
+            members = groups.find(self.group)
+        recorder.watch(members)
+        return members
+
     def _check(self, *args: Any, **kwargs: Any) -> Checked:
         return self._eager_step(*args, **kwargs), (), False
 
     def _begin(self, args: Any, kwargs: Any, async_op: bool) -> tuple[Spec | list[Spec], Pending]:
         key = type(self), self._is_placed, *self.attrs.values()
         (kernel, inputs, specs, _, _), tensors = prepare(key, self._check, args, kwargs)
-        return specs, kernel(*[tensors[place]._read() for place in inputs], async_op=async_op)
+        return specs, kernel(*[tensors[position].read() for position in inputs], async_op=async_op)
 
-    def _start(self, *args: Any) -> tuple[Any, Handle]:
-        """Like a call, but returns at once. Reading the result waits for it."""
-        if tracing.current():
-            return self(*args), Handle(Pending(None))  # in a graph, every transfer is awaited when first needed
+    def _call_async(self, *args: Any) -> tuple[Any, Pending]:
+        if recording.current():
+            return self(*args), Pending(None)  # in a graph, every transfer is awaited when first needed
         try:
             specs, pending = self._begin(args, {}, True)
         except MISTAKES as error:
             raise blame(error, self.name, call_site()) from None
-        handle = in_background(pending)
+        pending.continue_in_background()
         if isinstance(specs, Spec):
-            return wrap(Deferred(*specs, pending.result)), handle
+            return wrap(Deferred(*specs, pending.result)), pending
 
         def item(index: int) -> Callable[[], Array]:
             return lambda: np.asarray(pending.result()[index])
 
-        return tuple(wrap(Deferred(*spec, item(index))) for index, spec in enumerate(specs)), handle
+        return tuple(wrap(Deferred(*spec, item(index))) for index, spec in enumerate(specs)), pending
+
+
+def call_async(primitive: Communication, *args: Any) -> tuple[Any, Pending]:
+    """Like a call of the primitive, but returns at once. Reading the result waits for it."""
+    return primitive._call_async(*args)  # noqa: SLF001
+
+
+def call_with_handle(primitive: Communication, *args: Any) -> tuple[Any, Handle]:
+    result, pending = call_async(primitive, *args)
+    return result, Handle(pending)
 
 
 C = TypeVar("C", bound=Communication)
 
 
 def shared(kind: type[C], *settings: Any) -> C:
-    """A primitive for the functions, which never change it. Making one anew would cost more than the call."""
+    """A cached primitive for the functions, which never change it. Making one anew would cost more than the call."""
     try:
         return _cached(kind, *settings)  # type: ignore[return-value]
-    except TypeError:  # its constructor says best what is wrong with a setting that cannot be hashed
+    except TypeError:  # a setting cannot be hashed, and the constructor's error says what is wrong with it
         return kind(*settings)
 
 
@@ -186,7 +234,8 @@ def expecting(
     primitive: Primitive, members: NamedGroup, sources: Sequence[int], specs: Sequence[Spec]
 ) -> Callable[[Sequence[Array]], Sequence[Array]]:
     """A function that passes on the arrays from `sources`, if they are what the user's call declared."""
-    name, site = primitive.name, call_site() if tracing.current() else ""  # an eager check serves many lines
+    # In eager mode the function is cached and serves calls from many lines, so it finds the line when it fails.
+    name, site = primitive.name, call_site() if recording.current() else ""
 
     def checked(arrays: Sequence[Array]) -> Sequence[Array]:
         for index, array in enumerate(arrays):

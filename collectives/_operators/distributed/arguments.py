@@ -1,17 +1,16 @@
-"""The checks that the functions share. The kinds of their errors are MindSpore's."""
+"""The checks that the functions share. They raise the same types of errors as MindSpore."""
 
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-from ..communication.collective import GROUP_OPS
+from ..basics.dtypes import Shape
+from ..basics.errors import joined_shape
+from ..communication.collective import GROUP_OPS, row_counts
 from ..communication.groups import NamedGroup, find, state
-from ..dtypes import Shape
-from ..errors import block_shape, integer, integers
-from ..primitive import known
 from ..tensor import Tensor
 
-NO_GROUP = ""  # what `new_group` returns to a rank that is no member
+NO_GROUP = ""  # what `new_group` returns to a rank that is not a member
 
 
 def members_of(group: str | None) -> NamedGroup:
@@ -21,10 +20,6 @@ def members_of(group: str | None) -> NamedGroup:
     if state.is_destroyed:
         raise RuntimeError("the process group has been destroyed: call init_process_group() again")
     return members
-
-
-def rank_within(members: NamedGroup, world_rank: int, name: str) -> int:
-    return members.rank_of(integer(world_rank, name))
 
 
 def seconds_of(timeout: Any) -> float:
@@ -88,15 +83,12 @@ def require_shape(tensor: Tensor, name: str, *shapes: Shape) -> None:
 
 def require_blocks(whole: Tensor, name: str, block: Tensor, count: int) -> None:
     """`whole` must hold `count` blocks, joined on axis 0 or stacked."""
-    shape = block.shape
-    require_shape(whole, name, (count * shape[0], *shape[1:]) if shape else (count,), (count, *shape))
+    require_shape(whole, name, joined_shape(block.shape, count), (count, *block.shape))
 
 
-def row_counts(sizes: Any, name: str, whole: Tensor, members: NamedGroup) -> tuple[int, ...]:
-    """How many rows of `whole` belong to each member. Without sizes, they all have as many."""
-    if not (sizes := known(sizes)):
-        return block_shape(whole.shape, 0, members.size)[:1] * members.size
-    rows = integers(sizes, name, least=0, length=members.size)
+def split_sizes(sizes: Any, name: str, whole: Tensor, members: NamedGroup) -> tuple[int, ...]:
+    """The `row_counts` of `whole`, which must add up to its length."""
+    rows = row_counts(sizes, name, whole.shape, members)
     if (sum(rows),) != whole.shape[:1]:
         raise ValueError(f"{name} add up to {sum(rows)}, but the tensor that they cut has shape {whole.shape}")
     return rows

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
+from ..basics.errors import integers, warn
 from ..communication.collective import (
     AllGather,
     AllGatherV,
@@ -17,7 +18,6 @@ from ..communication.collective import (
     ReduceScatterV,
 )
 from ..communication.functional import AlltoAllSingle
-from ..errors import integers, warn
 from ..primitive import known, spec_of
 from ..tensor import Tensor
 from .arguments import (
@@ -25,12 +25,11 @@ from .arguments import (
     checked_tensor,
     members_of,
     one_for_each,
-    rank_within,
     require_blocks,
     require_dtype,
     require_like,
     require_shape,
-    row_counts,
+    split_sizes,
 )
 from .delivery import Transfer, delivered
 from .lists import AllGatherList, AlltoAllFlat, ReduceScatterList, ScatterList
@@ -48,7 +47,7 @@ def barrier(group: str | None = None, async_op: bool = False, device_ids: Any = 
 @delivered
 def broadcast(tensor: Tensor, src: int, group: str | None = None, async_op: bool = False) -> Transfer:
     tensor, members = checked_tensor(tensor, "tensor"), members_of(group)
-    root = rank_within(members, src, "src")
+    root = members.from_world_rank(src, "src")
     targets = [] if members.rank == root else [tensor]
     return Transfer(targets, Broadcast(root, members.name), ((tensor,),), async_op)
 
@@ -63,7 +62,7 @@ def all_reduce(tensor: Tensor, op: str = SUM, group: str | None = None, async_op
 def reduce(tensor: Tensor, dst: int, op: str = SUM, group: str | None = None, async_op: bool = False) -> Transfer:
     """Only the destination's tensor changes."""
     tensor, op, members = checked_tensor(tensor, "tensor"), checked_op(op), members_of(group)
-    root = rank_within(members, dst, "dst")
+    root = members.from_world_rank(dst, "dst")
     targets = [tensor] if members.rank == root else []
     return Transfer(targets, Reduce(root, op, members.name), (tensor,), async_op)
 
@@ -85,7 +84,7 @@ def all_gather_into_tensor_uneven(
     """The sizes count rows of axis 0."""
     require_dtype(output, "output", checked_tensor(input, "input"))
     members, row = members_of(group), output.shape[1:]
-    rows = row_counts(output_split_sizes, "output_split_sizes", output, members)
+    rows = split_sizes(output_split_sizes, "output_split_sizes", output, members)
     require_shape(input, "input", (rows[members.rank], *row))
     sizes = [count * prod(row) for count in rows]
     return Transfer([output], AllGatherV(members.name), (input, sizes), async_op)
@@ -109,7 +108,7 @@ def gather_into_tensor(
 ) -> Transfer:
     require_dtype(output_tensor, "output_tensor", checked_tensor(input_tensor, "input_tensor"))
     members, targets = members_of(group), []
-    if members.rank == (root := rank_within(members, dst, "dst")):
+    if members.rank == (root := members.from_world_rank(dst, "dst")):
         require_blocks(output_tensor, "output_tensor", input_tensor, members.size)
         targets = [output_tensor]
     return Transfer(targets, CollectiveGather(root, members.name), (input_tensor,), async_op)
@@ -121,7 +120,7 @@ def gather(
 ) -> Transfer:
     """Only the destination's `gather_list` counts."""
     tensor, members, targets = checked_tensor(tensor, "tensor"), members_of(group), []
-    if members.rank == (root := rank_within(members, dst, "dst")):
+    if members.rank == (root := members.from_world_rank(dst, "dst")):
         targets = one_for_each(gather_list, "gather_list", members)
         require_like(tensor, targets, "gather_list")
     return Transfer(targets, CollectiveGather(root, members.name), (tensor,), async_op)
@@ -133,7 +132,7 @@ def scatter_tensor(
 ) -> Transfer:
     require_dtype(output_tensor, "output_tensor", checked_tensor(input_tensor, "input_tensor"))
     members, parts = members_of(group), None
-    if members.rank == (root := rank_within(members, src, "src")):
+    if members.rank == (root := members.from_world_rank(src, "src")):
         require_blocks(input_tensor, "input_tensor", output_tensor, members.size)
         parts = [input_tensor]
     return Transfer([output_tensor], ScatterList(root, members.name), ((output_tensor, parts),), async_op)
@@ -149,7 +148,7 @@ def scatter(
 ) -> Transfer:
     """Only the source's `scatter_list` counts."""
     tensor, members, parts = checked_tensor(tensor, "tensor"), members_of(group), None
-    if members.rank == (root := rank_within(members, src, "src")):
+    if members.rank == (root := members.from_world_rank(src, "src")):
         parts = one_for_each(scatter_list, "scatter_list", members)
         require_like(tensor, parts, "scatter_list")
     return Transfer([tensor], ScatterList(root, members.name), ((tensor, parts),), async_op)
@@ -177,7 +176,7 @@ def reduce_scatter_tensor_uneven(
     """The sizes count rows of axis 0."""
     require_dtype(output, "output", checked_tensor(input, "input"))
     op, members, row = checked_op(op), members_of(group), input.shape[1:]
-    rows = row_counts(input_split_sizes, "input_split_sizes", input, members)
+    rows = split_sizes(input_split_sizes, "input_split_sizes", input, members)
     require_shape(output, "output", (rows[members.rank], *row))
     sizes = [count * prod(row) for count in rows]
     return Transfer([output], ReduceScatterV(op, members.name), (input, sizes), async_op)

@@ -6,13 +6,15 @@ from math import prod
 from typing import Any, NamedTuple, ParamSpec
 
 from ..._core.sites import call_site
+from ..basics.dtypes import Array, Shape, Spec
+from ..basics.errors import MISTAKES, blame, flag
 from ..communication.prepared import Checked, prepare
-from ..communication.transfer import Communication, Handle, Pending, in_background
-from ..dtypes import Array, Shape, Spec
-from ..errors import MISTAKES, blame, flag
-from ..graph import tracing
+from ..communication.transfer import Communication, Handle, Pending
+from ..ir import recording
 from ..primitive import Primitive, Step
-from ..tensor import Deferred, Tensor, wrap
+from ..tensor import Tensor, state_of
+from ..tensor_state import TensorState
+from ..views import View
 
 P = ParamSpec("P")
 
@@ -29,36 +31,36 @@ class Transfer(NamedTuple):
     async_op: bool
 
 
-def delivered(describe: Callable[P, Transfer]) -> Callable[P, Handle | None]:
-    """Makes a public function of one that checks its arguments and describes the transfer."""
+def delivered(make_transfer: Callable[P, Transfer]) -> Callable[P, Handle | None]:
+    """Turns a function that checks its arguments and returns a `Transfer` into a public one that runs it."""
 
     def check(*args: Any, **kwargs: Any) -> Checked:
-        targets, primitive, inputs, async_op = describe(*args, **kwargs)
+        targets, primitive, inputs, async_op = make_transfer(*args, **kwargs)
         return primitive.rule(*inputs), targets, flag(async_op, "async_op")
 
-    @wraps(describe)
+    @wraps(make_transfer)
     def function(*args: P.args, **kwargs: P.kwargs) -> Handle | None:
         try:
-            if tracing.current():
-                return _record(describe(*args, **kwargs))
-            (kernel, inputs, specs, places, async_op), tensors = prepare(describe, check, args, kwargs)
-            pending = kernel(*[tensors[place]._read() for place in inputs], async_op=async_op)
+            if recording.current():
+                return _record(make_transfer(*args, **kwargs))
+            (kernel, inputs, specs, targets, async_op), tensors = prepare(make_transfer, check, args, kwargs)
+            pending = kernel(*[tensors[position].read() for position in inputs], async_op=async_op)
             if async_op:
-                handle = in_background(pending)
-                promise([*map(tensors.__getitem__, places)], pending.result, handle)
-                return handle
+                pending.continue_in_background()
+                deliver_later([*map(tensors.__getitem__, targets)], pending.result, pending)
+                return Handle(pending)
             result = pending.result()
-            if len(places) == 1 and type(specs) is not list:
-                target = tensors[places[0]]
-                target._write(wrap(result.reshape(target._data.shape)))
-            elif places:
+            if len(targets) == 1 and type(specs) is not list:
+                target = tensors[targets[0]]
+                target.write(result.reshape(target.data.shape))
+            elif targets:
                 if type(specs) is not list:
-                    result = _pieces([tensors[place]._data.shape for place in places], result)
-                for index, place in enumerate(places):
-                    tensors[place]._write(wrap(result[index]))
+                    result = _pieces([tensors[position].data.shape for position in targets], result)
+                for index, position in enumerate(targets):
+                    tensors[position].write(result[index])
             return None
         except MISTAKES as error:
-            raise blame(error, describe.__name__.lstrip("_"), call_site()) from None
+            raise blame(error, make_transfer.__name__.lstrip("_"), call_site()) from None
 
     return function
 
@@ -86,40 +88,40 @@ def _record(transfer: Transfer) -> Handle | None:
         if isinstance(result, Tensor):
             result = [result] if shapes == [result.shape] else Unpack()(result, shapes)
         for target, piece in zip(transfer.targets, result, strict=True):
-            target._write(piece)
+            state_of(target).write(state_of(piece).data)
     return Handle(Pending(None)) if flag(transfer.async_op, "async_op") else None
 
 
-def promise(targets: Sequence[Tensor], result: Callable[[], Any], handle: Handle) -> None:
+def deliver_later(targets: Sequence[TensorState], result: Callable[[], Any], pending: Pending) -> None:
     """Make a read of any target wait for the transfer, whose result then fills them all."""
-    if len(targets) == 1 and not targets[0]._view:
-        target, shape = targets[0], targets[0]._data.shape
+    if len(targets) == 1 and not isinstance(targets[0], View):
+        shape = targets[0].data.shape
 
         def arrived() -> Any:
             array = result()
             return array[0] if type(array) is list else array.reshape(shape)
 
-        target._data = Deferred(shape, target._data.dtype, arrived)
-        target._version += 1
+        targets[0].defer(arrived)
     elif targets:
-        _promise_pieces(targets, result, handle)
+        _deliver_pieces_later(targets, result, pending)
 
 
-def _promise_pieces(targets: Sequence[Tensor], result: Callable[[], Any], handle: Handle) -> None:
-    shapes = [target._data.shape for target in targets]
-    # A base changes only on arrival. Were it to wait too, sending one row while receiving another could hang.
-    views = [(index, target._view) for index, target in enumerate(targets) if target._view]
+def _deliver_pieces_later(targets: Sequence[TensorState], result: Callable[[], Any], pending: Pending) -> None:
+    shapes = [target.data.shape for target in targets]
+    # The base of a view changes only on arrival, and reading it does not wait. Otherwise a rank that sends one row
+    # while it receives another could hang.
+    views = {index: target for index, target in enumerate(targets) if isinstance(target, View)}
     pieces: list[Array] = []
 
     def arrived(index: int) -> Array:
         if not pieces:
             pieces.extend(_pieces(shapes, result()))
-            for place, view in views:
-                view.write(wrap(pieces[place]))
+            for position, view in views.items():
+                view.write(pieces[position])
+            views.clear()  # they refer to this function, and a cycle would keep their arrays alive
         return pieces[index]
 
     for index, target in enumerate(targets):
-        target._data = Deferred(shapes[index], target._data.dtype, partial(arrived, index))
-        target._version += 1
+        target.defer(partial(arrived, index))
     if views:
-        handle._then(partial(arrived, 0))
+        pending.then(partial(arrived, 0))

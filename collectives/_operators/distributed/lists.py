@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from ..basics.dtypes import Array, Spec
 from ..communication.collective import CollectiveScatter, piecewise_reduction
 from ..communication.groups import NamedGroup
 from ..communication.transfer import Communication, Pending, expecting
-from ..dtypes import Array, Spec
 from ..primitive import Step
 from ..tensor import Tensor
 
 
 def _shaping(primitive: Communication, members: NamedGroup, specs: list[Spec]) -> Callable[[Any], Sequence[Array]]:
-    """A function that checks the flat array from each member, and gives it its shape."""
+    """A function that checks the flat array from each member, and reshapes it."""
     check = expecting(primitive, members, range(members.size), [Spec((prod(shape),), dtype) for shape, dtype in specs])
     shapes = [spec.shape for spec in specs]
     return lambda arrays: list(map(np.ndarray.reshape, check(arrays), shapes))
@@ -48,7 +48,7 @@ class ReduceScatterList(Communication):
 
 
 class ScatterList(CollectiveScatter):
-    """Gives the elements of one block. Only the source has `parts`, which hold those of all."""
+    """Returns the elements of one block. Only the source has `parts`, which hold the elements of all blocks."""
 
     def rule_in(self, members: NamedGroup, block_and_parts: tuple[Tensor, Sequence[Tensor] | None]) -> Step:
         block, parts = block_and_parts

@@ -3,15 +3,15 @@
 from typing import Any
 
 from ..._core.sites import call_site
+from ..basics.errors import blamed, warn
 from ..communication.groups import NamedGroup
-from ..errors import blamed, warn
-from ..graph import tracing
-from .arguments import checked_list, members_of, rank_within
-from .messages import destination
+from ..ir import recording
+from .arguments import checked_list, members_of
+from .point_to_point import destination
 
 
 def _members(group: str | None, device: Any = None) -> NamedGroup:
-    if tracing.current():
+    if recording.current():
         raise TypeError("objects cannot travel in a graph: call it outside construct, or use eager mode")
     if device is not None:
         warn("device has no effect: objects travel between the hosts' CPUs")
@@ -40,7 +40,7 @@ def gather_object(
     obj: Any, object_gather_list: list[Any] | None = None, dst: int = 0, group: str | None = None
 ) -> None:
     members = _members(group)
-    root = rank_within(members, dst, "dst")
+    root = members.from_world_rank(dst, "dst")
     target = checked_list(object_gather_list, "object_gather_list", members.size) if members.rank == root else []
     target[:] = members.group.gather_object(obj, root) or ()
 
@@ -49,7 +49,7 @@ def gather_object(
 def broadcast_object_list(object_list: list[Any], src: int = 0, group: str | None = None, device: Any = None) -> None:
     checked_list(object_list, "object_list")
     members = _members(group, device)
-    root = rank_within(members, src, "src")
+    root = members.from_world_rank(src, "src")
     arrived = members.group.broadcast_object(object_list, root)
     if members.rank != root:
         _refill(object_list, arrived, members, root)
@@ -65,7 +65,7 @@ def scatter_object_list(
     """This rank's object becomes the first of the output list."""
     checked_list(scatter_object_output_list, "scatter_object_output_list")
     members = _members(group)
-    if members.rank == (root := rank_within(members, src, "src")):
+    if members.rank == (root := members.from_world_rank(src, "src")):
         checked_list(scatter_object_input_list, "scatter_object_input_list", members.size)
     scatter_object_output_list[0] = members.group.scatter_object(scatter_object_input_list, root)
 
@@ -82,6 +82,6 @@ def recv_object_list(object_list: list[Any], src: int = 0, group: str | None = N
     """Returns 0, for success."""
     checked_list(object_list, "object_list")
     members = _members(group, device)
-    source = rank_within(members, src, "src")
+    source = members.from_world_rank(src, "src")
     _refill(object_list, members.group.recv_object(source, 0), members, source)
     return 0

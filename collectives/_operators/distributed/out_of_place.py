@@ -5,12 +5,13 @@ from functools import wraps
 from inspect import signature
 from typing import Any
 
+from ..basics.errors import blamed, flag
 from ..communication import functional
-from ..errors import blamed, flag
+from ..communication.transfer import call_with_handle
 from ..primitive import known
 from ..tensor import Tensor
-from . import messages
-from .arguments import checked_op, checked_tensor, members_of, row_counts
+from . import point_to_point
+from .arguments import checked_op, checked_tensor, members_of, split_sizes
 
 _is_in_place: dict[str, bool] = {}
 
@@ -34,22 +35,22 @@ def _all_to_all(shapes: Any, tensors: Any, group: Any, async_op: Any) -> Any:
 
 def _all_to_all_single(_: Any, tensor: Tensor, received: Any, sent: Any, group: Any, async_op: Any) -> Any:
     members = members_of(group)
-    rows = known(received) or row_counts(None, "output_split_sizes", checked_tensor(tensor, "input"), members)
+    rows = known(received) or split_sizes(None, "output_split_sizes", checked_tensor(tensor, "input"), members)
     shape = (sum(rows), *tensor.shape[1:])
     return functional.all_to_all_single_with_output_shape(shape, tensor, rows, sent, members.name, async_op)
 
 
-# Each takes all the arguments of the function in place, in their order.
+# Each takes all the arguments of the in-place function of that name, in the same order.
 _OUT_OF_PLACE: dict[str, Callable[..., Any]] = {
     "all_reduce": _all_reduce,
     "all_gather_into_tensor": _all_gather_into_tensor,
     "reduce_scatter_tensor": _reduce_scatter_tensor,
     "all_to_all": _all_to_all,
     "all_to_all_single": _all_to_all_single,
-    "send": messages.send,
-    "isend": messages.isend,
-    "recv": lambda *args: messages.receiver(*args)(),
-    "irecv": lambda *args: messages.receiver(*args)._start(),
+    "send": point_to_point.send,
+    "isend": point_to_point.isend,
+    "recv": lambda *args: point_to_point.receiver(*args)(),
+    "irecv": lambda *args: call_with_handle(point_to_point.receiver(*args)),
 }
 
 

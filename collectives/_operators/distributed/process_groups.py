@@ -1,15 +1,15 @@
-"""Process groups, which are the named groups of `communication` under other calls."""
+"""Process groups, which are the named groups of `communication` behind another API."""
 
 from datetime import timedelta
 from hashlib import sha1
 from typing import Any
 
+from ..basics.errors import blamed, integer, integers, warn
 from ..communication import groups
 from ..communication.groups import GlobalComm
 from ..communication.transfer import synchronize
-from ..errors import blamed, integer, integers, warn
 from .arguments import NO_GROUP, members_of, seconds_of
-from .meeting import meet_at
+from .rendezvous import rendezvous
 from .store import TCPStore
 
 BACKENDS = ("hccl", "mccl", "nccl")
@@ -47,7 +47,9 @@ def init_process_group(
 ) -> None:
     """Join the launcher's job, against which `rank` and `world_size` are checked, or else meet at the given place."""
     if backend not in BACKENDS:
-        raise ValueError(f"backend must be one of {', '.join(BACKENDS)}, which all mean us, not {backend!r}")
+        raise ValueError(
+            f"backend must be one of {', '.join(BACKENDS)}, which all select this package, not {backend!r}"
+        )
     if not isinstance(init_method, str | None):
         raise TypeError(f"init_method must be a string, not {type(init_method).__name__}")
     if not isinstance(store, TCPStore | None):
@@ -58,7 +60,7 @@ def init_process_group(
     given, seconds = {"world_size": integer(world_size, "world_size"), "rank": integer(rank, "rank")}, _seconds(timeout)
     _warn_of_unused("init_process_group", pg_options=pg_options, device_id=device_id)
     if (place := store or init_method) is not None:
-        meet_at(place, given["rank"], given["world_size"], timeout)
+        rendezvous(place, given["rank"], given["world_size"], timeout)
     world = groups.start(seconds)
     for name, actual in (("world_size", world.size), ("rank", world.rank)):
         if given[name] not in (-1, actual):
@@ -71,7 +73,7 @@ def init_process_group(
 
 @blamed
 def destroy_process_group(group: str | None = None) -> None:
-    """Forget one named group, or all of them and that `init_process_group` was called."""
+    """Destroy one named group, or else all of them, after which `init_process_group` must be called again."""
     if members_of(group).name:
         groups.destroy_group(str(group))
     else:
@@ -94,7 +96,7 @@ def new_group(
     if not isinstance(ranks, list | None):
         raise TypeError(f"ranks must be a list, not {type(ranks).__name__}")
     if backend not in (None, *BACKENDS):
-        raise TypeError(f"backend must be one of {', '.join(BACKENDS)}, which all mean us, not {backend!r}")
+        raise TypeError(f"backend must be one of {', '.join(BACKENDS)}, which all select this package, not {backend!r}")
     _warn_of_unused("new_group", pg_options=pg_options)
     world, name = members_of(None), GlobalComm.WORLD_COMM_GROUP
     if ranks is not None:
@@ -115,7 +117,7 @@ def get_rank(group: str | None = None) -> int:
     try:
         return members_of(group).rank
     except RuntimeError as error:
-        return _nobody("get_rank", group, error)
+        return _no_such_group("get_rank", group, error)
 
 
 @blamed
@@ -124,10 +126,10 @@ def get_world_size(group: str | None = None) -> int:
     try:
         return members_of(group).size
     except RuntimeError as error:
-        return _nobody("get_world_size", group, error)
+        return _no_such_group("get_world_size", group, error)
 
 
-def _nobody(function: str, group: str | None, error: RuntimeError) -> int:
+def _no_such_group(function: str, group: str | None, error: RuntimeError) -> int:
     if group is None or groups.checked_name(group) != NO_GROUP:
         warn(f"{function} returns -1, as {error}")
     return -1

@@ -8,12 +8,12 @@ from datetime import timedelta
 from multiprocessing.connection import Connection
 from typing import Any
 
-from ..errors import blamed, flag, integer, warn
+from ..basics.errors import blamed, flag, integer, warn
 from .arguments import seconds_of
 from .store_server import DONE, MAX_KEY, MAX_VALUE, StoreServer, connection_on, request
 
 DEFAULT_TIMEOUT = timedelta(seconds=300)
-_GRACE = 5.0  # seconds for what the server does at once
+_GRACE = 5.0  # seconds to wait for something that the server should do at once
 
 
 class TCPStore:
@@ -40,7 +40,7 @@ class TCPStore:
         is_master, wait_for_workers = flag(is_master, "is_master"), flag(wait_for_workers, "wait_for_workers")
         if multi_tenant or master_listen_fd is not None or not use_libuv:
             warn("TCPStore has no use for multi_tenant, master_listen_fd and use_libuv, which MindSpore only reserves")
-        self.host, self.port, self._seconds, self._turn = host_name, int(port), seconds_of(timeout), threading.Lock()
+        self.host, self.port, self._seconds, self._lock = host_name, int(port), seconds_of(timeout), threading.Lock()
         server = self._serve() if is_master else None
         self._connection = server.master if server else self._connect()
         self._close = weakref.finalize(self, _close, self._connection, server)
@@ -67,7 +67,7 @@ class TCPStore:
 
     @blamed
     def add(self, key: str, amount: int) -> int:
-        """Adds to a counter, which starts at 0, and gives its new value."""
+        """Adds to a counter, which starts at 0, and returns its new value."""
         return int(self._ask("add", _users_key(key), b"%d" % integer(amount, "amount")))
 
     @blamed
@@ -95,7 +95,7 @@ class TCPStore:
             time.sleep(0.05)
 
     def _ask(self, verb: str, key: str, value: bytes = b"", missing: str = "") -> bytes:
-        with self._turn:
+        with self._lock:
             try:
                 reply = self._exchange(request(verb, key, value))
             except BaseException as error:
@@ -111,7 +111,7 @@ class TCPStore:
     def _exchange(self, message: bytes) -> bytes:
         self._connection.send_bytes(message)
         if not self._connection.poll(self._seconds):
-            self._connection.send_bytes(request("give up"))
+            self._connection.send_bytes(request("cancel"))
             if not self._connection.poll(_GRACE):
                 raise TimeoutError("its master does not answer")
         return self._connection.recv_bytes()
@@ -127,7 +127,7 @@ class TCPStoreAdapter:
     advice = "Every rank must call init_process_group with the same init_method or store."
 
     def __init__(self, store: TCPStore) -> None:
-        self._ask = store._ask
+        self._ask = store._ask  # noqa: SLF001
 
     def put(self, key: str, text: str) -> None:
         self._ask("set", key, text.encode())
@@ -140,7 +140,7 @@ class TCPStoreAdapter:
 
 
 def _users_key(key: Any) -> str:
-    """The slash keeps it apart from our own keys."""
+    """The key under which a user's key is stored. The slash keeps it apart from the keys that we use ourselves."""
     if not isinstance(key, str):
         raise TypeError(f"key must be a string, not {type(key).__name__}")
     if len(key.encode()) > MAX_KEY:
@@ -151,4 +151,4 @@ def _users_key(key: Any) -> str:
 def _close(connection: Connection, server: StoreServer | None) -> None:
     connection.close()
     if server and server is not threading.current_thread():
-        server.join(_GRACE)  # then the port is free
+        server.join(_GRACE)  # so that the port is free on return

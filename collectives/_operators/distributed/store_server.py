@@ -53,7 +53,7 @@ class StoreServer(Thread):
             head, _, value = client.recv_bytes(_MAX_REQUEST).partition(b"\n")
             verb, key = map(str, json.loads(head))
             reply = self._apply(client, verb, key, value)
-        except (EOFError, OSError, ValueError, TypeError):  # it has left, or is no store
+        except (EOFError, OSError, ValueError, TypeError):  # the client has left, or speaks another protocol
             self._clients.remove(client)
             self._awaited.pop(client, None)
             client.close()
@@ -61,7 +61,7 @@ class StoreServer(Thread):
         replies = {client: reply} if reply else {}
         if key in self._values:
             replies |= {other: DONE + self._values[key] for other, awaited in self._awaited.items() if awaited == key}
-        # The master hears last, since it may then end the process.
+        # The master gets its reply last, since it may then end the process.
         for other in sorted(replies, key=lambda other: other is self._to_master):
             self._awaited.pop(other, None)
             with suppress(OSError):
@@ -72,7 +72,7 @@ class StoreServer(Thread):
             case "get":
                 self._awaited[client] = key
                 return None
-            case "give up":  # makes sure that the last `get` has its one reply
+            case "cancel":  # a `get` that still waits is refused, so that each request has exactly one reply
                 return REFUSED if client in self._awaited else None
             case "peek":
                 return DONE + self._values.get(key, b"")

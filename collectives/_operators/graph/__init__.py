@@ -1,1 +1,1 @@
-"""Graph mode: `tracing` records a graph, passes rewrite it, and the `executor` runs it. `compiler` joins them."""
+"""Compiles and runs graphs: passes rewrite a recorded graph, the `executor` runs it, and `compiler` joins the two."""

@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import JobError
-from ..._core.sites import attributed_to
+from ..._core.sites import attributed_site
+from ..basics.dtypes import Array
+from ..basics.errors import MISTAKES, blame
 from ..communication import groups
 from ..communication.transfer import Pending
-from ..dtypes import Array
-from ..errors import MISTAKES, blame
-from ..tensor import Tensor
-from . import link
-from .ir import COMMUNICATION, INPUT, OUTPUT, SEND, Graph, Node, has_effect
+from ..ir.graph import Graph
+from ..ir.nodes import COMMUNICATION, INPUT, OUTPUT, SEND, Node, has_effect, kernel_of
+from ..tensor_state import TensorState
+from . import edges
 
-# A send holds its array until it is awaited, so only this many that nothing needs may be under way.
+# A send holds its array until it is awaited. This limits the sends under way whose token no node waits for.
 MAX_SENDS = 4
 
 
@@ -36,20 +37,21 @@ class Executor:
         slots = {node: slot for slot, node in enumerate(graph.nodes)}
         self._size = len(slots)
         self._inputs = [(slots[node], node.attrs["index"]) for node in graph.nodes if node.op == INPUT]
-        self._outputs = {node.attrs["index"]: slots[node.inputs[0]] for node in graph.nodes if node.op == OUTPUT}
+        outputs = {node.attrs["index"]: slots[node.inputs[0]] for node in graph.nodes if node.op == OUTPUT}
+        self._outputs = [outputs[index] for index in range(len(outputs))]
         self._instructions = _instructions(_with_waits(graph), slots)
-        self._transferring = {n.attrs["group"] for n in graph.nodes if n.op in COMMUNICATION and n._kernel}
-        kept = set(self._outputs.values())
+        self._groups = {n.attrs["group"] for n in graph.nodes if n.op in COMMUNICATION and kernel_of(n)}
+        kept = set(self._outputs)
         for instruction in reversed(self._instructions):
             instruction.frees.extend({*instruction.arguments, instruction.result} - kept)
             kept.update(instruction.frees)
 
     @np.errstate(all="ignore")
-    def run(self, inputs: list[Tensor]) -> dict[int, Array]:
-        """The arrays of the graph's Output nodes, by their index."""
+    def run(self, inputs: list[TensorState]) -> list[Array]:
+        """The arrays of the graph's Output nodes, in the order of their indices."""
         values: list[Any] = [None] * self._size
         for slot, index in self._inputs:
-            values[slot] = inputs[index]._read()
+            values[slot] = inputs[index].read()
         value_of = values.__getitem__
         try:
             for function, arguments, result, frees, node in self._instructions:  # noqa: B007
@@ -57,14 +59,14 @@ class Executor:
                 for slot in frees:
                     values[slot] = None
         except BaseException as error:
-            _withdraw_receives(values)
+            _cancel_receives(values)
             if isinstance(error, MISTAKES):
                 raise blame(error, node.op, node.site) from None
-            # Peers may have a part of this run, and would take the start of the next one for the rest.
-            for name in self._transferring:
+            # Peers may be in the middle of this run, and would match the next run's transfers with the rest of it.
+            for name in self._groups:
                 groups.find(name).interrupted("a compiled graph", type(error))
             raise
-        return {index: values[slot] for index, slot in self._outputs.items()}
+        return list(map(value_of, self._outputs))
 
 
 def _with_waits(graph: Graph) -> list[tuple[Node, bool]]:
@@ -102,34 +104,37 @@ def _with_waits(graph: Graph) -> list[tuple[Node, bool]]:
 def _instructions(steps: list[tuple[Node, bool]], slots: dict[Node, int]) -> list[Instruction]:
     instructions = []
     for position, (node, is_wait) in enumerate(steps):
-        function, inputs = node._kernel, node.inputs
+        function, inputs = kernel_of(node), node.inputs
         if is_wait:
             function, inputs = Pending.result, (node,)
         elif node.op in COMMUNICATION:
             function = _starter(node, async_op=steps[position + 1] != (node, True))
         elif node.shape == () and not isinstance(node.dtype, tuple):
-            function = _giving_an_array(function)
+            function = _returning_an_array(function)
         instructions.append(Instruction(function, tuple([slots[value] for value in inputs]), slots[node], [], node))
     return instructions
 
 
 def _starter(node: Node, async_op: bool) -> Callable[..., Any]:
-    kernel, site = node._kernel or link.kernel_for(node), node.site
+    kernel, site = kernel_of(node) or edges.kernel_for(node), node.site
 
     def start(*arrays: Array) -> Any:
-        with attributed_to(site):
+        token = attributed_site.set(site)  # as `attributed_to` does, in a third of the time
+        try:
             return kernel(*arrays, async_op=async_op)
+        finally:
+            attributed_site.reset(token)
 
     return start
 
 
-def _giving_an_array(kernel: Callable[..., Any]) -> Callable[..., Array]:
-    """numpy gives a scalar where we expect a 0-d array."""
+def _returning_an_array(kernel: Callable[..., Any]) -> Callable[..., Array]:
+    """numpy returns a scalar where we expect a 0-d array."""
     return lambda *arrays: np.asarray(kernel(*arrays))
 
 
-def _withdraw_receives(values: list[Any]) -> None:
-    """Left posted, they would take messages that are meant for later calls."""
+def _cancel_receives(values: list[Any]) -> None:
+    """If they stayed posted, they would match messages that are meant for later calls."""
     for value in values:
         for request in value.requests() if isinstance(value, Pending) else ():
             with suppress(JobError):

@@ -11,7 +11,8 @@ from collections import Counter, defaultdict
 from heapq import heappop, heappush
 from math import prod
 
-from .ir import COMMUNICATION, CONSTANT, INPUT, ITEM, OUTPUT, PARAMETER, Graph, Node, has_effect
+from ..ir.graph import Graph
+from ..ir.nodes import COMMUNICATION, CONSTANT, INPUT, ITEM, OUTPUT, PARAMETER, Node, has_effect
 
 # Results that are computed ahead of their turn hold memory, so we stop once both limits are reached.
 MAX_AHEAD, MAX_BYTES_AHEAD = 4, 16 << 20
@@ -21,7 +22,7 @@ _FREE = (INPUT, CONSTANT, PARAMETER, ITEM)
 
 
 def overlap(graph: Graph) -> Graph:
-    """The same nodes in a better order. Communication and Assign keep theirs."""
+    """The same nodes in a better order. Communication and Assign nodes keep their order among themselves."""
     return Graph(_Order([node for node in graph.nodes if node.op not in _FREE]).build())
 
 
@@ -48,7 +49,7 @@ class _Order:
             for source in self.sources[node]:
                 self.users[source].append(position)
         self.uses_left = Counter({node: len(users) for node, users in self.users.items()})
-        self.effects = [node for node in reversed(nodes) if has_effect(node)]  # the next is the last
+        self.effects = [node for node in reversed(nodes) if has_effect(node)]  # reversed, so that `pop` takes the next
         self.ready = [position for position, node in enumerate(nodes) if not self.missing[node]]
         self.outputs = {node.inputs[0] for node in nodes if node.op == OUTPUT}  # these are kept in any case
         self.in_flight: set[Node] = set()

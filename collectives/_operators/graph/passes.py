@@ -1,11 +1,12 @@
-"""The simple passes. Like all passes, they give a new graph and leave their input untouched."""
+"""The simple passes. Like all passes, they return a new graph and leave their input untouched."""
 
 from typing import Any
 
 from ..._core.sites import call_site
+from ..basics.errors import MISTAKES, blame
 from ..communication import groups
-from ..errors import MISTAKES, blame
-from .ir import COMMUNICATION, OUTPUT, Graph, Node, has_effect, rewrite
+from ..ir.graph import Graph, rewrite
+from ..ir.nodes import COMMUNICATION, OUTPUT, Node, has_effect
 
 
 def attach_group_ranks(graph: Graph) -> Graph:
@@ -24,7 +25,7 @@ def attach_group_ranks(graph: Graph) -> Graph:
 def _group_of(node: Node) -> groups.NamedGroup:
     name = node.attrs.get("group") or ""
     try:
-        # Tracing has checked the name, and for another process's node cannot be sure to know it.
+        # A recorded node, which has a site, had its group checked then, and only the group's members may know it.
         if node.label and (node.site or name in groups.WORLD_NAMES):
             return groups.find_on(node.label, name)
         return groups.find(name)

@@ -1,7 +1,8 @@
 """Stand-ins for values that another process holds."""
 
-from ..tensor import Remote, Tensor, wrap
-from .ir import Node, place
+from ..ir.nodes import Node, place
+from ..ir.values import Remote
+from ..tensor import Tensor, wrap
 
 
 def placeholder(node: Node, fake_shape: bool = False) -> Tensor:

@@ -4,9 +4,9 @@ import os
 from itertools import count
 from pathlib import Path
 
+from ..basics.context import settings
 from ..communication import groups
-from ..context import settings
-from .ir import Graph
+from ..ir.graph import Graph
 
 _numbers = count()
 

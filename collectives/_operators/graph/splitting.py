@@ -15,24 +15,25 @@ from typing import Any
 
 import numpy as np
 
+from ..basics.errors import blamed
 from ..communication.transfer import TOKEN
-from ..errors import blamed
-from .ir import (
+from ..ir.graph import Graph, rewired, rewrite
+from ..ir.nodes import (
     CONSTANT,
     PARAMETER,
     RECV,
     SEND,
     Arrival,
     Edge,
-    Graph,
     Label,
     Node,
     incoming_edges,
     is_everywhere,
+    kernel_of,
+    parameter_of,
     place,
-    rewired,
-    rewrite,
 )
+from ..parameter import ParameterState
 from .overlap import overlap
 
 
@@ -53,13 +54,13 @@ class Part(Graph):
         return self._whole.to_dot()
 
 
-def assigned_parameters(graph: Graph) -> dict[Any, Node]:
+def assigned_parameters(graph: Graph) -> dict[ParameterState, Node]:
     """Each parameter that the graph assigns, with its first Assign. All of its Assigns must be on one process."""
-    first: dict[Any, Node] = {}
+    first: dict[ParameterState, Node] = {}
     for node in graph.nodes:
-        if node.op == "Assign" and place(other := first.setdefault(node._tensor, node)) != place(node):
+        if node.op == "Assign" and place(other := first.setdefault(parameter_of(node), node)) != place(node):
             raise ValueError(
-                f"Assign at {node.site}: {node._tensor.name!r} is assigned on {place(node)} here, and on "
+                f"Assign at {node.site}: {parameter_of(node).name!r} is assigned on {place(node)} here, and on "
                 f"{place(other)} at {other.site}. A parameter has one owner: place both on the same process."
             )
     return first
@@ -72,8 +73,8 @@ def label_owners(graph: Graph) -> Graph:
     def changes(node: Node) -> dict[str, Any]:
         if node.op != PARAMETER:
             return {}
-        parameter = node._tensor
-        return {"label": parameter._owner or (place(assigns[parameter]) if parameter in assigns else None)}
+        parameter = parameter_of(node)
+        return {"label": parameter.owner or (place(assigns[parameter]) if parameter in assigns else None)}
 
     return rewrite(graph, changes)
 
@@ -82,13 +83,13 @@ def label_owners(graph: Graph) -> Graph:
 def split(graph: Graph, label: Label) -> Graph:
     """What the process `label` runs of a graph, with a Send or Recv for each value that crosses to or from it.
 
-    `graph` may be another process's part, as `cell.compile` gives it. A graph without labels runs whole everywhere.
+    `graph` may be another process's part, as `cell.compile` returns it. A graph without labels runs whole everywhere.
     """
     if not isinstance(graph, Graph):
         raise TypeError(f"graph must be a Graph, not {type(graph).__name__}")
     if not isinstance(label, Label):
         raise TypeError(f"label must be a Label, not {type(label).__name__}")
-    whole = graph._whole if isinstance(graph, Part) else graph
+    whole = graph._whole if isinstance(graph, Part) else graph  # noqa: SLF001
     if not any(node.label for node in whole.nodes):
         return Graph(whole.nodes)
     return part_of(whole, label)
@@ -132,8 +133,8 @@ def fingerprint(graph: Graph) -> str:
         inputs = [value.name for value in node.inputs]
         digest.update(repr((node.name, inputs, node.shape, node.dtype, node.label, attrs)).encode())
         if node.op == CONSTANT:
-            array = node._kernel()
-            # The bytes of a long double include padding, which holds anything.
+            array = kernel_of(node)()
+            # The bytes of a long double include padding, whose contents are undefined.
             digest.update(repr(array.tolist()).encode() if array.dtype.char in "gG" else array.tobytes())
     return digest.hexdigest()
 

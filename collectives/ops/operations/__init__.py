@@ -16,7 +16,13 @@ from ..._operators.communication.collective import (
     ReduceScatter,
     ReduceScatterV,
 )
-from ..._operators.communication.pairwise import BatchISendIRecv, NeighborExchange, NeighborExchangeV2, Receive, Send
+from ..._operators.communication.point_to_point import (
+    BatchISendIRecv,
+    NeighborExchange,
+    NeighborExchangeV2,
+    Receive,
+    Send,
+)
 from ..._operators.computing import (
     Add,
     DataFormatDimMap,

@@ -13,7 +13,7 @@ def leaves(tree: Any) -> list[Any]:
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
-    """`tree` with each leaf replaced. A container in which nothing changes is given back itself."""
+    """`tree` with each leaf replaced. A container in which nothing changes is returned itself."""
     if not isinstance(tree, _CONTAINERS):
         return function(tree)
     old = _items(tree)
@@ -36,7 +36,7 @@ def _like(container: Any, items: list[Any]) -> Any:
     """A container of the same type, such as a named tuple or a defaultdict, with other items."""
     if not isinstance(container, dict):
         return getattr(container, "_make", type(container))(items)
-    twin = copy(container)
+    result = copy(container)
     for key, item in zip(container, items, strict=True):
-        twin[key] = item
-    return twin
+        result[key] = item
+    return result

@@ -8,14 +8,14 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from .. import JobError
-from .._core.sites import call_site
+from ... import JobError
+from ..._core.sites import call_site
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 MISTAKES = (TypeError, ValueError, IndexError, OverflowError, RuntimeError)
-_shown: dict[str, dict[Any, Any]] = defaultdict(dict)  # the warnings of each file
+_shown: dict[str, dict[Any, Any]] = defaultdict(dict)  # for each file, the registry of warnings already shown
 
 
 class RankError(ValueError, RuntimeError):
@@ -23,7 +23,7 @@ class RankError(ValueError, RuntimeError):
 
 
 def blame(error: Exception, operator: str, site: str) -> Exception:
-    """An error of the same kind as one of the MISTAKES, saying where it was made. A JobError says so already."""
+    """A copy of one of the MISTAKES that names the operator and the user's line. A JobError names them already."""
     if isinstance(error, JobError):
         return error
     inner, found, reason = str(error).partition(f" at {site}: ")
@@ -91,3 +91,8 @@ def block_shape(shape: tuple[int, ...], axis: int, count: int) -> tuple[int, ...
     if shape[axis] % count:
         raise ValueError(f"axis {axis} of shape {shape} cannot be cut into {count} equal blocks")
     return (*shape[:axis], shape[axis] // count, *shape[axis + 1 :])
+
+
+def joined_shape(shape: tuple[int, ...], count: int) -> tuple[int, ...]:
+    """The shape of `count` blocks that are joined on axis 0."""
+    return (count * shape[0], *shape[1:]) if shape else (count,)

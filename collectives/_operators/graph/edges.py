@@ -8,14 +8,14 @@ import numpy as np
 
 from ... import Group, MismatchError
 from ..._core.sites import call_site
+from ..basics.dtypes import Array
 from ..communication import groups
-from ..communication.pairwise import MAX_TAG
+from ..communication.point_to_point import MAX_TAG
 from ..communication.transfer import Pending, token
-from ..dtypes import Array
-from .ir import Label, Node
+from ..ir.nodes import Label, Node
 
-GREETING = 0  # a tag
-_runs_with: Counter[int] = Counter()
+HANDSHAKE_TAG = 0
+_runs_with: Counter[int] = Counter()  # how many runs of split graphs have had an edge to each process
 
 
 @cache
@@ -29,13 +29,13 @@ def _tag(peer: int) -> int:
     return 1 + _runs_with[peer] % MAX_TAG
 
 
-def greet(peers: dict[int, Label], fingerprint: str) -> None:
-    """Open a run: exchange the graph's hash with each process at the far end of an edge, before any value."""
+def handshake(peers: dict[int, Label], fingerprint: str) -> None:
+    """Start a run: exchange the graph's hash with each process at the far end of an edge, before any value."""
     group, site = _group(), call_site()
-    greeting = np.frombuffer(f"{fingerprint} {site}".encode(errors="replace"), np.uint8)
+    ours = np.frombuffer(f"{fingerprint} {site}".encode(errors="replace"), np.uint8)
     _runs_with.update(peers.keys())
-    requests = [group.isend(greeting, peer, GREETING) for peer in peers]
-    replies = [group.irecv(peer, GREETING) for peer in peers]
+    requests = [group.isend(ours, peer, HANDSHAKE_TAG) for peer in peers]
+    replies = [group.irecv(peer, HANDSHAKE_TAG) for peer in peers]
     for (peer, label), reply in zip(peers.items(), replies, strict=True):
         theirs, _, their_site = reply.wait().tobytes().decode().partition(" ")
         if theirs != fingerprint:
@@ -45,11 +45,11 @@ def greet(peers: dict[int, Label], fingerprint: str) -> None:
 
 
 def _mismatch(runs: dict[int, tuple[Label, str, str]]) -> MismatchError:
-    """Reads the same on both processes, so that the launcher prints it once."""
+    """The text is the same on both processes, so that the launcher prints it once."""
     rows = "".join(f"  {label}  {site}  graph {digest[:12]}\n" for _, (label, site, digest) in sorted(runs.items()))
     return MismatchError(
         f"two processes run different graphs.\n{rows}"
-        "Every process must trace the same operators, labels, shapes, dtypes and constants.\n"
+        "Every process must record the same operators, labels, shapes, dtypes and constants.\n"
         "Compare cell.compile(*inputs).to_dot() on both, and seed any random constants.",
         runs,
     )

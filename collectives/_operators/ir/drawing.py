@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 
-from .ir import COMMUNICATION, PARAMETER, ROLES, Graph, Label, Node, is_everywhere, place, type_text
+from .nodes import COMMUNICATION, PARAMETER, ROLES, Label, Node, is_everywhere, place, type_text
 
 
-def draw(graph: Graph) -> str:
+def draw(nodes: list[Node]) -> str:
     """DOT text. Edges between processes are red; a constant or parameter is drawn wherever it is used."""
-    is_split = any(node.label for node in graph.nodes)
+    is_split = any(node.label for node in nodes)
     boxes: dict[Label, dict[str, Node]] = defaultdict(dict)
     arrows = []
 
@@ -16,8 +16,8 @@ def draw(graph: Graph) -> str:
         boxes[label][name] = node
         return name
 
-    used = {value for node in graph.nodes for value in node.inputs}
-    for node in graph.nodes:
+    used = {value for node in nodes for value in node.inputs}
+    for node in nodes:
         if is_everywhere(node) and node in used:
             continue
         head = box(node, place(node))

@@ -1,4 +1,4 @@
-"""The process's settings: the mode, and those that programs written for MindSpore like to set."""
+"""The process's settings: the mode, and those that programs written for MindSpore often set."""
 
 import os
 from typing import Any

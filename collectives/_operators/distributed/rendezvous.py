@@ -9,12 +9,12 @@ from ..._control.bootstrap.discovery import foreign_place
 from ..._control.bootstrap.handover import job_by
 from ..._control.bootstrap.stores import exchange_on
 from ..._core.world import meet
+from ..basics.errors import warn
 from ..communication import groups
-from ..errors import warn
 from .store import DEFAULT_TIMEOUT, TCPStore, TCPStoreAdapter
 
 
-def meet_at(place: str | TCPStore, rank: int, size: int, timeout: timedelta | None) -> None:
+def rendezvous(place: str | TCPStore, rank: int, size: int, timeout: timedelta | None) -> None:
     name = "init_method" if isinstance(place, str) else "store"
     if not 0 <= rank < size:
         raise ValueError(f"{name} needs world_size, and a rank below it, not {size} and {rank}")
@@ -31,5 +31,5 @@ def meet_at(place: str | TCPStore, rank: int, size: int, timeout: timedelta | No
 def _address(url: str) -> tuple[str, int]:
     parts = urlsplit(url)
     if parts.scheme != "tcp" or not parts.hostname or not parts.port:
-        raise RuntimeError(f"init_method must have the form tcp://HOST:PORT, not {url!r}")
+        raise RuntimeError(f"init_method must look like tcp://HOST:PORT, not {url!r}")
     return parts.hostname, parts.port

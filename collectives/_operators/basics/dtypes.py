@@ -59,13 +59,21 @@ def kind(dtype: DType) -> str:
     raise TypeError(f"needs numbers, not dtype {dtype}")
 
 
+def kind_rank(dtype: DType) -> int:
+    """Orders the kinds so that each can hold the values of those before it."""
+    return "bifc".index(kind(dtype))
+
+
 def widened(dtype: DType) -> DType:
     """The dtype in which to add up many values."""
     return float32 if kind(dtype) == "f" and dtype.itemsize == 2 else dtype
 
 
 def promote(a: Any, b: Any, axes_outweigh: bool = True) -> DType:
-    """The dtype of a + b, for tensors and Python numbers. Without `axes_outweigh`, that of a ** b."""
+    """The dtype of a + b, for tensors and Python numbers.
+
+    With `axes_outweigh`, a 0-d float does not widen a float that has axes. `**`, `//` and `%` do without that rule.
+    """
     (a_weight, a_dtype), (b_weight, b_dtype) = _weigh(a), _weigh(b)
     if a_dtype == b_dtype:
         return a_dtype
@@ -75,9 +83,9 @@ def promote(a: Any, b: Any, axes_outweigh: bool = True) -> DType:
         return a_dtype if a_weight > b_weight else b_dtype
     if kind(a_dtype) == "i":
         common = np.promote_types(a_dtype, b_dtype)
-        return common if common.kind != "f" else int64  # numpy makes a float of uint64 with a signed integer
+        return common if common.kind != "f" else int64  # numpy promotes uint64 with a signed integer to a float
     if axes_outweigh and bool(a.shape) != bool(b.shape):
-        return a_dtype if a.shape else b_dtype  # a 0-d float does not widen one that has axes
+        return a_dtype if a.shape else b_dtype
     if a_dtype.itemsize == b_dtype.itemsize == 2:  # neither of float16 and bfloat16 holds the other
         return float32
     return a_dtype if a_dtype.itemsize > b_dtype.itemsize else b_dtype
@@ -87,4 +95,4 @@ def _weigh(value: Any) -> tuple[tuple[int, bool], DType]:
     """Floats outweigh integers, which outweigh bools; within a kind, a tensor outweighs a Python number."""
     is_tensor = type(value) not in PYTHON_NUMBERS
     dtype = value.dtype if is_tensor else PYTHON_NUMBERS[type(value)]
-    return ("bifc".index(kind(dtype)), is_tensor), dtype
+    return (kind_rank(dtype), is_tensor), dtype

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import Array, Spec, as_dtype
-from ..errors import integer, integers, sequence
-from ..graph.ir import PAIRWISE
+from ..basics.dtypes import Array, Spec, as_dtype
+from ..basics.errors import integer, integers, sequence
+from ..ir.nodes import POINT_TO_POINT
 from ..primitive import Step, operand, operands
 from .groups import NamedGroup
 from .transfer import TOKEN, Communication, Pending, expecting, group_rank, token
@@ -15,12 +15,12 @@ from .transfer import TOKEN, Communication, Pending, expecting, group_rank, toke
 MAX_TAG = 2**31 - 1
 
 
-class Pairwise(Communication):
+class PointToPoint(Communication):
     """Not a collective: only the ranks that it names take part."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        PAIRWISE.add(cls.name)
+        POINT_TO_POINT.add(cls.name)
 
 
 def checked_tag(value: Any, name: str) -> int:
@@ -42,8 +42,8 @@ def _check_ranks(members: NamedGroup, ranks: Sequence[int], name: str) -> None:
         members.checked(rank, f"in {name}, rank")
 
 
-class Send(Pairwise):
-    """Gives a token, for `Depend`."""
+class Send(PointToPoint):
+    """Returns a token, for `Depend`."""
 
     def __init__(self, sr_tag: int, dest_rank: int, group: str | None = None) -> None:
         super().__init__(group, sr_tag=checked_tag(sr_tag, "sr_tag"), dest_rank=group_rank(dest_rank, "dest_rank"))
@@ -58,7 +58,7 @@ class Send(Pairwise):
         return Step([operand(x)], TOKEN, start)
 
 
-class Receive(Pairwise):
+class Receive(PointToPoint):
     """Takes no argument, or one that is ignored. What arrives must have the declared shape and dtype."""
 
     def __init__(self, sr_tag: int, src_rank: int, shape: Any, dtype: Any, group: str | None = None) -> None:
@@ -81,8 +81,8 @@ class Receive(Pairwise):
         return Step([], result, start)
 
 
-class BatchISendIRecv(Pairwise):
-    """Takes a tensor for each "isend", and gives a tuple aligned with `op_types`, with a 0-d zero for each send."""
+class BatchISendIRecv(PointToPoint):
+    """Takes a tensor for each "isend", and returns a tuple aligned with `op_types`, with 0-d zeros for sends."""
 
     def __init__(
         self,
@@ -127,7 +127,7 @@ class BatchISendIRecv(Pairwise):
         return Step(xs, specs, start)
 
 
-class NeighborExchange(Pairwise):
+class NeighborExchange(PointToPoint):
     """Item i of a tuple goes to `send_rank_ids[i]`; item j of the result comes from `recv_rank_ids[j]`."""
 
     def __init__(
@@ -172,7 +172,7 @@ DIRECTIONS = ("top", "top-right", "right", "bottom-right", "bottom", "bottom-lef
 NOBODY = -1
 
 
-class NeighborExchangeV2(Pairwise):
+class NeighborExchangeV2(PointToPoint):
     """Surrounds an NCHW tile with its neighbours' borders.
 
     Rank lists follow DIRECTIONS, with -1 for no neighbour. Length lists follow SIDES.

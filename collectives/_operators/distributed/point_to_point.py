@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ..basics.errors import blamed, integer
 from ..communication import functional
 from ..communication.groups import NamedGroup
-from ..communication.pairwise import Receive, Send, checked_tag
-from ..communication.transfer import Handle, shared
-from ..errors import blamed, integer
-from ..graph import tracing
-from ..tensor import Tensor
-from .arguments import checked_list, checked_tensor, members_of, rank_within
-from .delivery import Transfer, delivered, promise
+from ..communication.point_to_point import Receive, Send, checked_tag
+from ..communication.transfer import Handle, call_async, shared
+from ..ir import recording
+from ..tensor import Tensor, state_of
+from .arguments import checked_list, checked_tensor, members_of
+from .delivery import Transfer, deliver_later, delivered
 
 
 def destination(members: NamedGroup, dst: int) -> int:
-    if (rank := rank_within(members, dst, "dst")) == members.rank:
+    if (rank := members.from_world_rank(dst, "dst")) == members.rank:
         raise ValueError(f"dst is {dst}, which is this rank")
     return rank
 
@@ -27,7 +27,7 @@ def _sending(tensor: Tensor, dst: int, group: str | None, tag: int, async_op: bo
 
 def receiver(tensor: Tensor, src: int, group: str | None, tag: int) -> Receive:
     tensor, members = checked_tensor(tensor, "tensor"), members_of(group)
-    source = rank_within(members, src, "src")
+    source = members.from_world_rank(src, "src")
     return shared(Receive, checked_tag(tag, "tag"), source, tensor.shape, tensor.dtype, members.name)
 
 
@@ -78,10 +78,10 @@ def batch_isend_irecv(p2p_op_list: Sequence[P2POp]) -> list[Handle]:
         raise TypeError("all operations of a batch must be on one group")
     named = [functional.P2POp(getattr(op.op, "__name__", op.op), op.tensor, op.peer, tag=op.tag) for op in ops]
     batch, sent = functional.batch_of(named, ops[0].group)
-    results, handle = batch._start(sent)
+    results, pending = call_async(batch, sent)
     for op, result in zip(named, results, strict=True):
-        if op.op == "irecv" and tracing.current():
-            op.tensor._write(result)
+        if op.op == "irecv" and recording.current():
+            state_of(op.tensor).write(state_of(result).data)
         elif op.op == "irecv":
-            promise([op.tensor], result._read, handle)
-    return [handle]
+            deliver_later([state_of(op.tensor)], state_of(result).read, pending)
+    return [Handle(pending)]
