@@ -1,5 +1,6 @@
 """Our dtypes are numpy's own. This module has the rules for mixing them."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -59,6 +60,7 @@ def kind(dtype: DType) -> str:
     raise TypeError(f"needs numbers, not dtype {dtype}")
 
 
+@lru_cache(maxsize=64)
 def kind_rank(dtype: DType) -> int:
     """Orders the kinds so that each can hold the values of those before it."""
     return "bifc".index(kind(dtype))

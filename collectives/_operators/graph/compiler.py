@@ -75,6 +75,8 @@ class Program:
         """The function's result. The caller may change it, so it shares no container or array with the next."""
         outputs = self._execute(inputs)
         self._is_spent = not self._is_reusable
+        if type(self._result) is _Output:
+            return wrap(outputs[0])
 
         def fill(leaf: Any) -> Any:
             if type(leaf) is _Output:

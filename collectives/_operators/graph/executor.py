@@ -41,14 +41,17 @@ class Executor:
         self._outputs = [outputs[index] for index in range(len(outputs))]
         self._instructions = _instructions(_with_waits(graph), slots)
         self._groups = {n.attrs["group"] for n in graph.nodes if n.op in COMMUNICATION and kernel_of(n)}
+        self._computes = any(instruction.node.op not in COMMUNICATION for instruction in self._instructions)
         kept = set(self._outputs)
         for instruction in reversed(self._instructions):
             instruction.frees.extend({*instruction.arguments, instruction.result} - kept)
             kept.update(instruction.frees)
 
-    @np.errstate(all="ignore")
     def run(self, inputs: list[TensorState]) -> list[Array]:
         """The arrays of the graph's Output nodes, in the order of their indices."""
+        return self._run_without_warnings(inputs) if self._computes else self._run(inputs)
+
+    def _run(self, inputs: list[TensorState]) -> list[Array]:
         values: list[Any] = [None] * self._size
         for slot, index in self._inputs:
             values[slot] = inputs[index].read()
@@ -67,6 +70,9 @@ class Executor:
                 groups.find(name).interrupted("a compiled graph", type(error))
             raise
         return list(map(value_of, self._outputs))
+
+    # As in eager mode, only computing needs this, and it takes as long as a small transfer.
+    _run_without_warnings = np.errstate(all="ignore")(_run)
 
 
 def _with_waits(graph: Graph) -> list[tuple[Node, bool]]:

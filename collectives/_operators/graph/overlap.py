@@ -26,10 +26,10 @@ def overlap(graph: Graph) -> Graph:
     return Graph(_Order([node for node in graph.nodes if node.op not in _FREE]).build())
 
 
-def _sources(node: Node) -> set[Node]:
-    """The nodes whose work `node` needs."""
-    producers = (value.inputs[0] if value.op == ITEM else value for value in node.inputs)
-    return {producer for producer in producers if producer.op not in _FREE}
+def _sources(node: Node) -> tuple[Node, ...]:
+    """The nodes whose work `node` needs, each once."""
+    producers = [value.inputs[0] if value.op == ITEM else value for value in node.inputs]
+    return tuple({producer for producer in producers if producer.op not in _FREE})
 
 
 def _bytes(node: Node) -> int:
@@ -63,7 +63,7 @@ class _Order:
             while node not in self.order and self.missing[node] and self._run_one_ahead():
                 pass
             if node not in self.order:
-                for source in self.sources[node] & self.in_flight:
+                for source in self.in_flight.intersection(self.sources[node]):
                     self.in_flight.remove(source)
                     self._arrived(source)
                 self._emit(node)
