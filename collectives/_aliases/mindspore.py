@@ -1,4 +1,4 @@
-"""`--as mindspore`: `import mindspore` gives this package.
+"""`--as mindspore`: `import mindspore` imports this package.
 
 Each module is loaded once, and stands in `sys.modules` under both names.
 """
@@ -29,7 +29,7 @@ class Alias:
         # `from root.nn import Dense` ends up looking for a module collectives.nn.Dense.
         is_missing = name.rpartition(".")[0] in self.shared and not rest.startswith("_")
         if top == self.root or (is_missing and not PathFinder.find_spec(name, path)):
-            raise ModuleNotFoundError(self._lacking(f"{self.root}.{rest}"), name=f"{self.root}.{rest}")
+            raise ModuleNotFoundError(self._not_available(f"{self.root}.{rest}"), name=f"{self.root}.{rest}")
         return None
 
     def create_module(self, spec: ModuleSpec) -> None:
@@ -57,11 +57,11 @@ class Alias:
             except AttributeError:
                 if name == "bfloat16":  # we have it, and the error names the package that it needs
                     raise
-            raise AttributeError(self._lacking(f"{alias}.{name}"))
+            raise AttributeError(self._not_available(f"{alias}.{name}"))
 
         fields["__getattr__"] = attribute
 
-    def _lacking(self, name: str) -> str:
+    def _not_available(self, name: str) -> str:
         return (
             f"{name} is not available: under `--as {self.root}` that name means {PACKAGE}, which does not implement "
             "this part of MindSpore. It has no layers, gradients, optimizers or data loaders; "
