@@ -1,4 +1,4 @@
-"""Measures graph mode against its three targets: python tests/benchmarks/graphs.py [--rounds N]
+"""Measures graph mode against its three targets: python -m tests.benchmarks.graphs [--rounds N]
 
 Starts a job of 2 ranks over TCP. Rivals take turns within each round, and the median round counts.
 """

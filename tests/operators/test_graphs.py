@@ -1,8 +1,11 @@
 import copy
+import gc
 import subprocess
 import tracemalloc
+import weakref
 from collections import defaultdict
 
+import cloudpickle
 import numpy as np
 import pytest
 
@@ -83,17 +86,40 @@ def test_a_graph_is_typed_pruned_and_readable():
     ]
 
 
-def test_one_trace_for_each_signature_in_a_bounded_cache():
-    traces = []
-    scale = jit(lambda x, by=1: (traces.append(x.shape), x * by)[1])
+def test_one_recording_for_each_signature_in_a_bounded_cache():
+    runs = []
+    scale = jit(lambda x, by=1: (runs.append(x.shape), x * by)[1])
     for _ in range(2):
         assert_same(scale(np.ones(1)), [1.0])
         assert_same(scale(np.ones(1, int), by=2), [2])
         assert_same(scale(np.ones(1, int), by=2.0), np.float32([2]))
-    assert len(traces) == 3
+    assert len(runs) == 3
     for size in [*range(2, 2 + MAX_SIGNATURES), 1]:
         scale(np.ones(size))
-    assert len(traces) == 3 + MAX_SIGNATURES + 1
+    assert len(runs) == 3 + MAX_SIGNATURES + 1
+
+
+def test_the_same_leaves_in_another_structure_are_another_signature():
+    function, x = jit(lambda *args, **kwargs: (args, kwargs)), Tensor(1)
+    calls = [([x], x), ([x, x],), ([[x], x],), ((x, x),), ({"a": x},), ({"b": x},), ({"a": x}, x), ({"a": x, "b": x},)]
+    for args, kwargs in [*((args, {}) for args in calls), ((), {"a": x})]:
+        assert repr(function(*args, **kwargs)) == repr((args, kwargs))
+
+
+def test_a_jit_function_can_be_sent_to_another_process():
+    function = jit(lambda x: x + 1)
+    assert function(Tensor(1)).item() == cloudpickle.loads(cloudpickle.dumps(function))(Tensor(1)).item() == 2
+
+
+def test_compiling_leaves_the_collector_as_it_was_and_needs_it_not_to_free_a_graph():
+    Calls(chain).compile(Tensor(0), 2)
+    assert gc.isenabled()
+    gc.disable()
+    try:
+        graph = weakref.ref(Calls(chain).compile(Tensor(0), 2))
+        assert graph() is None and not gc.isenabled()
+    finally:
+        gc.enable()
 
 
 def test_nested_arguments_and_results():
@@ -195,7 +221,7 @@ def test_what_only_the_first_call_does_is_done_once(mode):
     assert cell.runs == (2 if mode == GRAPH_MODE else 4)
 
 
-def test_a_jit_function_gives_a_parameters_present_value(mode):
+def test_a_jit_function_returns_a_parameters_present_value(mode):
     weight = Parameter(1)
     read = jit(lambda: weight)
     assert Calls(lambda: (read(), ops.Assign()(weight, 2)))()[0].item() == 1
@@ -216,7 +242,7 @@ def test_a_jit_function_gives_a_parameters_present_value(mode):
 def test_a_branch_on_a_traced_value_names_the_line(function):
     with refused(TypeError, line_of(function), "traced value"):
         jit(function)(Tensor([1.0]))
-    assert_same(Tensor(1) + 1, 2)  # the failed trace is over
+    assert_same(Tensor(1) + 1, 2)  # the failed recording is over
 
 
 def test_a_branch_on_constants_is_allowed():

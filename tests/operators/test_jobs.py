@@ -1,11 +1,12 @@
-"""Runs the tests in `ranks/`, the examples, and programs that must fail, as real jobs."""
+"""Runs the tests in `ranks/`, the examples and whole programs as real jobs."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from tests.jobs import ROOT, launch, succeed
-from tests.suites import on_slow_transports_in_cluster
+from tests.jobs import ROOT, environment, succeed
 
 RANKS = Path(__file__).parent / "ranks"
 EXAMPLES = ROOT / "docs" / "examples"
@@ -13,8 +14,9 @@ PYTEST = ("-m", "pytest", "-xq", "-p", "no:cacheprovider")
 NO_PLUGINS = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 
 
-@on_slow_transports_in_cluster
-def test_reference_cases(transport):
+@pytest.mark.cluster
+@pytest.mark.parametrize("transport", ["tcp", "zmq"])
+def test_reference_cases_on_other_transports(transport):
     job = succeed("-n", 4, "--transport", transport, *PYTEST, RANKS / "reference_cases.py", env=NO_PLUGINS)
     assert job.stdout.count("15 passed") == 4
 
@@ -26,8 +28,9 @@ def test_reference_cases_under_the_name_mindspore(program):
     assert job.stdout.count("15 passed") == 4
 
 
-def test_primitives_groups_and_transfers():
-    files = [RANKS / name for name in ("primitives.py", "groups.py", "transfers.py", "distributed.py")]
+def test_all_that_runs_on_four_ranks():
+    names = ("primitives.py", "groups.py", "transfers.py", "distributed.py", "reference_cases.py")
+    files = [RANKS / name for name in names]  # the last leaves graph mode on
     assert succeed("-n", 4, *PYTEST, *files, env=NO_PLUGINS).stdout.count(" passed") == 4
 
 
@@ -48,24 +51,6 @@ def test_placement():
 @pytest.mark.cluster
 def test_examples(example, options, words):
     assert words in succeed(*options.split(), EXAMPLES / example).stdout
-
-
-@pytest.mark.parametrize("mode", ["PYNATIVE_MODE", "GRAPH_MODE"])
-def test_a_mismatch_between_ranks_names_the_users_line(program, mode):
-    path = program(f"""\
-        import numpy as np
-        import collectives as ms
-        class Net(ms.nn.Cell):
-            def construct(self, x):
-                total = ms.ops.AllReduce()(x)
-                return total + x * 2
-        ms.set_context(mode=ms.{mode})
-        Net()(ms.Tensor(np.ones(3 + ms.init().rank)))
-    """)
-    job = launch("-n", 2, path)
-    report = job.stderr[job.stderr.rindex("MismatchError") :]
-    assert job.returncode != 0
-    assert "program.py:5" in report and "_operators" not in report
 
 
 def test_a_script_for_msrun(program, tmp_path):
@@ -118,7 +103,7 @@ def test_before_init(program):
             except RuntimeError as error:
                 print(error)
     """)
-    assert succeed("-n", 1, path).stdout.count("call init()") == 3
+    assert subprocess.check_output([sys.executable, path], env=environment(), text=True).count("call init()") == 3
 
 
 def test_init_loads_no_operators_and_a_pass_needs_no_other_import(program):

@@ -1,4 +1,4 @@
-"""Values that MindSpore 2.10's CPU build gives for the same programs."""
+"""Values that MindSpore 2.10's CPU build computes for the same programs."""
 
 import operator
 

@@ -49,12 +49,12 @@ def test_the_master_waits_for_its_users_and_get_for_its_key(port):
         TCPStore(HOST, port, 2, True, BRIEF)
 
 
-def test_a_store_outlasts_a_timeout_and_a_stranger(master):
-    client = TCPStore(HOST, master.port, timeout=BRIEF)
-    with refused(RuntimeError, "nobody had set the key 'key' after 0.05 s"):
+def test_a_store_outlasts_a_timeout_and_a_client_of_another_protocol(master):
+    client = TCPStore(HOST, master.port, timeout=timedelta(seconds=0.5))  # this also limits the time to connect
+    with refused(RuntimeError, "nobody had set the key 'key' after 0.5 s"):
         client.get("key")
-    with socket.create_connection((HOST, master.port)) as stranger:
-        stranger.sendall(b"GET / HTTP/1.0\r\n\r\n")
+    with socket.create_connection((HOST, master.port)) as browser:
+        browser.sendall(b"GET / HTTP/1.0\r\n\r\n")
         master.set("key", "1")
     assert client.add("key", 1) == 2
 

@@ -2,13 +2,14 @@ import copy
 import pickle
 import tracemalloc
 import warnings
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 
 import collectives as ms
-from collectives import Parameter, Tensor, context, nn
+from collectives import Parameter, Tensor, context, jit, nn
 from collectives.common.initializer import initializer
 from tests.operators.cells import Calls, assert_same, call, line_of, refused
 
@@ -149,6 +150,21 @@ def test_a_returned_parameter_keeps_its_value_and_copies_count_apart(mode):
     layer = Layer()
     first, twin = layer(), copy.deepcopy(layer)
     assert [count.item() for count in (first, layer(), layer(), twin())] == [1, 2, 3, 2]
+
+
+def test_pickles_of_the_first_release_load_and_can_be_pickled_again():
+    """They name the modules and fields of that release. Its "normal" values are those that it computed itself."""
+    loaded = pickle.loads(Path(__file__).with_name("first_release.pickle").read_bytes())
+    for things in (pickle.loads(pickle.dumps(loaded)), loaded):
+        owned, cell = things["owned"], things["cell"]
+        assert (things["tensor"].tolist(), things["lazy"].tolist()) == ([1, 2], [1, 1])
+        assert (type(owned), owned.name, owned.requires_grad, owned.tolist()) == (Parameter, "owned", False, [1, 2])
+        assert (cell.weight.name, cell.weight.tolist()) == ("weight", [-0.0031253984197974205, 0.006235981825739145])
+        assert jit(cell.matmul)(np.ones((3, 1)), np.ones((3, 1))).tolist() == [[3]]
+        with refused(RuntimeError, "(1, MS_SERVER)", "graph mode"):
+            cell()
+        with refused(RuntimeError, "MS_SERVER rank 0"):
+            things["placeholder"].asnumpy()
 
 
 def test_context():

@@ -160,13 +160,13 @@ def test_a_parameter_that_is_renamed_after_its_first_use_has_one_value():
 def test_an_assigned_parameter_is_read_from_its_owner_in_every_graph():
     weight = Parameter(initializer("zeros", (3, 3), float32), name="w")
     read = Calls(lambda: ops.Mul().place(*PSERVER)(weight, 1))
-    traces = []
-    update = Calls(lambda x: traces.append(ops.Assign().place(*SERVER)(weight, weight + x)))
+    runs = []
+    update = Calls(lambda x: runs.append(ops.Assign().place(*SERVER)(weight, weight + x)))
     assert_at_home(read(), 0 * x.asnumpy())
     for step in (1, 2, 3):
         update(x)
         assert_at_home(read(), step * x.asnumpy())
-    assert len(traces) == 1
+    assert len(runs) == 1
     if here == SERVER:
         assert_same(weight, 3 * x.asnumpy())
     else:
@@ -245,7 +245,7 @@ class RandomModel(nn.Cell):
 
 
 @pytest.mark.parametrize("seed", range(25))
-def test_a_random_placement_gives_the_result_of_the_whole_graph(seed):
+def test_a_random_placement_returns_the_result_of_the_whole_graph(seed):
     whole = RandomModel(seed, placed=False)
     placed = copy.deepcopy(whole)
     placed.placed = True

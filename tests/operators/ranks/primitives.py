@@ -90,18 +90,18 @@ def test_all_to_all(g, split, concat):
     assert_same(call(ops.AlltoAll(g.size, split, concat, g.name), xs[g.rank]), expected)
 
 
-@pytest.mark.parametrize("form", [list, tuple, Tensor])
-def test_uneven_exchanges(g, form):
+@pytest.mark.parametrize("container", [list, tuple, Tensor])
+def test_uneven_exchanges(g, container):
     counts = np.arange(g.size**2).reshape(g.size, g.size) % 5
     pieces = [[np.arange(2 * n) + 100 * i + 10 * j for j, n in enumerate(row)] for i, row in enumerate(counts)]
     x, expected = np.concatenate(pieces[g.rank]), np.concatenate([row[g.rank] for row in pieces])
-    sent, received = form(counts[g.rank].tolist()), form(counts[:, g.rank].tolist())
+    sent, received = container(counts[g.rank].tolist()), container(counts[:, g.rank].tolist())
     assert_same(call(ops.AlltoAllV(g.name, block_size=2), x, sent, received), expected)
-    assert_same(call(ops.AlltoAllVC(g.name, 2), x, form(counts.ravel().tolist())), expected)
-    assert_same(call(ops.AlltoAllVC(g.name, 2, transpose=True), x, form(counts.T.tolist())), expected)
+    assert_same(call(ops.AlltoAllVC(g.name, 2), x, container(counts.ravel().tolist())), expected)
+    assert_same(call(ops.AlltoAllVC(g.name, 2, transpose=True), x, container(counts.T.tolist())), expected)
 
     xs = [np.full((rank, 2), rank) for rank in range(g.size)]
-    joined = call(ops.AllGatherV(g.name), xs[g.rank], form([x.size for x in xs]))
+    joined = call(ops.AllGatherV(g.name), xs[g.rank], container([x.size for x in xs]))
     assert_same(joined, np.concatenate(xs, axis=None))
 
 
@@ -246,6 +246,14 @@ def test_what_arrives_is_checked(g):
         with refused(MismatchError, name, line_of(function), f"from rank {left}") as caught:
             call(function)
         assert caught.value.ranks == sorted([get_rank(), g.ranks[left]])
+
+
+def test_a_mismatch_between_ranks_names_the_users_line(mode):
+    create_group(name := f"revoked in mode {mode}", [0, 1, 2, 3])
+    function = lambda x: ops.AllReduce(group=name)(x) + x * 2  # noqa: E731
+    with refused(MismatchError, line_of(function)) as caught:
+        call(function, np.ones(3 + get_rank() % 2))
+    assert "_operators" not in str(caught.value)
 
 
 def test_mistakes_name_the_operator_and_the_line(g):

@@ -85,7 +85,7 @@ def test_ranks_that_fuse_different_calls_of_equal_shapes_are_a_mismatch():
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_a_random_mix_of_transfers_gives_eager_modes_results(seed):
+def test_a_random_mix_of_transfers_returns_eager_modes_results(seed):
     def function(x, weight):
         draw, values = random.Random(seed), [x, weight]
         for _ in range(30):
