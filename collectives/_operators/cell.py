@@ -63,7 +63,7 @@ class Cell:
         if recording.current():
             return _record_call(self, self.construct, *args, **kwargs)
         if settings["mode"] == GRAPH_MODE or hasattr(self.construct, "_is_jitted"):
-            program, inputs = self._find_program(args, kwargs)
+            program, inputs = _find_program(self, args, kwargs)
             return program.run(inputs)
         args, kwargs = map_leaves(_array_to_tensor, (args, kwargs))
         if self._cell_state.label:
@@ -72,7 +72,7 @@ class Cell:
 
     def compile(self, *args: Any, **kwargs: Any) -> Graph:
         """The graph that this process would run for these inputs. Works in either mode, and sends nothing."""
-        return self._find_program(args, kwargs)[0].graph
+        return _find_program(self, args, kwargs)[0].graph
 
     def place(self, role: str, rank: int) -> Self:
         """Make this cell's nodes run on one process, except those that are placed themselves. Needs graph mode."""
@@ -92,9 +92,6 @@ class Cell:
 
     def trainable_params(self) -> list[Parameter]:
         return [parameter for parameter in self.get_parameters() if parameter.requires_grad]
-
-    def _find_program(self, args: Any, kwargs: Any) -> tuple[Program, list[TensorState]]:
-        return self._cell_state.cache.find("construct", partial(_record_call, self, self.construct), args, kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
         old = vars(self).get(name)
@@ -134,6 +131,10 @@ def _within(*cells: Cell) -> Iterator[Cell | Parameter]:
 
 def _state_of(cell: Cell) -> _State:
     return cell._cell_state  # noqa: SLF001
+
+
+def _find_program(cell: Cell, args: Any, kwargs: Any) -> tuple[Program, list[TensorState]]:
+    return _state_of(cell).cache.find("construct", partial(_record_call, cell, cell.construct), args, kwargs)
 
 
 def _record_call(owner: Cell | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -1,7 +1,7 @@
 """Groups that are named by strings. Here "the world" means all processes of our own role."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -9,6 +9,7 @@ from typing import Any
 
 from ... import Group, MismatchError
 from ... import init as join_job
+from ..._core.membership import membership_of
 from ..._core.world import current
 from ..basics.errors import RankError, blamed, integer, integers
 from ..ir.nodes import Label
@@ -70,7 +71,7 @@ class NamedGroup(Versioned):
     def interrupted(self, text: str, kind: type[BaseException]) -> None:
         """Revoke every Group behind this name, because an exception has ended a call between two of its transfers."""
         for group in {self.group, *self._groups.values()}:
-            group._membership.interrupted_between(text, kind)
+            membership_of(group).interrupted_between(text, kind)
 
     def close(self) -> None:
         self.version += 1
@@ -109,9 +110,14 @@ def here() -> Label:
     return Label(world().role, world().rank)
 
 
+def _roles() -> Mapping[str, range]:
+    """The ranks of each role, among the processes of all roles."""
+    return membership_of(world()).runtime.roles
+
+
 def process_index(label: Label) -> int:
     """The rank of a process among those of all roles."""
-    roles = world()._roles
+    roles = _roles()
     if label.rank >= len(roles.get(label.role, ())):
         job = ", ".join(f"{role}={len(ranks)}" for role, ranks in roles.items())
         raise ValueError(
@@ -150,7 +156,7 @@ def find_on(label: Label, name: str) -> NamedGroup:
         return find(name)
     check_label(label)
     if checked_name(name) in WORLD_NAMES:
-        ranks = tuple(range(len(world()._roles[label.role])))
+        ranks = tuple(range(len(_roles()[label.role])))
     elif name in _registry and label.rank in _registry[name].ranks:
         ranks = _registry[name].ranks
     else:
