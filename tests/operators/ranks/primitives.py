@@ -251,7 +251,7 @@ def test_what_arrives_is_checked(g):
 def test_a_mismatch_between_ranks_names_the_users_line(mode):
     create_group(name := f"revoked in mode {mode}", [0, 1, 2, 3])
     function = lambda x: ops.AllReduce(group=name)(x) + x * 2  # noqa: E731
-    with refused(MismatchError, line_of(function)) as caught:
+    with refused(MismatchError, line_of(function).rpartition("/")[2]) as caught:  # a report shortens the path
         call(function, np.ones(3 + get_rank() % 2))
     assert "_operators" not in str(caught.value)
 
