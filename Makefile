@@ -17,8 +17,8 @@ test: .venv/installed
 # Needs root, and the Debian packages that .ci/run installs. Tests with a deadline must not run beside those that
 # take the whole machine, so it goes in three parts.
 CLUSTER := 'cluster and not soak'
-PROMPT := tests/cluster tests/control tests/everyday
-GREEDY := tests/library/test_whole_jobs.py tests/library/test_large_jobs.py
+PROMPT := tests/cluster tests/control tests/functions tests/launcher/test_timeline.py $(wildcard tests/integrations/test_*.py)
+GREEDY := tests/engine/test_whole_jobs.py tests/engine/test_large_jobs.py
 test-cluster: .venv/heavy .venv/mpi4py-libraries
 	$(BIN)/pytest -q -m $(CLUSTER) -n 2 --dist worksteal $(PROMPT)
 	$(BIN)/pytest -q -m $(CLUSTER) $(GREEDY)

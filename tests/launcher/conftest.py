@@ -9,7 +9,7 @@ def no_name_server(monkeypatch):
 
 @pytest.fixture
 def fake_ssh(tmp_path):
-    """Acts as ssh does, on this host: it loses the folder and the variables, and returns a shell one string.
+    """Acts as ssh does, on this host: it loses the folder and the variables, and passes a shell one string.
 
     It also prints a greeting, as login scripts do, and notes each call in the file `calls` beside it.
     """

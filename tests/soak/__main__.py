@@ -11,9 +11,9 @@ import threading
 import time
 from collections import Counter
 
-from tests.library.helpers import in_threads
 from tests.soak import jobs
 from tests.soak.plans import KINDS
+from tests.support.helpers import in_threads
 
 
 class Soak:

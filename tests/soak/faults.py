@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tests.library import model
-from tests.library.cases import fitted
 from tests.soak import steps
 from tests.soak.programs import Line
+from tests.support import model
+from tests.support.cases import fitted
 
 MISMATCHES = ("dtype", "shape", "size", "op", "root", "call")
 DEADLOCKS = ("cycle", "wrong group")

@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 
 import collectives
-from tests.library.helpers import until
+from tests.support.helpers import until
 
 _WARM_UP_SHAPES = 600  # more than any cache holds
 _SLACK_BYTES = 4 * 2**20

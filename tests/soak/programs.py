@@ -5,10 +5,10 @@ from contextlib import ExitStack
 from random import Random
 from typing import Any, NamedTuple
 
-from tests.library import data, model
-from tests.library.cases import Case, fitted
-from tests.library.helpers import in_threads
 from tests.soak import rough, steps
+from tests.support import data, model
+from tests.support.cases import Case, fitted
+from tests.support.helpers import in_threads
 
 _BLOCK_CALLS = ("gather_v", "all_gather_v", "scatter_v", "all_to_all_v")
 _OBJECT_CALLS = ("broadcast_object", "gather_object", "all_gather_object", "scatter_object", "all_to_all_object")

@@ -4,10 +4,10 @@ import itertools
 import sys
 
 import collectives
-from tests.library import model
 from tests.soak import faults, rough
 from tests.soak.plans import Plan
 from tests.soak.programs import Author
+from tests.support import model
 
 _VALID_LINES = 150
 _FAULTY_LINES = 12

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 import collectives
-from tests.library.helpers import alarm, is_large, large
+from tests.support.helpers import alarm, is_large, large
 
 _LIBRARY = os.path.dirname(collectives.__file__) + os.sep
 _IN_FLIGHT_BYTES = 2**20

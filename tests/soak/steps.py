@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 import collectives
-from tests.library import data, model
-from tests.library.helpers import in_threads
-from tests.library.model import assert_same
+from tests.support import data, model
+from tests.support.helpers import in_threads
+from tests.support.model import assert_same
 
 
 class Parcel(NamedTuple):

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tests.library import data, model
+from tests.support import data, model
 
 
 class Case(NamedTuple):

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from tests.library.model import INTEGERS, is_half, is_inexact
+from tests.support.model import INTEGERS, is_half, is_inexact
 
 ONLY_MOVED = [
     *map(np.dtype, ("S5", "U3", "V7", "M8[ns]", "M8[3D]", "m8[us]")),

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import collectives
-from tests.library import data, model
-from tests.library.helpers import is_large, large, neighbours
-from tests.library.model import assert_same
+from tests.support import data, model
+from tests.support.helpers import is_large, large, neighbours
+from tests.support.model import assert_same
 
 
 def test_lists_and_scalars(group):

@@ -9,9 +9,9 @@ from random import Random
 import numpy as np
 
 from collectives._schedules import choice
-from tests.library import data, model
-from tests.library.cases import Case, fitted
-from tests.library.helpers import frame_bytes
+from tests.support import data, model
+from tests.support.cases import Case, fitted
+from tests.support.helpers import frame_bytes
 
 CALLS = (*model.MOVES, *model.REDUCTIONS)
 FLOAT16, FLOAT32 = np.dtype(np.float16), np.dtype(np.float32)

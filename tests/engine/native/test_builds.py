@@ -5,8 +5,8 @@ import re
 
 import pytest
 
+from tests.engine.native.builds import FLAGS, NATIVE, compile_extension, run, sources
 from tests.jobs import ROOT
-from tests.native.builds import FLAGS, NATIVE, compile_extension, run, sources
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1200)]
 
@@ -23,7 +23,7 @@ def test_it_compiles_without_a_warning(compiler, tmp_path):
 def test_no_frames_crash_it_hang_it_or_make_it_allocate_without_bound(tmp_path):
     without_python = [source for source in sources() if "binding.h" not in source.read_text()]
     sanitizers = ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all", "-O1", "-g"]
-    target, fuzzer = ROOT / "tests/native/fuzz_frames.c", tmp_path / "fuzzer"
+    target, fuzzer = ROOT / "tests/engine/native/fuzz_frames.c", tmp_path / "fuzzer"
     run("clang", *FLAGS, *sanitizers, "-I", ROOT / NATIVE, target, *without_python, "-o", fuzzer)
     limits = ["-malloc_limit_mb=8", "-timeout=10", "-max_len=600", "-len_control=0"]
     report = run(fuzzer, "-seed=1", f"-runs={FUZZ_RUNS}", *limits, cwd=tmp_path, timeout=1100).stderr

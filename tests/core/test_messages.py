@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from collectives import ANY, wait_all
-from tests.library import data, model
-from tests.library.helpers import frame_bytes, is_large, large, neighbours, until
-from tests.library.model import assert_same
+from tests.support import data, model
+from tests.support.helpers import frame_bytes, is_large, large, neighbours, until
+from tests.support.model import assert_same
 
 
 def test_shape_and_dtype_travel_with_the_data(group):

@@ -12,8 +12,8 @@ import pytest
 
 from collectives import JobError
 from collectives._core.entry.requests import state_of
-from tests.library.crew import Crew
-from tests.library.helpers import alarm, finishes_without_looking_again, in_threads, is_large, large, neighbours
+from tests.support.crew import Crew
+from tests.support.helpers import alarm, finishes_without_looking_again, in_threads, is_large, large, neighbours
 
 
 def test_threads_use_different_groups_at_once(group):

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from tests.jobs import TRANSPORTS
-from tests.library import data, model, sweeps
-from tests.library.crew import Crew
 from tests.suites import in_cluster, in_soak, on_slow_transports_in_cluster
+from tests.support import data, model, sweeps
+from tests.support.crew import Crew
 
 
 def every_job():

@@ -6,7 +6,7 @@ import struct
 
 import pytest
 
-from tests.library.helpers import freeze, while_frozen
+from tests.support.helpers import freeze, while_frozen
 
 pytestmark = pytest.mark.parametrize("transport", ["tcp"])
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from collectives import ANY, MismatchError, wait_all
-from tests.library.helpers import LARGE, is_large, large, neighbours
+from tests.support.helpers import LARGE, is_large, large, neighbours
 
 
 def test_a_reduction_is_the_left_fold_and_keeps_pythons_types(group):

@@ -8,7 +8,7 @@ import pytest
 
 import collectives
 from tests.jobs import launch
-from tests.library.helpers import is_large, large, neighbours
+from tests.support.helpers import is_large, large, neighbours
 
 UNPICKLED = []
 

@@ -10,8 +10,8 @@ import pytest
 
 from collectives import MismatchError, wait_all
 from tests.jobs import launch
-from tests.library import data
-from tests.library.helpers import neighbours
+from tests.support import data
+from tests.support.helpers import neighbours
 
 
 def test_with_none_as_the_peer_nothing_moves(group):

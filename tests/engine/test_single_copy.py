@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 from collectives._core.entry.requests import state_of
-from tests.library import sweeps
-from tests.library.crew import Crew
-from tests.library.helpers import LARGE, freeze, is_large, large, neighbours, until, while_frozen
+from tests.support import sweeps
+from tests.support.crew import Crew
+from tests.support.helpers import LARGE, freeze, is_large, large, neighbours, until, while_frozen
 
 LIBC, ZERO = ctypes.CDLL(None), ctypes.c_ulong(0)
 PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS = 22, 38

@@ -9,15 +9,15 @@ import sys
 import pytest
 
 from tests.cluster.launchers import PROGRAMS
+from tests.engine.native.builds import FLAGS, run, sources
 from tests.jobs import ROOT, environment, succeed
-from tests.native.builds import FLAGS, run, sources
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1800)]
 
 NEWEST = "3.14"
 SHORT_SUITE = [
-    *("tests/library/test_bits.py", "tests/library/test_messages.py", "tests/library/test_requests.py"),
-    *("tests/launcher/test_terminal.py", "tests/launcher/test_aliases.py", "tests/everyday/test_run.py"),
+    *("tests/core/test_bits.py", "tests/core/test_messages.py", "tests/core/test_requests.py"),
+    *("tests/launcher/test_terminal.py", "tests/launcher/test_aliases.py", "tests/functions/test_run.py"),
 ]
 
 

@@ -15,10 +15,10 @@ from collectives import wait_all
 from collectives._engine import _native
 from collectives._engine.framing import geometry_for
 from tests.jobs import launch, succeed
-from tests.library import sweeps
-from tests.library.crew import Crew
-from tests.library.helpers import finishes_without_looking_again, freeze, is_large, large, neighbours, while_frozen
 from tests.suites import in_cluster
+from tests.support import sweeps
+from tests.support.crew import Crew
+from tests.support.helpers import finishes_without_looking_again, freeze, is_large, large, neighbours, while_frozen
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.benchmarks.peers import FOLDER
-from tests.torch_backend.test_jobs import PYTEST, on_ranks
+from tests.integrations.torch_backend.test_jobs import PYTEST, on_ranks
 
 pytestmark = [pytest.mark.cluster, pytest.mark.soak, pytest.mark.timeout(1800)]
 

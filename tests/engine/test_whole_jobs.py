@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.jobs import COMMAND, environment, launch, succeed
-from tests.library import sweeps
-from tests.library.crew import Crew
 from tests.suites import in_cluster, in_soak, on_slow_transports_in_cluster
+from tests.support import sweeps
+from tests.support.crew import Crew
 
 START = "import collectives, numpy as np, os, sys, time; world = collectives.init(); rank = world.rank\n"
 EXITS_AT_ONCE = (

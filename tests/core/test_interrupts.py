@@ -12,8 +12,8 @@ import pytest
 from collectives import JobError
 from collectives._core import waiting
 from collectives._core.entry import hooks
-from tests.library.helpers import LARGE, until
 from tests.suites import in_cluster, in_soak
+from tests.support.helpers import LARGE, until
 
 OLD, NEW, UNTOUCHED = 1, -1, -7
 

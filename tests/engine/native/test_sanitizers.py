@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.native.builds import copy_project, pytest_in, rebuild, run
+from tests.engine.native.builds import copy_project, pytest_in, rebuild, run
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(900)]
 
@@ -16,7 +16,7 @@ def run_sanitized(folder, sanitizers, runtime, files):
     library = run("gcc", f"-print-file-name={runtime}").stdout.strip()
     options = f"log_path={folder}/finding:detect_leaks=0:allocator_may_return_null=1:halt_on_error=1:die_after_fork=0"
     selection = " and ".join(f"not {word}" for word in ["zmq", *MEASURING])
-    arguments = [*(f"tests/library/{name}.py" for name in files), "-k", selection, "--timeout=400"]
+    arguments = [*(f"tests/{name}.py" for name in files), "-k", selection, "--timeout=400"]
     settings = dict.fromkeys(["ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"], options)
     # ThreadSanitizer cannot see the atomics with which these two, built without it, guard their memory.
     (folder / "suppressions").write_text("called_from_lib:libzmq\nrace:libzmq\nrace:libsodium\n")
@@ -27,10 +27,10 @@ def run_sanitized(folder, sanitizers, runtime, files):
 
 
 def test_no_bad_address_and_no_undefined_behaviour(tmp_path):
-    files = ["test_bits", "test_arrays", "test_messages", "test_requests", "test_waiting", "test_groups"]
-    files += ["test_segment", "test_forwarding", "test_objects", "test_porting"]
+    files = [f"core/test_{name}" for name in ("bits", "arrays", "messages", "requests", "groups", "forwarding")]
+    files += ["core/test_objects", "core/test_porting", "engine/test_waiting", "engine/test_segment"]
     run_sanitized(tmp_path, "address,undefined", "libasan.so", files)
 
 
 def test_no_data_race(tmp_path):
-    run_sanitized(tmp_path, "thread", "libtsan.so", ["test_requests", "test_waiting"])
+    run_sanitized(tmp_path, "thread", "libtsan.so", ["core/test_requests", "engine/test_waiting"])

@@ -14,7 +14,7 @@ import pytest
 from collectives import JobError, MismatchError
 from collectives._control.senders import count_as_own
 from collectives._core.conveniences import colors
-from tests.library.helpers import alarm, is_large, large
+from tests.support.helpers import alarm, is_large, large
 
 
 def ctrl_c(*_, **__):

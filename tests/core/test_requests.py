@@ -12,7 +12,7 @@ import pytest
 
 from collectives import JobError, PeerLostError, wait_all, wait_any
 from collectives._core.entry.requests import state_of
-from tests.library.helpers import is_large, large, neighbours, until
+from tests.support.helpers import is_large, large, neighbours, until
 
 
 def test_collectives_match_in_call_order_and_are_awaited_in_any(group):
