@@ -47,7 +47,7 @@ class Connection:
 
         def beat() -> None:
             if self._silence is not None:
-                self._silence += interval  # counted in beats, so that a pause of our own is not held against them
+                self._silence += interval  # counted in beats, so that a pause of our own does not count
                 if self._silence >= limit - interval / 2:
                     return self.end(f"it has not answered for {limit:g} s")
             self.send(Beat())

@@ -10,7 +10,7 @@ class Beat(NamedTuple):
 
 
 class Suspending(NamedTuple):
-    """The silence that follows is no loss."""
+    """The sender is about to be suspended, so its silence does not mean that it is lost."""
 
 
 class Greeting(NamedTuple):

@@ -1,4 +1,4 @@
-"""The control plane: how ranks meet, and how their troubles are explained. Nothing here loads numpy.
+"""The control plane: how ranks meet, and how their failures are explained. Nothing here loads numpy.
 
 A failure travels from left to right, and its report comes back the same way:
 

@@ -89,7 +89,7 @@ def reachable_address(peers: Iterable[str] = (), interface: str | None = None) -
     usable = [str(own.ip) for own in ours]
     for target in targets:
         source = _source_towards(target)
-        # A bridge is right only for a peer that really is behind it.
+        # Use a bridge's address only if the peer is on the bridge's own network.
         if source and (source in usable or not (interface or source == target or is_loopback(source))):
             return source
     if not usable:
@@ -106,7 +106,7 @@ def own_addresses(interface: str | None = None) -> list[str]:
 
 
 def _usable(interface: str | None) -> list[IPv4Interface | IPv6Interface]:
-    """`interface` is a name or one of our addresses. Without it: IPv4 first, then the way of the default route."""
+    """`interface` is a name or one of our addresses. Without it: IPv4 first, then the default route's address."""
     import psutil
 
     working = {name for name, state in psutil.net_if_stats().items() if state.isup}

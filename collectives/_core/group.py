@@ -65,7 +65,6 @@ class Group(arrays.Group, containers.Group, messages.Group, objects.Group, Hints
         self._membership = membership = runtime.join(group, members, self)
         self._context = membership.context
         self._first_rank = first_rank
-        self._roles = runtime.roles
         self._next_ids: dict[tuple[tuple[int, ...], str], int] = {}  # of subgroups, by members and name
         if parent:
             membership.timeout = parent.timeout

@@ -128,7 +128,7 @@ class Membership:
         self._report(Cause.TIMEOUT, request.number, peer, request.text, request.site, f"{self.timeout:g}")
 
     def fail_without_senders(self, request: RequestState) -> None:
-        """Nobody is left who could send what the request waits for."""
+        """Fail the group, as no rank is left that could send what the request waits for."""
         departures = [(self.context.departure(rank), rank) for rank in self.members if rank != self.runtime.rank]
         if request.envelope[0] == WILDCARD and departures and all(fault for fault, _ in departures):
             fault, peer = min(departures)
@@ -139,7 +139,7 @@ class Membership:
 
     def fail(self, error: JobError) -> None:
         self._error = self._error or error
-        self.runtime.has_had_trouble = True
+        self.runtime.has_seen_failure = True
         self.context.revoke()
 
     def history(self) -> CallHistory:
@@ -153,11 +153,11 @@ class Membership:
     def finish_requests(self) -> Exception | None:
         """Withdraw unmatched receives, and wait for the other requests, since peers count on them.
 
-        Returns the error of a call that nobody waited for, but no `JobError` if the program knows of trouble.
+        Returns the error of a call that nobody waited for, but no `JobError` if the program has already seen one.
         """
         if not self.context.retained() and not self.context.failure:
             return None
-        knew = self.runtime.has_had_trouble
+        knew = self.runtime.has_seen_failure
         for request in self._unfinished():
             request.withdraw()
         for request in self._unfinished():
@@ -172,7 +172,7 @@ class Membership:
         return self._explain(*failure, *next(((run.text, run.site) for run in calls), ("close()", call_site())))
 
     def stop_waiting(self, error: BaseException | None = None) -> None:
-        """Let unfinished requests go, so that an exception on its way out is not held up by them.
+        """Cancel unfinished requests, so that they do not hold up an exception that is being raised.
 
         A `JobError` from any group stops the members at different calls, which must not count as a mismatch at exit.
         """

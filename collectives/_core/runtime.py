@@ -1,4 +1,4 @@
-"""This process's part in its job: the engine, the line to the coordinator, and the groups that are open."""
+"""This process's part in its job: the engine, the connection to the coordinator, and the groups that are open."""
 
 import atexit
 import os
@@ -44,7 +44,7 @@ class Runtime:
     def __init__(self, job: Job | None, timeout: float | None) -> None:
         """Meet the other ranks of `job`. Without one, this process is a world of its own."""
         self.timeout = timeout
-        self.forked = self.has_had_trouble = self.stopped = self._leaving = False
+        self.forked = self.has_seen_failure = self.stopped = self._leaving = False
         self.waiter = Waiter(self)
         self.client: Client | None = None
         self._open: dict[int, Membership] = {}
@@ -74,7 +74,7 @@ class Runtime:
             self.client.watch(self)
 
     def join(self, group: int, members: tuple[int, ...], holder: object) -> Membership:
-        """Groups that the program has dropped are closed here, and not in a finalizer, which can strike anywhere."""
+        """Groups that the program has dropped are closed here, and not in a finalizer, which may run anywhere."""
         if len(self._open) >= self._sweep_at:
             for earlier in list(self._open.values()):
                 earlier.close_if_dropped()
@@ -102,7 +102,7 @@ class Runtime:
             raise RuntimeError("this rank has left its job")
 
     def end_leftover_thread(self) -> None:
-        """A daemon thread's call fails because the program has ended. That is no news, so the thread ends quietly."""
+        """A daemon thread's call fails because the program has ended. That is expected, so it ends quietly."""
         if self._leaving and threading.current_thread().daemon and not threading.main_thread().is_alive():
             raise SystemExit
 
@@ -111,7 +111,7 @@ class Runtime:
             self.engine.lose(rank)
 
     def explain(self, failure: Failure) -> JobError:
-        self.has_had_trouble = True
+        self.has_seen_failure = True
         if self.client:
             return self.client.explain(failure)
         # With no peers, only a time limit or an interruption ends a call.
@@ -140,7 +140,7 @@ class Runtime:
 
     def stop_waiting(self) -> None:
         """The program has failed, so its unfinished requests must not hold up its exit."""
-        self.has_had_trouble = True
+        self.has_seen_failure = True
         for membership in list(self._open.values()):
             membership.stop_waiting()
 

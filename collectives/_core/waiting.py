@@ -16,13 +16,13 @@ if TYPE_CHECKING:
 
 _FIRST_SLICE = 0.02
 _SLICE = 0.05
-_LONELY_LOOKS = 5  # a pool's worker still looks idle for a moment after it has been given a task
+_LONELY_CHECKS = 5  # a pool's worker still looks idle for a moment after it has been given a task
 
 
 class _Blocked:
     def __init__(self, requests: Sequence[RequestState], since: float, bounded: bool) -> None:
         self.thread, self.requests, self.since, self.bounded = threading.get_ident(), requests, since, bounded
-        self.lonely_looks = 0  # in a row, at which only this thread itself could have sent
+        self.lonely_checks = 0  # checks in a row at which only this thread itself could have sent
         # The first few requests, and one of each further kind that can need other ranks. The rest tell no more.
         kinds = {(each.membership, each.number > 0 or each.address[:2]): each for each in requests[MOST_WAITS:]}
         self.samples = [*requests[:MOST_WAITS], *kinds.values()]
@@ -86,6 +86,6 @@ class Waiter:
             return  # afterwards the thread may send to itself
         alone = {self._runtime.rank}
         lonely = all(set(request.needs()) == alone for request in blocked.samples) and others_are_idle()
-        blocked.lonely_looks = blocked.lonely_looks + 1 if lonely else 0
-        if blocked.lonely_looks >= _LONELY_LOOKS:
+        blocked.lonely_checks = blocked.lonely_checks + 1 if lonely else 0
+        if blocked.lonely_checks >= _LONELY_CHECKS:
             blocked.requests[0].membership.fail_without_senders(blocked.requests[0])

@@ -36,7 +36,7 @@ class Agent:
         self._input: InputPipe | None = None
         self._debuggers: Debuggers | None = None
         self._timers: list[Timer] = []
-        self._pauses: set[str] = set()  # what cannot take more from us
+        self._pauses: set[str] = set()  # the readers of our output that are full
         self._signalled = False
         connection.on_message, connection.on_congestion = self._obey, self._regulate
         loop.on_signal(signal.SIGCHLD, self._reap)
@@ -157,7 +157,7 @@ class Agent:
                 processes.signal_group(pid, number)
 
     def _regulate(self) -> None:
-        """Ranks wait in their writes while the user's reader, or the way there, is slower than they are."""
+        """Make the ranks wait in their writes while the reader of their output, or the connection to it, is slow."""
         for pipe in self._pipes():
             pipe.set_paused(bool(self._pauses) or self._connection.congested)
 

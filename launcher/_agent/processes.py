@@ -74,7 +74,7 @@ def signal_group(leader: int, number: int) -> None:
         try:
             os.killpg(leader, number)
         except ProcessLookupError:
-            os.kill(leader, number)  # it is so young that it has no group yet
+            os.kill(leader, number)  # it has not yet made its process group
 
 
 def kill_descendants() -> None:

@@ -22,7 +22,7 @@ def attempt_secret(token: str, salt: str) -> str:
 
 
 def check_program(setup: Setup) -> None:
-    """Say once what every rank would say."""
+    """Refuse a job that cannot run on this host once, and not on every rank."""
     if setup.version != __version__:
         raise LaunchError(f"it has collectives {__version__}, but the launcher has {setup.version}")
     if setup.binds and sys.platform != "linux":

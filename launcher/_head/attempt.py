@@ -44,9 +44,7 @@ class Attempt:
         self._raised: set[int] = set()  # ranks that have told the coordinator of an uncaught exception
         self._stopped: set[int] = set()  # ranks that we ended, because of a failure
         self._lost: dict[int, str] = {}  # what became of each rank that did not succeed
-        self._remarks: list[
-            Remark
-        ] = []  # such as errors that ranks died of in silence, so as to have them printed once
+        self._remarks: list[Remark] = []  # such as errors that the ranks leave to us, to be printed once
         self._failure: Failure | None = None
         self._timer = Timer()
         self._server = Server(
@@ -140,7 +138,7 @@ class Attempt:
         if blame.report and not says_all:
             self._remarks.append(blame)
         if self._died_of_job_error(rank) and rank not in self._stopped:
-            self._fail(failure)  # it is no loss to be survived, but a survivor that did not recover
+            self._fail(failure)  # it died of an uncaught JobError, which is no loss that the others could survive
         elif rank not in self._stopped:
             self._judge([rank], self._lost[rank], failure)
 

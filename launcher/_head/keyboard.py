@@ -12,7 +12,7 @@ from .. import _messages as messages
 from .._connection import Connection
 from .._loop import Loop, Timer
 
-# A rank that steps gives up the prompt, since its next line may wait for another rank. If it is quick, it gets it back.
+# A rank that steps returns the prompt, since its next line may wait for another rank. If it is quick, it gets it back.
 _STEP_SECONDS = 0.3
 
 

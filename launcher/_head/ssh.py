@@ -75,7 +75,7 @@ class Connections:
         pass
 
     def __exit__(self, *_: object) -> None:
-        """The connections are closed by now, and at that an agent kills what is left and ends."""
+        """The connections are closed by now, which makes each agent kill its ranks and end."""
         for pid, (connection, _pipe) in self._running.items():
             if not connection.heard:
                 os.kill(pid, signal.SIGKILL)
@@ -123,7 +123,7 @@ class Connections:
         self._connect_queued()
 
     def _ended(self, host: Host, pid: int, said: bytearray, report: Callable[[str], object], reason: str) -> None:
-        """What ssh has to say about it comes first. An ssh that has lost its network would linger."""
+        """Show ssh's own message first, and then kill it: an ssh that has lost its network would linger."""
         if pid in self._running:
             self._running[pid][1].drain()
             os.kill(pid, signal.SIGKILL)

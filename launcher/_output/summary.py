@@ -69,7 +69,7 @@ class Summary:
     def _slowest(self) -> tuple[int, int]:
         """The rank, and how long others waited for it: 0 if none stands out.
 
-        A rank's own waiting is set against what it caused, for it may only have passed a delay on.
+        A rank's own waiting is subtracted, since it may only have passed a delay on.
         """
         caused: Counter[int] = sum(self._caused.values(), Counter())
         rank = max(caused, key=lambda rank: caused[rank] - self._suffered[rank], default=0)

@@ -78,7 +78,7 @@ def _convene(ranks: list[dict[str, Any]]) -> dict[str, Any]:
     others = {rank["identity"]: rank["addresses"] for rank in ranks if rank["identity"] != identity}
     address = addresses.LOOPBACK
     if others:
-        ours = addresses.own_addresses()  # an address that another host has too leads nowhere
+        ours = addresses.own_addresses()  # an address that another host has too cannot tell the hosts apart
         peers = [peer for candidates in others.values() for peer in candidates if peer not in ours]
         address = addresses.reachable_address(peers, interface)
     job = Job(0, len(ranks), "", secrets.token_hex(32), address=address, **settings)

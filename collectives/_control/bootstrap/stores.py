@@ -69,7 +69,7 @@ def _follow(store: KeyValueStore, rank: int, text: str, limit: float) -> dict[st
     ticket, calls = secrets.token_hex(8), []
     try:
         for _ in _polls(limit + _GRACE):
-            # In this order, a call that belongs to the next exchange on the store is never replied to.
+            # Read in this order, so as never to reply to a call that belongs to the next exchange on the store.
             call, answer = store.get("call"), store.get(ticket)
             if answer:
                 return dict(json.loads(answer))

@@ -53,7 +53,7 @@ class GroupLog:
 
 
 def first_difference(histories: Collection[CallHistory]) -> int | None:
-    """The number of the first collective that two ranks both started, and not alike."""
+    """The number of the first collective that two ranks both started, with different calls or arguments."""
     check, end = None, 0  # so far the runs agree, so only one check can reach beyond the start of the next run
     for run in sorted((run for history in histories for run in history.recent), key=lambda run: run.first):
         if run.first < end and run.check != check:

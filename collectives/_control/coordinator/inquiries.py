@@ -136,7 +136,7 @@ class Inquiries:
         member = self._roster[rank]
         if member.gone or rank in log.closed or rank in log.failures:
             return True
-        # The report on a mismatch is better for knowing every rank's side.
+        # Wait for all answers, so that the report on a mismatch shows every rank's call.
         return member.answered(log.query) and log.calls_of(rank) >= (log.difference or 0)
 
     def _is_understood(self, log: GroupLog, rank: int, failure: Failure) -> bool:
@@ -158,7 +158,7 @@ class Inquiries:
         return reports.failure(log, *log.origin(rank, failure), self._roster)
 
     def _fail_those_past(self, log: GroupLog, number: int) -> None:
-        """No frame may ever show them the mismatch. Ranks that are still in earlier calls finish those first."""
+        """Fail the ranks that have reached the mismatch, as no frame may tell them. Earlier calls finish first."""
         ranks = [
             rank
             for rank in sorted(log.histories.keys() - log.told - log.closed - log.failures.keys())

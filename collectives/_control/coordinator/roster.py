@@ -41,7 +41,7 @@ class Event(Enum):
     EXIT = auto()
 
 
-# No way leads back, and an event that is not listed changes nothing. One way of going may follow another.
+# No transition leads back, and an event that is not listed changes nothing. A rank that is gone may still exit.
 _ENDS = {Event.HOST_LOSS: Standing.UNREACHABLE, Event.EXIT: Standing.EXITED}
 _TRANSITIONS: dict[Standing, dict[Event, Standing]] = {
     Standing.EXPECTED: {Event.HELLO: Standing.CONNECTED, Event.HANG_UP: Standing.DROPPED, **_ENDS},

@@ -10,7 +10,7 @@ import zmq
 
 from ..protocol.keys import guard_server
 from ..protocol.messages import FROM_RANK, TO_RANK, Hello
-from ..protocol.sockets import PURPOSE, next_event, open_link, readable
+from ..protocol.sockets import PURPOSE, next_event, open_socket, readable
 from .roster import DumpStacks, Say, Tell
 from .state_machine import Blame, Coordinator
 
@@ -47,7 +47,7 @@ class Server:
         self._say, self._signal_ranks = say, signal_ranks
         self._peers: dict[int, bytes] = {}  # by descriptor
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
-        self._socket = open_link(self._context, zmq.ROUTER, self.endpoint, host_timeout)
+        self._socket = open_socket(self._context, zmq.ROUTER, self.endpoint, host_timeout)
         guard_server(self._socket, secret, PURPOSE)
         self._socket.set(zmq.ROUTER_MANDATORY, 1)
         self._monitor = self._context.socket(zmq.PAIR)
@@ -75,7 +75,7 @@ class Server:
         self._act()
 
     def exited(self, rank: int, returncode: int) -> None:
-        self.serve()  # its last words come first
+        self.serve()  # first handle the messages that it sent before
         self.coordinator.exited(rank, returncode, time.monotonic())
         self._act()
 

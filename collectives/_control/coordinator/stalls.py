@@ -68,7 +68,7 @@ class Stalls:
             self._begin_survey(now, stacks=False)
 
     def _waits(self, member: Member) -> list[Wait]:
-        """Its waits. Only we know whom a rank in `shrink()` waits for."""
+        """Its waits. Only the coordinator knows whom a rank in `shrink()` waits for."""
         awaited = self._inquiries.awaited_in_shrink
         return [w._replace(on=awaited(member.rank, w.group)) if w.number == SHRINKING else w for w in member.waits]
 
@@ -103,7 +103,7 @@ class Stalls:
 
     def _declare(self, waits: dict[int, list[Wait]]) -> None:
         report = reports.deadlock(waits, self._roster, self._inquiries.logs)
-        # Ranks in shrink() are recovering already. Failing the others brings those there too.
+        # Ranks in shrink() are recovering already. Fail only the others, so that they call it too.
         others = {rank: its for rank, its in waits.items() if any(wait.number != SHRINKING for wait in its)}
         for rank, its_waits in (others or waits).items():
             self._roster[rank].state = None

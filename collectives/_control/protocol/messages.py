@@ -27,12 +27,12 @@ class Thread(NamedTuple):
 
 
 class Report(NamedTuple):
-    """The makings of a JobError."""
+    """What a JobError is made from."""
 
     kind: str  # the name of the error's class
     text: str
     ranks: tuple[int, ...]
-    case: int  # the group that it is about; reports with the same case tell of the same trouble
+    case: int  # the group that it is about; reports with the same case tell of the same failure
     culprit: int = -1  # the rank whose own failure may lie behind it
 
 

@@ -9,7 +9,9 @@ from .messages import MAX_MESSAGE_BYTES
 PURPOSE = "coordinator"
 
 
-def open_link(context: zmq.Context[zmq.Socket[bytes]], kind: int, endpoint: str, patience: float) -> zmq.Socket[bytes]:
+def open_socket(
+    context: zmq.Context[zmq.Socket[bytes]], kind: int, endpoint: str, patience: float
+) -> zmq.Socket[bytes]:
     """A socket for `endpoint` that never blocks a sender or drops a message. The caller binds or connects it."""
     socket = context.socket(kind)
     socket.set(zmq.LINGER, 0)

@@ -1,4 +1,4 @@
-"""A rank's side of the control plane. No collective waits on it: it serves the start, the end, and trouble."""
+"""A rank's side of the control plane. No collective waits on it: it serves the start, the end, and failures."""
 
 import faulthandler
 import itertools
@@ -45,7 +45,7 @@ class Client:
         self._tickets = itertools.count(1)
         self._coordinator_host = ""
         self._query = 0
-        self._reported: object = None  # what the coordinator believes of our waits; None if that there are none
+        self._reported: object = None  # the waits that we last reported, or None for none
         self._next_look = 0.0
         self._ended = False
         self._earlier_hooks: list[Callable[..., object]] = []

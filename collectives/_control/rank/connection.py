@@ -13,7 +13,7 @@ from ..job import Job
 from ..protocol.keys import guard_client
 from ..protocol.messages import FROM_RANK, MAX_MESSAGE_BYTES, TO_RANK, Closed, FromRank, ToRank
 from ..protocol.records import CallHistory
-from ..protocol.sockets import PURPOSE, next_event, open_link, readable
+from ..protocol.sockets import PURPOSE, next_event, open_socket, readable
 from ..senders import own_thread
 
 _TICK_MILLISECONDS = 200
@@ -35,7 +35,7 @@ class Connection:
         self._outbox: deque[bytes | CallHistory] = deque()
         self._closing = False
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
-        self._socket = open_link(self._context, zmq.DEALER, job.coordinator, job.host_timeout)
+        self._socket = open_socket(self._context, zmq.DEALER, job.coordinator, job.host_timeout)
         guard_client(self._socket, job.secret, PURPOSE)
         self._monitor = self._socket.get_monitor_socket(_EVENTS)
         self._socket.connect(job.coordinator)
@@ -47,7 +47,7 @@ class Connection:
         self._thread.start()
 
     def send(self, message: FromRank) -> None:
-        # The coordinator hangs up on a message that is too long. Not being heard is the lesser harm.
+        # The coordinator hangs up on a message that is too long. It is better to drop the message.
         if not self.broken and len(data := FROM_RANK.encode(message)) < MAX_MESSAGE_BYTES - _CURVE_OVERHEAD:
             self._outbox.append(data)
             self._ring()

@@ -14,7 +14,7 @@ _TO_SURVIVE = "To go on without a lost rank, run with --min-ranks, catch this er
 
 
 def failure(log: GroupLog, rank: int, origin: Failure, roster: Roster) -> Report:
-    """For a group whose trouble began with the failure `origin` on `rank`."""
+    """For a group whose first failure was `origin`, on `rank`."""
     calls = {each: row for each in sorted(log.members) if (row := _call_of(log, roster[each], origin.number))}
     if origin.cause is Cause.TIMEOUT:
         return _timeout(log, rank, origin, calls, roster)
@@ -42,7 +42,7 @@ def _timeout(log: GroupLog, rank: int, origin: Failure, calls: dict[int, Row], r
 
 def _lost(log: GroupLog, rank: int, origin: Failure, calls: dict[int, Row], roster: Roster) -> Report:
     peer, where = roster[origin.peer], in_group(log.group, log.members)
-    # Ranks that went because they had lost another are not the news.
+    # Leave out the ranks that ended only because they had lost another.
     lost = [each for each in (roster[r] for r in log.members) if each.gone and each.failed and each.culprit < 0]
     if peer.culprit >= 0 and not peer.crash and roster[peer.culprit].failed and roster[peer.culprit] not in lost:
         lost.append(roster[peer.culprit])

@@ -14,7 +14,7 @@ _MOST_THREADS = 4
 
 
 def deadlock(waits: Mapping[int, list[Wait]], roster: Roster, logs: Mapping[int, GroupLog]) -> Report:
-    """A receive from ANY outlives its sender. So the cause may be a lost rank that no call was told of."""
+    """A receive from ANY does not fail when a sender is lost, so a lost rank may be the cause."""
     every = [wait for its_waits in waits.values() for wait in its_waits]
     head = f"{agree(waits, 'waits for itself', 'wait for each other')}, so none of these calls can ever return."
     places = in_groups({wait.group: wait.members for wait in every})

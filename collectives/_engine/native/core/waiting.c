@@ -154,8 +154,9 @@ static bool is_drained(struct engine *engine)
     return true;
 }
 
-/* The peer that keeps us from leaving may itself be waiting, through others, for something that we will never send. */
-static void bid_farewell(struct engine *engine)
+/* Tells the peers that no more will come. The peer that has yet to take our data may itself be waiting, through
+ * others, for something that we will never send. */
+static void send_farewells(struct engine *engine)
 {
     for (int i = 0; i < engine->size * STREAMS; i++) {
         struct channel *channel = channel_at(engine, i);
@@ -178,7 +179,7 @@ bool engine_drain(struct engine *engine, double seconds)
     /* No event tells of an acknowledgement, so ask again and again, ever more rarely. */
     for (int64_t pause = MILLISECOND; !is_drained(engine); pause *= 2) {
         if (now() >= deadline) {
-            bid_farewell(engine);
+            send_farewells(engine);
             return false;
         }
         drive(engine, NULL, 0, pause, false);
