@@ -71,6 +71,13 @@ def test_only_a_synchronous_send_minds_that_its_peer_has_finished(program, trans
 
 
 @pytest.mark.cluster
+def test_rc_can_make_errors_fatal(program):
+    source = "from mpi4py import MPI\ntry: MPI.COMM_WORLD.Dup().send(0, 9)\nexcept MPI.Exception: pass"
+    job = launch("-n", 1, *AS, program(source), env={"MPI4PY_RC_ERRORS": "fatal"})
+    assert job.returncode == 1 and "This Intracomm's error handler ends the job" in job.stderr, job.stderr
+
+
+@pytest.mark.cluster
 def test_init_by_hand(program):
     source = """
         import mpi4py

@@ -67,6 +67,21 @@ def test_v_calls(comm, call):
     assert into.tolist() == np.repeat([0.5, 1.5, 2.5], len(mine)).tolist()
 
 
+def test_displacements_count_in_extents(comm, call):
+    """A column of 2 rows has 16 bytes, and is resized to the extent 8 so that columns lie side by side."""
+    column = MPI.DOUBLE.Create_vector(2, 1, 4).Create_resized(0, 8).Commit()
+    mine, table, back = np.array([1.0, 11.0]) + comm.rank, np.zeros((2, 4)), np.zeros(2)
+    call("Allgatherv", mine, [table, [1, 1, 1], [3, 0, 1], column])
+    assert table.tolist() == [[2, 3, 0, 1], [12, 13, 0, 11]]
+    call("Scatterv", [table, [1, 1, 1], [3, 0, 1], column], back, 1)
+    assert back.tolist() == mine.tolist()
+    call("Allgather", mine, [table, (1, 1), column])
+    assert table.tolist() == [[2, 1, 2, 3], [12, 11, 12, 13]]
+    table[:, comm.rank] = -mine
+    call("Allgather", MPI.IN_PLACE, [table, 1, column])
+    assert table.tolist() == [[-1, -2, -3, 3], [-11, -12, -13, 13]]
+
+
 def test_alltoallw_transposes(comm, call):
     column = MPI.DOUBLE.Create_vector(2, 1, 3).Commit()
     x, into = np.arange(6.0).reshape(2, 3) + 10 * comm.rank, np.zeros((3, 2))
@@ -98,6 +113,13 @@ def test_reductions_have_the_bits_of_the_left_fold(comm, call, spec, own):
     call("Reduce_scatter", MPI.IN_PLACE, into, [10, 0, 50], op)
     assert (into[: len(part)] == part).all()
     op.free()
+
+
+def test_reduce_local_takes_its_input_as_the_left_operand():
+    op, x = MPI.Op.Create(subtract), np.array([1.0, 2.0])
+    op.Reduce_local(np.array([10.0, 20.0]), x)
+    assert x.tolist() == [9, 18]
+    op.Free()
 
 
 def test_scans_in_place(comm, call):

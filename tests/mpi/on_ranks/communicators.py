@@ -41,6 +41,18 @@ def test_an_error_handler_is_called(comm, error_class):
     assert [error_class(comm.Send, np.ones(1), 9)] == seen == [MPI.ERR_RANK]
 
 
+def test_an_error_handler_receives_its_own_object(comm):
+    seen, grid, win = [], comm.Create_cart([3]), MPI.Win.Allocate(8, comm=comm)
+    for owner in grid, win, MPI.FILE_NULL:
+        before, handler = owner.Get_errhandler(), owner.Create_errhandler(lambda handle, code: seen.append(handle))
+        owner.Set_errhandler(handler)
+        assert before == MPI.ERRORS_RETURN and owner.Get_errhandler() == handler
+        owner.Call_errhandler(MPI.ERR_OTHER)
+        owner.Set_errhandler(before)
+    assert seen == [grid, win, MPI.FILE_NULL] and list(map(type, seen)) == [MPI.Cartcomm, MPI.Win, MPI.File]
+    grid.Free(), win.Free()
+
+
 def test_compute_dims():
     assert [MPI.Compute_dims(*case) for case in [(72, 2), (12, [0, 3, 0]), (7, 3)]] == [[9, 8], [2, 3, 2], [7, 1, 1]]
 
@@ -83,3 +95,22 @@ def test_an_intercommunicator(comm):
     elif inter.rank == 1:
         inter.send("hello", 0)
     assert inter.Merge(not alone).allgather(comm.rank) == [1, 0, 2]
+
+
+def test_a_status_of_an_intercommunicator_names_a_rank_of_the_remote_group(comm):
+    alone = comm.rank == 1
+    inter = comm.Split(alone).Create_intercomm(0, comm, 0 if alone else 1)
+    x, status = np.zeros(1), MPI.Status()
+    receives = [
+        lambda: inter.Recv(x, status=status),
+        lambda: inter.Irecv(x).Wait(status),
+        lambda: (inter.Probe(status=status), inter.Recv(x)),
+        lambda: inter.Mprobe(status=status).Recv(x),
+    ]
+    if comm.rank != 0:  # the last rank of each side talks to that of the other, so each side receives
+        peer = inter.remote_size - 1
+        for tag, receive in enumerate(receives):
+            sending = inter.Isend(np.ones(1), peer, tag)
+            receive(), sending.Wait()
+            assert (status.source, status.tag, status.count) == (peer, tag, 8)
+    inter.Barrier()

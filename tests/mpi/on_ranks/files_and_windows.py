@@ -33,6 +33,18 @@ def test_views_interleave_the_ranks_columns(comm, path, file):
     assert file.Get_position() == 7
 
 
+def test_a_filetype_repeats_at_its_extent(comm, path, file):
+    """Of every 6 bytes after the first, each rank sees 2."""
+    file.Set_view(1, MPI.BYTE, MPI.BYTE.Create_subarray([6], [2], [2 * comm.rank]).Commit())
+    mine = [b"abcdef", b"ABCDEF", b"012345"][comm.rank]
+    file.Write_at(3, mine[3:]), file.Write(mine[:3])
+    file.Sync(), comm.Barrier()
+    assert path.read_bytes() == b"\0abAB01cdCD23efEF45" and file.Get_byte_offset(5) == 14 + 2 * comm.rank
+    file.Seek(-4, MPI.SEEK_END)
+    file.Read(into := bytearray(4))
+    assert into == mine[2:]
+
+
 def test_a_read_stops_at_the_end(comm, file):
     file.Set_size(5)
     status = MPI.Status()
