@@ -131,12 +131,8 @@ class Communicator(HandlesErrors):
 
     def allgather_values(self, name: str, value: Any) -> list[Any]:
         """Every rank's value, also from both sides of an intercommunicator. It does not use the program's pickler."""
-        return [
-            *map(
-                pickle.loads,
-                self.group_context.run_byte_blocks(name, "all_gather", [pickle.dumps(value)], None, 0, False),
-            )
-        ]
+        blocks = self.group_context.run_byte_blocks(name, "all_gather", [pickle.dumps(value)], None, 0, False)
+        return [*map(pickle.loads, blocks)]
 
     def disagreement(self, name: str, arguments: Any) -> str | None:
         """Compare arguments that must be the same on all ranks. If they are not, return a message that says so."""
