@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._engine.interface import Array
+from .._engine.startup import native
 
 _IN_ML_DTYPES = ("bfloat16", "float8_")  # torch and ml_dtypes give these the same names
 _IN_NUMPY = ("float64", "float32", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")
@@ -23,17 +24,15 @@ def is_tensor(value: Any) -> bool:
 
 def plain_view(tensor: Any) -> Array | None:
     """A writable, C-ordered view, or None if the tensor needs checks and conversions that outlast a small call."""
-    types, dtypes = _plain_kinds()
-    if type(tensor) not in types or tensor.dtype not in dtypes or not tensor.is_cpu:
+    types, dtypes, to_dlpack = _plain_kinds()
+    if type(tensor) not in types or (dtype := dtypes.get(tensor.dtype)) is None or tensor.is_neg():
         return None
     try:
-        if tensor.is_contiguous() and not tensor.is_neg() and _has_memory(tensor):
-            export = _Export()
-            export.tensor = tensor
-            return np.from_dlpack(export)
-    except (RuntimeError, BufferError):  # it is not dense, which `to_array` explains
-        pass
-    return None
+        # `Tensor.numpy` would make the storage unresizable for ever.
+        view: Array | None = native.view_of_dlpack(to_dlpack(tensor), dtype, tensor.storage_offset())
+    except (RuntimeError, BufferError):  # it is not dense, or has no memory, which `to_array` explains
+        return None
+    return view
 
 
 def to_array(tensor: Any, name: str) -> Array:
@@ -81,19 +80,8 @@ def _has_memory(tensor: Any) -> bool:
 
 
 @cache
-def _plain_kinds() -> tuple[set[type], set[Any]]:
-    """The types and dtypes of the tensors that `_Export` serves. An older numpy or torch would give read-only views."""
+def _plain_kinds() -> tuple[set[type], dict[Any, np.dtype[Any]], Any]:
+    """The types of tensor that `plain_view` serves, numpy's dtype for each of torch's, and torch's exporter."""
     torch = sys.modules["torch"]
-    if np.lib.NumpyVersion(np.__version__) < "2.3.0" or not hasattr(torch._C, "_to_dlpack_versioned"):
-        return set(), set()
-    return {torch.Tensor, torch.nn.Parameter}, {getattr(torch, name) for name in _IN_NUMPY}
-
-
-class _Export:
-    """`Tensor.numpy` would make the storage unresizable for ever, and `Tensor.__dlpack__` repeats our checks slowly."""
-
-    __slots__ = ("tensor",)
-    tensor: Any
-
-    def __dlpack__(self, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None) -> Any:
-        return sys.modules["torch"]._C._to_dlpack_versioned(self.tensor)
+    types = {torch.Tensor, torch.nn.Parameter} if native else set()
+    return types, {getattr(torch, name): np.dtype(name) for name in _IN_NUMPY}, torch.to_dlpack

@@ -7,7 +7,7 @@ from functools import cached_property
 from types import MethodType
 from typing import Any
 
-from ..._core.objects import LARGE_BYTES, pieces_of, unpack
+from ..._core.objects import LARGE_BYTES, pieces_of, stays_in_pickle, unpack
 from .buffers import buffer
 
 _DEFAULT_PROTOCOL = int(os.environ.get("MPI4PY_PICKLE_PROTOCOL", standard.HIGHEST_PROTOCOL))
@@ -89,11 +89,7 @@ serializer = pickle._serializer  # noqa: SLF001
 
 
 def _stays_in_band(large: list[memoryview], candidate: standard.PickleBuffer) -> bool:
-    memory = candidate.raw()
-    if memory.nbytes < LARGE_BYTES or memory.readonly:
-        return True
-    large.append(memory)
-    return False
+    return candidate.raw().readonly or stays_in_pickle(large, candidate)
 
 
 def to_block(obj: Any) -> bytes | list[memoryview]:

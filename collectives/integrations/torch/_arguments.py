@@ -32,7 +32,7 @@ _OPS_BY_NUMBER = {hash(kind): name for kind, name in _OPS.items()}
 
 def only(items: Any) -> Any:
     """torch passes lists with an item for each device."""
-    if isinstance(items, torch.Tensor):
+    if type(items) is not list and isinstance(items, torch.Tensor):  # torch makes the second test slow
         return items
     if len(items) != 1:
         raise ValueError(f"the collectives backend takes one tensor for each call, not a list of {len(items)}")

@@ -63,7 +63,6 @@ class Backend(_Base):  # type: ignore[misc]
 
     def allreduce(self, tensors: Tensors, opts: Any = None) -> Work | None:
         tensor, op = only(tensors), op_of(opts)
-        tensors = [tensor]
         # Losses and counters are small and frequent. For them, making a Call would take as long as all the rest.
         if is_blocking(opts) and op != "mean" and not is_profiling() and (x := plain_view(tensor)) is not None:
             x = self._calls.as_sent(x)
@@ -71,7 +70,8 @@ class Backend(_Base):  # type: ignore[misc]
                 self.group.all_reduce(x, op, out=x)
             except JobError as error:
                 raise take_over(error) from None
-            return None if sys._getframe(1).f_globals is _TAKES_NONE_FOR_DONE else Work(tensors)
+            return None if sys._getframe(1).f_globals is _TAKES_NONE_FOR_DONE else Work([tensor])
+        tensors = [tensor]
         if tensor.is_sparse:
             return self._run("sparse_all_reduce", opts, tensors, tensors, sparse_all_reduce(self.group, tensor, op))
         work = self._run("all_reduce", opts, tensors, tensors, [self._calls.all_reduce(tensor, op)])

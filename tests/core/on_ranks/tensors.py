@@ -124,6 +124,20 @@ def test_lazy_views_give_their_values(world):
     assert world.all_reduce(torch.ones(1).expand(2)).tolist() == [2, 2]
 
 
+def test_a_view_is_read_and_written_where_it_lies(world):
+    whole = torch.arange(12.0).reshape(4, 3)
+    world.all_reduce(whole[1:2], out=whole[3:])
+    assert whole.tolist() == [[0, 1, 2], [3, 4, 5], [6, 7, 8], [6, 8, 10]]
+    assert world.all_reduce(whole[:1].T).tolist() == [[0], [2], [4]]
+    assert world.all_reduce(whole[:2, :1]).tolist() == [[0], [6]]
+
+
+def test_writing_to_a_lazy_clone_leaves_its_original_alone(world):
+    clone = torch._lazy_clone(original := torch.ones(2))
+    world.all_reduce(clone, out=clone)
+    assert (clone.tolist(), original.tolist()) == ([2, 2], [1, 1])
+
+
 def test_what_cannot_travel_is_refused_by_name(world):
     for message, tensor in {
         "device meta": torch.ones(2, device="meta"),

@@ -3,6 +3,7 @@
  *   collective_calls.c, message_calls.c   read a call's arguments into a request
  *   lookups.c                             remembers what Python decided for a kind of call, and for a dtype
  *   buffers.c                             gives the engine the memory of inputs and outputs
+ *   dlpack.c                              makes an array on the memory of a torch tensor
  *   waits.c                               starts a request, and waits for it for the first moments
  *   results.c                             makes the result of a finished request
  *   history.c                             notes what was called, and where, for reports
@@ -239,6 +240,10 @@ bool overlap(const struct buffer *a, const struct buffer *b);
 bool detach_input(RequestObject *request, int index);
 /* Whether `x` may be a container that results should come back in. */
 bool is_foreign(PyObject *x);
+
+/* dlpack.c */
+
+PyObject *view_of_dlpack(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 /* history.c */
 

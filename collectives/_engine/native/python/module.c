@@ -62,6 +62,7 @@ static PyMethodDef functions[] = {
     {"install", install, METH_O, NULL},
     {"wait_briefly_for_all", wait_briefly_for_all, METH_O, NULL},
     {"wait_briefly_for_any", wait_briefly_for_any, METH_O, NULL},
+    {"view_of_dlpack", (PyCFunction)(void (*)(void))view_of_dlpack, METH_FASTCALL, NULL},
     {"segment_bytes", size_of_segment, METH_VARARGS, NULL},
     {"set_ptracer", set_ptracer, METH_VARARGS, NULL},
     {"create_memory", create_memory, METH_NOARGS, NULL},
