@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCES := pyproject.toml $(wildcard collectives/_engine/native/*.h collectives/_engine/native/*/*)
+SOURCES := pyproject.toml $(shell find collectives/_engine/native -name '*.[ch]')
 
 # Without cached bytecode, every one of the thousands of processes that the tests start would compile its modules.
 unexport PYTHONDONTWRITEBYTECODE

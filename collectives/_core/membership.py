@@ -11,11 +11,11 @@ from .._control.protocol.records import CallHistory, Calls, Cause, Failure
 from .._control.senders import on_own_thread
 from .._engine.interface import WILDCARD, Fault
 from .._engine.startup import native
+from .data.type_headers import OBJECT, show, show_arrival
 from .entry.context import Context
 from .entry.labels import label_of_collective
 from .entry.request_state import RequestState
 from .sites import call_site, site_of
-from .type_headers import OBJECT, show, show_arrival
 
 if TYPE_CHECKING:
     from .runtime import Runtime

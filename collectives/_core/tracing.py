@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from . import objects
+from .data import objects
 from .entry import hooks
 from .entry.request_state import RequestState
 from .group import Group

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from collectives._core.type_headers import read_type_header, write_type_header
+from collectives._core.data.type_headers import read_type_header, write_type_header
 from collectives._engine.handshake import GREETING_BYTES, Greeting
 
 quickly = settings(max_examples=80, deadline=None, derandomize=True, database=None)

@@ -8,13 +8,13 @@ import numpy as np
 
 from ..._engine.interface import Array
 from ..arguments import check_axis, check_integer, check_op, check_rank
-from ..arrays import Out, as_input, like
+from ..data.arrays import Out, as_input, like
+from ..data.type_headers import Shape, show
 from ..entry.context import Context
 from ..entry.elements import Element, element_of
 from ..entry.labels import Label, along, label_of, name_of_op
 from ..entry.request_state import OutMismatch
 from ..entry.routes import Content
-from ..type_headers import Shape, show
 
 _CACHED_LABELS = 128
 

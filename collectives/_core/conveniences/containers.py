@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..._engine.interface import Array
-from .. import tensors
-from ..arrays import as_input, as_output
-from ..type_headers import Dtype, Shape, show
+from ..data import tensors
+from ..data.arrays import as_input, as_output
+from ..data.type_headers import Dtype, Shape, show
 
 Keys = tuple[Any, ...] | None  # None for a list or a tuple
 Specs = tuple[tuple[Dtype, Shape], ...]  # of each array

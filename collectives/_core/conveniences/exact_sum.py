@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._engine.interface import Array
-from ..arrays import as_input
+from ..data.arrays import as_input
 from ..entry.context import Context
 from ..entry.labels import Label
 

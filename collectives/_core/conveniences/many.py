@@ -14,13 +14,13 @@ import numpy as np
 from ..._control.errors import JobError
 from ..._engine.interface import Array
 from ..arguments import check_function, check_op, check_rank
+from ..data.type_headers import Dtype, Shape, show
 from ..entry.context import Context, Then
 from ..entry.labels import Label, name_of_op
 from ..entry.request_state import OutMismatch
 from ..entry.requests import Request
 from ..hashing import hash64
 from ..membership import Membership
-from ..type_headers import Dtype, Shape, show
 from .containers import Keys, Outs, Specs, as_inputs, like_each, repack, show_all, specs_of, spell, unpack
 from .packing import Contents, pack_arrays, unpack_arrays
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._engine.interface import Array
-from ..type_headers import read_type_header, write_type_header
+from ..data.type_headers import read_type_header, write_type_header
 from .containers import Keys, Specs, spell
 
 _CACHED_TABLES = 32

@@ -12,10 +12,10 @@ import numpy as np
 from ..._engine import shared_memory
 from ..._engine.interface import Array
 from ..arguments import check_integer
+from ..data.type_headers import Dtype, Shape
 from ..entry.labels import Label, label_of
 from ..entry.routes import Content
 from ..membership import Membership
-from ..type_headers import Dtype, Shape
 
 _AT_ONCE = 128  # descriptors in flight count towards a user's limit on open files
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from ..._engine.interface import HALF_FLOATS
 from ..arguments import check_op
-from ..arrays import is_padded, native_of
+from ..data.arrays import is_padded, native_of
+from ..data.type_headers import Dtype, code_of
 from ..hashing import hash64
-from ..type_headers import Dtype, code_of
 
 _CACHED_ELEMENTS = 256
 _NO_OP: Any = object()

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..._engine.interface import Array
 from ..arguments import check_function, check_rank
-from ..arrays import Out, as_input, like
-from ..type_headers import show
+from ..data.arrays import Out, as_input, like
+from ..data.type_headers import show
 from .labels import Label, label_of
 from .routes import Content, Yield
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from ..._engine.interface import Array
 from ..._engine.startup import native
 from ..arguments import ANY, check_one_each, check_rank, check_tag
-from ..arrays import as_input, as_output, like, refuse_out
-from ..objects import loads, pack, unpack
+from ..data.arrays import as_input, as_output, like, refuse_out
+from ..data.objects import loads, pack, unpack
+from ..data.type_headers import Shape, dtype_of, show
 from ..sites import attributed_site, is_users
-from ..type_headers import Shape, dtype_of, show
 from .elements import element_of, names_within
 from .functions import by_function
 from .request_state import RequestState

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..._engine.interface import WILDCARD
+from ..data.type_headers import Dtype, Shape, show
 from ..hashing import hash64
-from ..type_headers import Dtype, Shape, show
 from .elements import Element, element_of
 from .routes import FROM_ROOT, REDUCTIONS, ROOTED, Content, Route
 

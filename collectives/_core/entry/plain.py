@@ -11,8 +11,8 @@ from ..._engine.portable.engine import Engine
 from ..._engine.portable.groups import GroupState
 from ..._engine.portable.operations import Arithmetic, Collective, Operation, Receiving, Sending
 from ..arguments import ANY, check_one_each, check_rank, check_tag
-from ..arrays import Out, as_input, like
-from ..type_headers import ARRAY, read_type_header, write_type_header
+from ..data.arrays import Out, as_input, like
+from ..data.type_headers import ARRAY, read_type_header, write_type_header
 from . import hooks
 from .context import Run, Then
 from .elements import Element, element_of

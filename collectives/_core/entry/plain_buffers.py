@@ -7,8 +7,8 @@ import numpy as np
 
 from ..._engine.interface import Array
 from ..._engine.portable.operations import Buffer, bytes_of
-from ..arrays import Out, as_input, like
-from ..type_headers import ARRAY, OBJECT, OBJECT_WITH_ARRAYS, read_type_header, show, write_type_header
+from ..data.arrays import Out, as_input, like
+from ..data.type_headers import ARRAY, OBJECT, OBJECT_WITH_ARRAYS, read_type_header, show, write_type_header
 from . import hooks
 from .routes import Content
 

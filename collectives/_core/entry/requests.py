@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 from ..._engine.interface import Array
 from ..._engine.startup import native
 from ..arguments import check_timeout
-from ..type_headers import Dtype, Shape
+from ..data.type_headers import Dtype, Shape
 from .request_state import RequestState
 
 if TYPE_CHECKING:

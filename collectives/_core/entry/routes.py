@@ -10,8 +10,8 @@ from ..._engine.startup import native
 from ..._schedules import choice
 from ..._schedules.plans import compile_plan
 from ..._schedules.steps import Layout
+from ..data.type_headers import Shape
 from ..hashing import hash64
-from ..type_headers import Shape
 
 REDUCTIONS = frozenset({"reduce", "all_reduce", "reduce_scatter", "scan", "exclusive scan"})
 FROM_ROOT = frozenset({"broadcast", "scatter"})  # only the root knows the dtype and shape

@@ -7,7 +7,7 @@ from functools import cached_property
 from types import MethodType
 from typing import Any
 
-from ..._core.objects import LARGE_BYTES, pieces_of, stays_in_pickle, unpack
+from ..._core.data.objects import LARGE_BYTES, pieces_of, stays_in_pickle, unpack
 from .buffers import buffer
 
 _DEFAULT_PROTOCOL = int(os.environ.get("MPI4PY_PICKLE_PROTOCOL", standard.HIGHEST_PROTOCOL))

@@ -13,10 +13,10 @@ from ..._control.bootstrap.stores import TorchStore, exchange_on
 from ..._control.job import Job
 from ..._core import world
 from ..._core.arguments import check_op
-from ..._core.arrays import as_output
+from ..._core.data.arrays import as_output
+from ..._core.data.tensors import plain_view, to_array
 from ..._core.membership import membership_of
 from ..._core.sites import call_site
-from ..._core.tensors import plain_view, to_array
 
 __all__ = [
     "abort",

@@ -7,7 +7,7 @@
  *   waits.c                               starts a request, and waits for it for the first moments
  *   results.c                             makes the result of a finished request
  *   history.c                             notes what was called, and where, for reports
- *   *_object.c                            the Python types
+ *   types/                                the Python types
  */
 #pragma once
 
@@ -172,7 +172,7 @@ static inline bool owes_out(const RequestObject *request)
 
 extern PyTypeObject EngineType, PlanType, ContextType, MethodType, *RequestType, *StateType;
 
-/* engine_object.c */
+/* types/engine.c */
 
 void count_forks(void);
 /* False in a forked child, where the lock may be held by a thread that no longer exists. */
@@ -183,7 +183,7 @@ struct engine *enter(EngineObject *owner);
 PyObject *flagged_ranks(bool *flags, int count);
 PyObject *failure_tuple(struct failure failure);
 
-/* context_object.c */
+/* types/context.c */
 
 /* Raises what keeps the call `name` from starting on the group, if anything does. */
 bool context_is_usable(ContextObject *self, PyObject *name);
@@ -255,7 +255,7 @@ bool history_record(struct history *history, const RequestObject *request);
 PyObject *history_tuple(const struct history *history);
 void history_clear(struct history *history);
 
-/* request_object.c */
+/* types/request.c */
 
 PyTypeObject *make_request_type(PyObject *base);
 RequestObject *request_new(ContextObject *context, enum op_kind kind, enum content content);
@@ -263,7 +263,7 @@ bool request_grow(RequestObject *self, size_t buffer_count);
 /* From now on the engine touches none of its memory. */
 void request_cancel(RequestObject *self);
 
-/* state_object.c */
+/* types/state.c */
 
 PyTypeObject *make_state_type(PyObject *base);
 PyObject *state_of(RequestObject *request);

@@ -115,7 +115,7 @@ const struct element *set_output_array(RequestObject *request, int index, PyObje
     return set_new_array(request, index, element->dtype, &shape) ? find_element(PyArray_DESCR(view), NULL) : NULL;
 }
 
-/* As `write_type_header` in _core/type_headers.py. */
+/* As `write_type_header` in _core/data/type_headers.py. */
 bool write_type_header(struct buffer *buffer, const struct element *element, const struct shape *shape,
                        bool identity_only)
 {

@@ -10,7 +10,7 @@ static bool malformed(void)
     return refused(PyErr_Format(PyExc_ValueError, "a peer sent data that does not fit its type header"));
 }
 
-/* As `read_type_header` in _core/type_headers.py. Returns a new reference to the dtype. */
+/* As `read_type_header` in _core/data/type_headers.py. Returns a new reference to the dtype. */
 static PyArray_Descr *read_type_header(const struct buffer *buffer, struct shape *shape)
 {
     shape->axes =

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._engine.interface import Array
+from ..._engine.interface import Array
 from . import tensors
 from .type_headers import Dtype, Shape, show
 

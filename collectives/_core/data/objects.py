@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.interface import Array
+from ..._engine.interface import Array
 
 __all__ = ["LARGE_BYTES", "loads", "pack", "pieces_of", "stays_in_pickle", "unpack"]
 

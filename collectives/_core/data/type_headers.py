@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.interface import LONGEST_TYPE_HEADER
+from ..._engine.interface import LONGEST_TYPE_HEADER
 
 ARRAY = b"A"
 OBJECT = b"O"  # the whole type header of a pickle

@@ -1,5 +1,5 @@
 /* A group, as the entry holds it. Its methods are those of `Context` in _core/entry/context.py. */
-#include "binding.h"
+#include "../binding.h"
 
 enum { FEWEST_TO_PRUNE = 8 };
 

@@ -1,5 +1,5 @@
 /* Reads a `Plan` of _schedules/plans.py into the engine's own structs. */
-#include "binding.h"
+#include "../binding.h"
 
 static bool refuse(const char *reason)
 {

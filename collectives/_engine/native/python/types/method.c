@@ -1,6 +1,6 @@
 /* Stands in for a method of `Group` whose body only passes its arguments on to the group's context. It does the same
  * without a Python frame. To all that inspects it, it is that function. See _core/entry/forwarding.py. */
-#include "binding.h"
+#include "../binding.h"
 
 enum { MOST_PARAMETERS = 12 };
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.interface import Array
-from .._engine.startup import native
+from ..._engine.interface import Array
+from ..._engine.startup import native
 
 _IN_ML_DTYPES = ("bfloat16", "float8_")  # torch and ml_dtypes give these the same names
 _IN_NUMPY = ("float64", "float32", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")

@@ -1,6 +1,6 @@
 /* A request as the library's Python sees it: a `RequestState` (_core/entry/request_state.py). It is only a view, made
  * on demand, so that a call which needs no Python does not pay for it. */
-#include "binding.h"
+#include "../binding.h"
 
 PyObject *state_of(RequestObject *request)
 {

@@ -1,6 +1,6 @@
 /* A request: an operation, together with the Python objects whose memory it uses. Dropping it cancels it.
- * All that is slow or rare is left to Python, which sees the request through state_object.c. */
-#include "binding.h"
+ * All that is slow or rare is left to Python, which sees the request through state.c. */
+#include "../binding.h"
 
 #include <structmember.h>
 

@@ -1,5 +1,5 @@
 /* The engine, as _engine/interface.py describes it. */
-#include "binding.h"
+#include "../binding.h"
 
 static unsigned generation;
 
