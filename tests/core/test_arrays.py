@@ -167,6 +167,15 @@ def test_large_blocks(group):
     assert all(is_large(block, 3 * peer + group.rank) for peer, block in enumerate(got))
 
 
+def test_an_input_may_lie_under_any_one_block_of_out(group):
+    """Without a copy, a rank would receive into memory that it has yet to send."""
+    for source, dest in itertools.product(range(3), repeat=2):
+        xs, out = [large(3 * group.rank + peer, 2**20) for peer in range(3)], [large(0, 2**20) for _ in range(3)]
+        out[source] = xs[dest]
+        group.all_to_all_v(xs, out=out)
+        assert all(is_large(block, 3 * peer + group.rank, 2**20) for peer, block in enumerate(out)), (source, dest)
+
+
 def test_a_view_of_some_fields_as_out_leaves_the_others_alone(group):
     records = np.full(4, group.rank, "i4,i4,i4")
     view = records[["f0", "f2"]]

@@ -166,3 +166,11 @@ def test_a_message_arrives_from_behind_collectives_that_are_held_back(group, pol
             while polls and not pair.probe(0, block=False):
                 pass
             assert pair.recv(0) == 1 and is_large(pair.broadcast(None), 0, nbytes)
+
+
+@pytest.mark.parametrize(
+    "shapes", [((2, 3), (3, 2)), ((0, 2), (0, 3)), ((1, 1, 1, 1, 2, 1), (1, 1, 1, 1, 1, 2))], ids=str
+)
+def test_shapes_with_equally_many_axes_and_elements_still_differ(group, shapes):
+    with pytest.raises(MismatchError, match="different shapes"):
+        group.all_reduce(np.ones(shapes[group.rank == 2]))
