@@ -171,7 +171,8 @@ def test_an_input_may_lie_under_any_one_block_of_out(group):
     """Without a copy, a rank would receive into memory that it has yet to send."""
     for source, dest in itertools.product(range(3), repeat=2):
         xs, out = [large(3 * group.rank + peer, 2**20) for peer in range(3)], [large(0, 2**20) for _ in range(3)]
-        out[source] = xs[dest]
+        memory, length = np.tile(xs[dest], 2), len(xs[dest])
+        xs[dest], out[source] = memory[:length], memory[length // 2 :][:length]
         group.all_to_all_v(xs, out=out)
         assert all(is_large(block, 3 * peer + group.rank, 2**20) for peer, block in enumerate(out)), (source, dest)
 

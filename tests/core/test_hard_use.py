@@ -172,5 +172,5 @@ def test_a_message_arrives_from_behind_collectives_that_are_held_back(group, pol
     "shapes", [((2, 3), (3, 2)), ((0, 2), (0, 3)), ((1, 1, 1, 1, 2, 1), (1, 1, 1, 1, 1, 2))], ids=str
 )
 def test_shapes_with_equally_many_axes_and_elements_still_differ(group, shapes):
-    with pytest.raises(MismatchError, match="different shapes"):
+    with pytest.raises(MismatchError, match="rank 2 disagrees with ranks 0, 1"):
         group.all_reduce(np.ones(shapes[group.rank == 2]))
