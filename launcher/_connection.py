@@ -91,7 +91,8 @@ class Connection:
         """The data as it travels. A connection over a network adds its proof here."""
         return data
 
-    def _unseal(self, text: bytes, data: bytes) -> bytes:
+    def _verify(self, text: bytes, data: bytes) -> bytes:
+        """The data without its proof. Raises ValueError if that is wrong."""
         return data
 
     def _parse(self) -> None:
@@ -112,7 +113,7 @@ class Connection:
             text, data = bytes(self._incoming[_LENGTHS.size : middle]), bytes(self._incoming[middle:end])
             del self._incoming[:end]
             try:
-                data = self._unseal(text, data)
+                data = self._verify(text, data)
                 name, fields = json.loads(text)
                 kind = _KINDS[name]
                 message = kind(*fields, data) if "data" in kind._fields else kind(*fields)

@@ -1,6 +1,6 @@
 """A rank's part in `collectives run --trace`.
 
-`start` wraps the library's methods, so a job that is not traced carries no trace of this. Events go to the launcher
+`start` wraps the library's methods, so a job that is not traced pays nothing for it. Events go to the launcher
 at once, through a pipe: a rank that is killed loses none, and one that outruns the launcher waits for it. Each is a
 JSON list, for the method of `launcher._output.timeline.Timeline` that its first item names.
 """

@@ -38,7 +38,7 @@ class Greeting(NamedTuple):
         return fields + hmac.digest(secret.encode(), b"data connection" + fields, "sha256")
 
     @classmethod
-    def unseal(cls, data: bytes, secret: str) -> "Greeting | None":
+    def verify(cls, data: bytes, secret: str) -> "Greeting | None":
         greeting = cls(*_FIELDS.unpack_from(data)) if len(data) == GREETING_BYTES else None
         return greeting if greeting and hmac.compare_digest(greeting.sign(secret), data) else None
 
@@ -109,7 +109,7 @@ class Handshakes:
         heard += data
         if data and len(heard) < GREETING_BYTES:
             return
-        if Greeting.unseal(bytes(heard), self._job.secret) != (peer, self._job.rank, stream):
+        if Greeting.verify(bytes(heard), self._job.secret) != (peer, self._job.rank, stream):
             raise self._unreachable(peer, "it did not prove that it belongs to the job" if data else "it hung up")
         self._adopt(connection, peer, stream)
 
@@ -134,7 +134,7 @@ class Handshakes:
         self._heard[connection] += data
         if data and len(self._heard[connection]) < GREETING_BYTES:
             return
-        theirs, rank = Greeting.unseal(self._heard[connection], self._job.secret), self._job.rank
+        theirs, rank = Greeting.verify(self._heard[connection], self._job.secret), self._job.rank
         if theirs and theirs.sender > theirs.receiver == rank and (theirs.sender, theirs.stream) in self._missing:
             del self._heard[connection]
             self._answer(connection, theirs.sender, theirs.stream)

@@ -18,7 +18,7 @@ _CREDENTIALS = struct.Struct("iII")  # pid, uid, gid
 
 
 class Debuggers:
-    """Each stop of a debugger is one connection, and has a number. `drain` delivers a rank's output so far."""
+    """Each stop of a debugger has a socket and a number. `drain` delivers a rank's output so far."""
 
     def __init__(self, loop: Loop, connection: Connection, is_remote: bool, drain: Callable[[int], object]) -> None:
         self._loop, self._connection, self._is_remote, self._drain = loop, connection, is_remote, drain

@@ -82,9 +82,9 @@ def _lead(supervisor: Supervisor, listener: socket.socket | None = None) -> int:
     if not remote:
         return supervisor.run()
 
-    from .._head.ssh import Connections
+    from .._head.ssh import RemoteAgents
 
-    with Connections(head, remote):
+    with RemoteAgents(head, remote):
         return supervisor.run()
 
 

@@ -32,7 +32,7 @@ class AuthenticatedConnection(Connection):
     def _authenticate(self, text: bytes, data: bytes) -> bytes:
         return data + self._sign(self._is_head, next(self._sent), text, data) if self._key else data
 
-    def _unseal(self, text: bytes, data: bytes) -> bytes:
+    def _verify(self, text: bytes, data: bytes) -> bytes:
         if not self._key:
             if text != _GREETING or len(data) != _BYTES:
                 raise ValueError("this is no launcher")

@@ -56,8 +56,8 @@ def _agent_command(directory: str) -> str:
     return shlex.join(["exec", "sh", "-c", script, "sh", sys.executable, "-P", "-m", "launcher._agent"])
 
 
-class Connections:
-    """A context manager: no ssh is left when it ends."""
+class RemoteAgents:
+    """The ssh processes of a job. As a context manager, it leaves none of them running."""
 
     def __init__(self, head: Head, hosts: dict[Host, HostSpec]) -> None:
         self._head, self._loop = head, head.supervisor.loop

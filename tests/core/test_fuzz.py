@@ -98,15 +98,15 @@ def test_records_keep_their_offsets_and_titles():
 @quickly
 @given(GREETINGS, st.integers(0, 8 * GREETING_BYTES - 1))
 def test_only_an_untouched_greeting_with_the_secret_is_taken(greeting, bit):
-    sealed = greeting.sign("the secret")
-    assert Greeting.unseal(sealed, "the secret") == greeting
-    assert Greeting.unseal(sealed, "another secret") is None
-    flipped = (int.from_bytes(sealed) ^ 1 << bit).to_bytes(GREETING_BYTES)
-    for damaged in (flipped, sealed[: bit // 8], sealed + b"\0"):
-        assert Greeting.unseal(damaged, "the secret") is None
+    signed = greeting.sign("the secret")
+    assert Greeting.verify(signed, "the secret") == greeting
+    assert Greeting.verify(signed, "another secret") is None
+    flipped = (int.from_bytes(signed) ^ 1 << bit).to_bytes(GREETING_BYTES)
+    for damaged in (flipped, signed[: bit // 8], signed + b"\0"):
+        assert Greeting.verify(damaged, "the secret") is None
 
 
 @quickly
 @given(st.binary(max_size=80) | st.binary(min_size=GREETING_BYTES, max_size=GREETING_BYTES))
 def test_any_bytes_as_a_greeting(data):
-    assert Greeting.unseal(data, "the secret") is None
+    assert Greeting.verify(data, "the secret") is None

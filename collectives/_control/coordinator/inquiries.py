@@ -11,7 +11,7 @@ from .group_logs import GroupLog
 from .roster import Roster
 
 PATIENCE = 0.7
-_MAX_UNUSED_BOOKS = 4096
+_MAX_UNUSED_LOGS = 4096
 
 
 class Inquiries:
@@ -123,7 +123,7 @@ class Inquiries:
             return True
         if not log.query:
             log.query, log.deadline = self._roster.query(log.members, [log.group]), now + PATIENCE
-        complete = now >= log.deadline or all(self._has_testified(log, rank) for rank in log.members)
+        complete = now >= log.deadline or all(self._has_answered(log, rank) for rank in log.members)
         for (rank, ticket), (failure, deadline) in list(log.questions.items()):
             if now >= deadline or log.deadlock or (complete and self._is_understood(log, rank, failure)):
                 self._explain(rank, ticket, self._report(log, rank, failure))
@@ -132,7 +132,7 @@ class Inquiries:
             self._fail_those_past(log, log.difference)
         return not log.questions and (complete or log.difference is None)
 
-    def _has_testified(self, log: GroupLog, rank: int) -> bool:
+    def _has_answered(self, log: GroupLog, rank: int) -> bool:
         member = self._roster[rank]
         if member.gone or rank in log.closed or rank in log.failures:
             return True
@@ -191,7 +191,7 @@ class Inquiries:
 
     def _retire(self, log: GroupLog) -> None:
         self._unused[log.group] = None
-        if len(self._unused) > _MAX_UNUSED_BOOKS:
+        if len(self._unused) > _MAX_UNUSED_LOGS:
             oldest = next(iter(self._unused))
             del self._unused[oldest]
             if oldest not in self._due:

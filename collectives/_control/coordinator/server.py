@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 
 import zmq
 
+from ..addresses import join_address
 from ..protocol.keys import guard_server
 from ..protocol.messages import FROM_RANK, TO_RANK, Hello
 from ..protocol.sockets import PURPOSE, next_event, open_socket, readable
@@ -18,8 +19,7 @@ _MESSAGES_PER_TURN = 1000  # so that the loop's other work goes on
 
 
 def endpoint_of(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    return f"tcp://[{host}]:{port}" if ":" in host else f"tcp://{host}:{port}"
+    return f"tcp://{join_address(*listener.getsockname()[:2])}"
 
 
 class Server:

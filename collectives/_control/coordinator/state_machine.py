@@ -204,7 +204,7 @@ class Coordinator:
                 self.inquiries.shrink(rank, message, now)
             case m.Notice(text) if text not in self._notices and len(self._notices) < _MAX_NOTICES:
                 self._notices.add(text)
-                self.roster.say(f"collectives: {text.removeprefix('collectives: ')}")
+                self.roster.say(f"collectives: {text}")
             case m.Dying(ticket):
                 self._note_dying(member, message, now)
                 self.roster.send([rank], m.Noted(ticket))
@@ -254,10 +254,10 @@ class Coordinator:
             if must_fail := bool(text := self.unnoticed()):
                 self.roster.say(text)
         for rank in list(self._goodbyes):
-            if not self._keeps_us_alive(member := self.roster[rank]) and member.peer:
+            if not self._must_stay_for_us(member := self.roster[rank]) and member.peer:
                 self.roster.actions.append(Tell([member.peer], m.Noted(self._goodbyes.pop(rank), must_fail)))
 
-    def _keeps_us_alive(self, member: Member) -> bool:
+    def _must_stay_for_us(self, member: Member) -> bool:
         """Other launchers clear a host once its ranks have exited, while ranks on other hosts may still need us."""
         if self._supervised or member.rank != 0 or member.failed:
             return False

@@ -32,7 +32,7 @@ class CallHistory(NamedTuple):
 
 
 class Wait(NamedTuple):
-    """One unfinished call that a thread is blocked on. `wait_all` and `wait_any` give several for one thread."""
+    """One unfinished call that a thread is blocked on. `wait_all` and `wait_any` make several for one thread."""
 
     thread: int  # as `threading.get_ident` returns it
     group: int
@@ -63,7 +63,7 @@ class Cause(Enum):
     BUFFER_MISMATCH = "buffer mismatch"  # `out` does not fit what `peer` sent; `detail` says how, as a sentence
     LOST = "lost"  # our connection to `peer` ended
     PEER_REVOKED = "peer revoked"  # `peer` closed the group, is shrinking it, or reported a failure itself
-    TIMEOUT = "timeout"  # the limit given to `init` passed while we waited for `peer`; `detail` is the limit
+    TIMEOUT = "timeout"  # the group's time limit passed while we waited for `peer`; `detail` is the limit
     LOCAL = "local"  # we revoked it for a reason of our own, which `detail` names: "KeyboardInterrupt", "MemoryError"
 
 

@@ -18,12 +18,12 @@ def open_socket(
     socket.set(zmq.SNDHWM, 0)
     socket.set(zmq.MAXMSGSIZE, MAX_MESSAGE_BYTES)
     socket.set(zmq.IPV6, "[" in endpoint)
-    if not is_local(endpoint):
+    if not is_on_loopback(endpoint):
         watch_host(socket, patience)
     return socket
 
 
-def is_local(endpoint: str) -> bool:
+def is_on_loopback(endpoint: str) -> bool:
     return endpoint.startswith(("tcp://127.", "tcp://[::1]"))
 
 

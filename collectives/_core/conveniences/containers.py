@@ -77,7 +77,7 @@ class Outs:
         )
 
     def mismatch(self, keys: Keys, specs: Specs) -> str:
-        """Why these results cannot go into it, or nothing if they can."""
+        """Why these results do not fit the container, or "" if they do."""
         own = specs_of(self._arrays)
         if (self._keys, own) == (keys, specs):
             return ""

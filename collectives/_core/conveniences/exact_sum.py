@@ -14,7 +14,7 @@ _MANTISSA_BITS = 53
 _LOWEST_EXPONENT = -1073  # as `frexp` returns it
 _UNITS_IN_ONE = 2 ** (_MANTISSA_BITS - _LOWEST_EXPONENT)
 _HALF_BITS = 27
-_CHUNK = 1 << 16  # so few halves of a mantissa add up exactly in a float64
+_CHUNK = 1 << 16  # a float64 holds the exact sum of this many half mantissas
 _DIGITS = 70  # of 32 bits: room for 2**64 elements of the largest size
 _LABEL = Label("fsum()", {"call": "fsum"})
 

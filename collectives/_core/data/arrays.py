@@ -22,7 +22,7 @@ def as_input(x: Any, name: str = "x") -> Array:
 
 
 def as_output(out: Any, name: str = "out") -> Array:
-    """An array on the memory of `out`, which is fit to be written."""
+    """An array on the memory of `out`, checked to be writable."""
     if type(out) is np.ndarray:
         array = out
     elif tensors.is_tensor(out):

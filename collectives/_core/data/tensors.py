@@ -23,7 +23,7 @@ def is_tensor(value: Any) -> bool:
 
 
 def plain_view(tensor: Any) -> Array | None:
-    """A writable, C-ordered view, or None if the tensor needs checks and conversions that outlast a small call."""
+    """A writable, C-ordered view, or None if the tensor needs the slower checks of `to_array`."""
     types, dtypes, to_dlpack = _plain_kinds()
     if type(tensor) not in types or (dtype := dtypes.get(tensor.dtype)) is None or tensor.is_neg():
         return None

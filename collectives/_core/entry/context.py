@@ -25,8 +25,8 @@ class Context(Protocol):
     @property
     def failure(self) -> Failure | None: ...
 
-    # A `label` stands in for a collective's own, in the checks and in reports. Its result is passed through `then`. If
-    # that `fills_out`, it runs even if nobody waits.
+    # A `label` replaces the collective's own in the checks and in reports. The result is passed through the function
+    # `then`. `fills_out` says that `then` writes the user's `out`, and so must run even if nobody waits.
 
     def collective(
         self,

@@ -34,7 +34,7 @@ class PlainState(RequestState):
         self.membership, self._retained = membership, retained
         self.signature, self.place = signature, (call_site(), 0)
         self.operation, self._slots = operation, slots
-        self.sending: Operation | None = None  # of a synchronous send, which is the receive of its receipt
+        self.sending: Operation | None = None  # the synchronous send whose receipt `operation` receives
         self.make_result: Callable[[], Any] = lambda: None
         self._made: list[Any] = []
         self.address = (False, None, 0)

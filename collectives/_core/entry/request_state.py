@@ -53,7 +53,7 @@ class RequestState:
             """The result of a request that has succeeded, before `then`. It is made once."""
 
         def mismatched_buffer(self) -> tuple[bytes, int, Any]:
-            """The type header and the size of what could not be taken, and the buffer that it was due in."""
+            """The type header and the size of the data that did not fit, and the array that was to receive it."""
 
         def needs(self) -> list[int]:
             """The ranks of the job, still in the group, of which one must act before this can move."""
@@ -62,7 +62,7 @@ class RequestState:
             """Cancel a receive that has not matched, and say whether it was one."""
 
         def detach(self) -> None:
-            """Let go of the user's memory at once. A message stays whole; a collective takes its group with it."""
+            """Let go of the user's memory at once. A message stays whole, and a collective revokes its group."""
 
         def release(self) -> None:
             """The group need not retain it any more."""
@@ -104,7 +104,7 @@ class RequestState:
             return cancelled
 
     def retire(self) -> None:
-        """It is finished, and nobody has waited. If it cannot fill its `out`, it is kept for `close` to raise that."""
+        """Fill the `out` of a finished request that nobody waited for. If that fails, `close` raises the error."""
         if self.owes_out and not self.failure:
             self._settle()
         if not self.error:

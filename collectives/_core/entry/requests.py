@@ -67,7 +67,7 @@ class Request(Generic[_Result]):
     __module__ = "collectives"
     __slots__ = ()
 
-    # Each entry has a subclass that provides it. The native one also answers `wait` and `done` where that is quick.
+    # Each entry's subclass provides `_state`. The native one also answers `wait` and `done` where that is quick.
     _state: RequestState
 
     def wait(self, timeout: float | None = None) -> _Result:

@@ -203,7 +203,7 @@ class Engine:
                 poller.unregister(self._wire.outgoing[peer])
 
     def _take_in(self) -> None:
-        self._lost.update(self._wire.broken_links() if self._wire else ())
+        self._lost.update(self._wire.disconnected_peers() if self._wire else ())
         for frame in self._wire.arrivals() if self._wire else ():
             self._taken[frame.source] += 1
             self._moves += 1

@@ -54,7 +54,7 @@ class Operation:
             self.failure, self.done = failure, True
 
     def accept(self, index: int, type_header: bytes, nbytes: int, source: int) -> Array:
-        """The memory for data with a type header."""
+        """The memory for what arrives in buffer `index`. Raises `Failed` if its type header or size does not fit."""
         buffer, self.mismatched = self.buffers[index], index
         expected, buffer.type_header, buffer.arrived = buffer.type_header, type_header, nbytes
         room = nbytes if buffer.data is None else len(buffer.data)

@@ -11,7 +11,7 @@ import numpy as np
 import zmq
 
 from ..._control.protocol.keys import curve_pair
-from ..._control.protocol.sockets import is_local, keep_alive, next_event, readable
+from ..._control.protocol.sockets import is_on_loopback, keep_alive, next_event, readable
 from ..interface import Array
 
 PART_BYTES = 1024 * 1024
@@ -23,7 +23,7 @@ class Kind(IntEnum):
     HELLO = 0
     COLLECTIVE = 1
     MESSAGE = 2
-    CREDIT = 3  # leave to send `total` more frames of collectives
+    CREDIT = 3  # the receiver may send `total` more frames of collectives
     ABORT = 4  # the sender has revoked the group
     FAREWELL = 5
 
@@ -55,8 +55,8 @@ class Wire:
         self.incoming.rcvhwm = 0
         # We send nothing on these connections, so keepalive always runs. A limit on the sending side would also drop a
         # peer that is only stopped.
-        self._watches_links = not is_local(endpoints[rank])
-        if self._watches_links:
+        self._watches_hosts = not is_on_loopback(endpoints[rank])
+        if self._watches_hosts:
             keep_alive(self.incoming, host_timeout)
         self.monitor = self.incoming.get_monitor_socket(zmq.EVENT_DISCONNECTED)
         self._senders: dict[int, int] = {}  # by descriptor
@@ -92,15 +92,15 @@ class Wire:
             first, part = self.incoming.recv(copy=False), self.incoming.recv()
             head = first.bytes
             frame = Frame._make((*_HEADER.unpack_from(head), head[_HEADER.size :], np.frombuffer(part, np.uint8)))
-            if frame.kind == Kind.HELLO and self._watches_links:
+            if frame.kind == Kind.HELLO and self._watches_hosts:
                 self._senders[int(first.get(zmq.SRCFD))] = frame.source
             if frame.kind != Kind.MESSAGE or frame.total <= PART_BYTES:
                 yield frame
             elif whole := self._assemble(frame):
                 yield whole
 
-    def broken_links(self) -> Iterator[int]:
-        """The peers from which no more can come than `arrivals` will now give."""
+    def disconnected_peers(self) -> Iterator[int]:
+        """The peers whose connection has ended. `arrivals` still yields what they sent before that."""
         while readable(self.monitor):
             if (peer := self._senders.pop(next_event(self.monitor)[1], None)) is not None:
                 yield peer

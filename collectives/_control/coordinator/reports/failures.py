@@ -88,10 +88,10 @@ def unaided(rank: int, failure: Failure, rows: Collection[tuple[int, Row]] = (),
             return compose("MismatchError", [head, *shown, SAME_ORDER], [rank, *peers], failure.group)
         case Cause.BUFFER_MISMATCH:
             head = f"the out of rank {rank} does not fit what {peer} sent in collective #{failure.number}{where}."
-            lines = [head, *shown, failure.detail, "Give out the shape and dtype of the result, or leave it out."]
+            lines = [head, *shown, failure.detail, "Pass an out of the result's shape and dtype, or pass none."]
             return compose("MismatchError", lines, [rank, *peers], failure.group)
         case Cause.TIMEOUT:
-            head = f"rank {rank} waited for {peer}{where} beyond the limit of {failure.detail.removesuffix(' s')} s."
+            head = f"rank {rank} waited for {peer}{where} beyond the limit of {failure.detail} s."
             lines = [
                 head,
                 *shown,

@@ -12,7 +12,7 @@ from .parts import SAME_ORDER, compose, fate_of
 _REMEDIES = {
     "dtype": "Convert the arrays to one dtype first, with astype().",
     "count": "Pass the same number of elements everywhere.",
-    "size": "Pass buffers of the same number of bytes everywhere, or use the call's v-form.",
+    "size": "Pass buffers of the same number of bytes everywhere, or use the matching v-call.",
     "shape": "Pad the short array, or reduce it to a fixed shape first.",
     "op": "Pass the same op everywhere.",
     "axis": "Pass the same axes, and the same uneven=, everywhere.",

@@ -70,7 +70,7 @@ static char *locate(struct step *step, const struct operand *operand)
     return data;
 }
 
-/* Makes a buffer ready for `size` bytes of data with a type header from `peer`. */
+/* Makes a buffer ready for the `size` bytes that `peer` sends under this type header. */
 static bool prepare(struct step *step, const struct operand *operand, int peer, const char *type_header,
                     size_t type_header_bytes, uint64_t size)
 {

@@ -147,11 +147,11 @@ struct RequestObject {
     enum yield yields;
     int first_output;
     bool posted, retained, with_status, has_views;
-    bool fills_out; /* `then` does */
+    bool fills_out; /* `then` writes the user's `out` */
     bool settled;
     unsigned long maker;                     /* the thread that is making the result, or 0 */
     PyObject *out, *model;                   /* the user's, and the input whose kind of container the result takes */
-    PyObject *sending;                       /* of a synchronous send, which is the receive of its receipt */
+    PyObject *sending;                       /* the synchronous send whose receipt this request receives */
     PyObject *result, *then, *value, *error; /* see _core/entry/request_state.py */
     PyObject *dict, *weak_references;
     TAILQ_ENTRY(RequestObject) in_retained;

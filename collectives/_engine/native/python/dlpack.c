@@ -1,4 +1,4 @@
-/* An array on the memory of a DLPack capsule. numpy's own way, with the checks around it, outlasts a small call. */
+/* An array on the memory of a DLPack capsule. np.from_dlpack and its checks take longer than a small call. */
 #include "binding.h"
 
 enum { DLPACK_CPU = 1 };

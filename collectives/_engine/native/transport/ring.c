@@ -23,7 +23,7 @@ struct slot {
 struct ring_header {
     alignas(LINE_PAIR) _Atomic uint64_t slots_read;
     _Atomic uint64_t bytes_read;
-    alignas(LINE_PAIR) _Atomic uint64_t claimed;
+    alignas(LINE_PAIR) _Atomic uint64_t copied;
     atomic_uint wants_room;
 };
 
@@ -170,14 +170,14 @@ struct offer ring_offer(const struct ring *ring, unsigned ahead)
     return is_here && !is_inline(&slot->frame) ? slot->offer : (struct offer){0};
 }
 
-void ring_claim(struct ring *ring, uint64_t position)
+void ring_set_copied(struct ring *ring, uint64_t position)
 {
-    atomic_store_explicit(&ring->header->claimed, position, memory_order_release);
+    atomic_store_explicit(&ring->header->copied, position, memory_order_release);
 }
 
-uint64_t ring_claimed(const struct ring *ring)
+uint64_t ring_copied(const struct ring *ring)
 {
-    return atomic_load_explicit(&ring->header->claimed, memory_order_acquire);
+    return atomic_load_explicit(&ring->header->copied, memory_order_acquire);
 }
 
 bool ring_ask_for_room(struct ring *ring, enum need need)

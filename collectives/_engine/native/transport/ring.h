@@ -54,8 +54,8 @@ void ring_release(struct ring *ring, const struct frame *frame);
 /* The offer of the frame that stands `ahead` places after the next one, if it is here. */
 struct offer ring_offer(const struct ring *ring, unsigned ahead);
 /* The reader has copied what was offered up to this position. */
-void ring_claim(struct ring *ring, uint64_t position);
-uint64_t ring_claimed(const struct ring *ring);
+void ring_set_copied(struct ring *ring, uint64_t position);
+uint64_t ring_copied(const struct ring *ring);
 
 /* A writer asks for a wake-up, looks for room once more, and sleeps. The reader takes the request and wakes it. */
 enum need { FAR_AHEAD = 1, CRAMPED /* stuck although few frames are in flight */ };

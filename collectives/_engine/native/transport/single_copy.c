@@ -22,7 +22,7 @@ struct offer single_copy_offer(const struct single_copy *single_copy, const stru
     struct offer offer = single_copy->next;
     offer.rest += frame->length;
     offer.position += frame->length;
-    frame->flags = offer.position <= ring_claimed(ring) ? FRAME_COPIED : 0;
+    frame->flags = offer.position <= ring_copied(ring) ? FRAME_COPIED : 0;
     return offer;
 }
 
@@ -64,6 +64,6 @@ size_t single_copy_take(struct single_copy *single_copy, struct ring *ring, cons
     single_copy->tried = last.position + bytes;
     if (!read_from_writer(single_copy, last, target + skipped, bytes))
         return 0;
-    ring_claim(ring, single_copy->tried);
+    ring_set_copied(ring, single_copy->tried);
     return skipped + bytes;
 }

@@ -1,10 +1,10 @@
 /* A ring copies data twice. For a large span the reader may instead copy the rest of it from the writer's memory.
  *
  * The writer never waits for that. It sends the span through the ring as usual, and each frame offers the address of
- * what follows. A reader that takes the offer has the kernel copy those bytes, and afterwards claims them. The writer
- * leaves the data out of the frames that are claimed. Such a frame thus proves that the writer was alive and still in
- * its call when the copy had ended, and a random token, read with the data, that the copy came from that very process.
- * If the kernel refuses, nothing is claimed.
+ * what follows. A reader that takes the offer has the kernel copy those bytes, and then marks them as copied.
+ * The writer leaves the data out of the frames that are so marked. Such a frame thus proves that the writer was alive
+ * and still in its call when the copy had ended, and a random token, read with the data, that the copy came from that
+ * very process. If the kernel refuses, nothing is marked.
  */
 #pragma once
 
