@@ -18,6 +18,7 @@ FROM_ROOT = frozenset({"broadcast", "scatter"})  # only the root knows the dtype
 ROOTED = FROM_ROOT | {"gather", "reduce"}
 UNEVEN = {"uneven gather": "gather", "uneven all_gather": "all_gather"}  # on axis 0
 
+_MOST_CHOICES = 3  # as in native/python/binding.h
 _CACHED_ROUTES = 256
 _CACHED_LAYOUTS = 64
 
@@ -118,8 +119,11 @@ class Planner:
         )
 
     def _compile(self, kind: str, on_blocks: bool, root: int) -> tuple[tuple[int, Any], ...]:
+        table = (choice.for_blocks if on_blocks else choice.for_arrays)(self.layout, kind, root)
+        if len(table) > _MOST_CHOICES or table[-1].up_to != choice.ANY_SIZE:
+            raise ValueError(f"the table for {kind} must have at most {_MOST_CHOICES} rows, and end with ANY_SIZE")
         choices = []
-        for up_to, schedule, dense in (choice.for_blocks if on_blocks else choice.for_arrays)(self.layout, kind, root):
+        for up_to, schedule, dense in table:
             plan = compile_plan(schedule, self._framing.chunk_bytes(self.layout, dense))
             choices.append((up_to, native.Plan(plan, self.layout.size) if self.native else plan))
         return tuple(choices)
