@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from .common import dtype as dtype
     from .common.api import jit as jit
     from .common.dtype import *  # noqa: F403
+    from .common.dtype import bfloat16 as bfloat16
     from .common.tensor import tensor as tensor
     from .context import *  # noqa: F403
 
@@ -67,7 +68,7 @@ _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for nam
 __all__ = sorted({*_MODULE_OF, *_SUBMODULES} - {"bfloat16"})  # that one needs an extra
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     if name in _SUBMODULES:
         return import_module(f".{name}", __name__)
     if name not in _MODULE_OF:
@@ -80,6 +81,10 @@ def __getattr__(name: str) -> Any:
             raise ImportError(str(error), name=__name__) from error
         raise
     return value
+
+
+if not TYPE_CHECKING:  # or type checkers would accept any misspelt name
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import collectives
-from collectives import Grid, Group, Request, Status
+from collectives import MPI, Grid, Group, Request, Status
 
 Array = NDArray[Any]
 Floats = NDArray[np.float64]
@@ -85,7 +85,12 @@ def groups() -> None:
     assert_type(collectives.run(lambda world: str(world.rank), 2), list[str])
 
 
+def the_names_of_mpi_are_public() -> None:
+    print(MPI.COMM_WORLD, MPI.SUM, MPI.Request, MPI.Exception)
+
+
 def mistakes(world: Group, x: Floats) -> None:
+    collectives.innit()  # type: ignore[attr-defined]
     world.all_reduce(x, root=0)  # type: ignore[call-overload]
     world.all_reduce(x).wait()  # type: ignore[attr-defined]
     print(world.all_reduce(x, async_op=True).shape)  # type: ignore[attr-defined]
