@@ -11,7 +11,8 @@ from tests.jobs import ROOT
 @pytest.fixture(scope="module")
 def kernel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("kernel")
-    manager = KernelManager(connection_file=str(folder / "connection.json"))
+    # Over TCP it would pick five ports and free them, and another test could take one before the kernel does.
+    manager = KernelManager(connection_file=str(folder / "connection.json"), transport="ipc", ip=str(folder / "ipc"))
     manager.kernel_spec.argv[0] = sys.executable
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("IPYTHONDIR", str(folder))
@@ -40,7 +41,9 @@ class Kernel:
                 shown.append(text)
                 on_output("".join(shown))
 
-        return self._client.execute_interactive(source, output_hook=note, timeout=60)["content"], "".join(shown)
+        # Or for a moment after an error, the kernel would turn the next cell away.
+        reply = self._client.execute_interactive(source, output_hook=note, timeout=60, stop_on_error=False)
+        return reply["content"], "".join(shown)
 
 
 @pytest.mark.cluster

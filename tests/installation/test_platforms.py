@@ -1,5 +1,6 @@
 """Other Pythons and another processor. Their environments come from conda-forge, and stay in `.conda`."""
 
+import fcntl
 import os
 import re
 import shutil
@@ -32,9 +33,16 @@ def our_bits():
     return bits(succeed("-n", 3, PROGRAMS / "same_bits.py").stdout)
 
 
+def make(*arguments, **options):
+    """One at a time: two would make the same environments, and build their sdists in one folder."""
+    with open(__file__) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        run("make", *arguments, cwd=ROOT, **options)
+
+
 def install_wheel(version, folder, *packages):
     """Into a new environment, with nothing else on the PATH. Returns its variables."""
-    run("make", "wheels", f"PYTHONS={version}", f"DIST={folder}/dist", cwd=ROOT, timeout=900)
+    make("wheels", f"PYTHONS={version}", f"DIST={folder}/dist", timeout=900)
     (wheel,), (_sdist,) = folder.glob("dist/*-manylinux_2_28_*.whl"), folder.glob("dist/*.tar.gz")
     run(ROOT / f".conda/{version}/bin/python", "-m", "venv", folder / "env")
     variables = environment(PATH=folder / "env/bin", PYTHONPATH=None)
@@ -49,7 +57,7 @@ def test_a_wheel_for_the_newest_python_needs_no_compiler_and_passes_a_short_suit
     assert (bits(job.stdout), job.stderr) == (our_bits, "")
 
     for name in ("tests", "docs"):  # without the packages, so that the wheel's are tested
-        shutil.copytree(ROOT / name, tmp_path / name)
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     variables["PATH"] += os.pathsep + os.defpath
     run("pytest", "-q", "-x", *SHORT_SUITE, env=variables, cwd=tmp_path, timeout=900)
@@ -65,7 +73,7 @@ def test_a_free_threaded_python_works_with_its_gil_and_is_refused_without(tmp_pa
 
 def test_aarch64_gives_the_same_bits(tmp_path, our_bits):
     """qemu checks arithmetic and system calls, but not Arm's weaker order of memory accesses."""
-    run("make", ".conda/aarch64", cwd=ROOT)
+    make(".conda/aarch64")
     prefix, packages = ROOT / ".conda/aarch64", tmp_path / "packages"
     wheels = ["--platform=manylinux_2_28_aarch64", "--platform=manylinux2014_aarch64", "--python-version=3.12"]
     install = [sys.executable, "-m", "pip", "install", "-q", "--only-binary=:all:", "--target", packages, *wheels]

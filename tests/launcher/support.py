@@ -1,6 +1,5 @@
 """Small tools for watching a launcher from outside."""
 
-import socket
 import sys
 import textwrap
 import time
@@ -19,11 +18,6 @@ def python(source):
 
 def shell(source):
     return "sh", "-c", source
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def wait_until(condition, seconds=20):

@@ -12,7 +12,6 @@ from tests.launcher.support import (
     TOKEN,
     WITH_OFFSPRING,
     family,
-    free_port,
     last_line,
     listening,
     living,
@@ -25,7 +24,11 @@ from tests.launcher.support import (
 
 @pytest.fixture
 def port():
-    return free_port()
+    """A launcher can listen there, but the system gives it to nobody else while we hold it."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 @pytest.fixture

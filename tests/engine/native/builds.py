@@ -31,8 +31,9 @@ def compile_extension(compiler, target, *flags, root=ROOT):
 
 
 def copy_project(folder):
+    drafts = shutil.ignore_patterns("*.pyc.*")  # bytecode that another test is writing, and will rename
     for name in ("collectives", "launcher", "tests", "docs"):
-        shutil.copytree(ROOT / name, folder / name)
+        shutil.copytree(ROOT / name, folder / name, ignore=drafts)
     shutil.copy(ROOT / "pyproject.toml", folder)
     return folder
 
