@@ -81,13 +81,17 @@ def test_a_child_does_not_take_the_place_of_its_parent(launchers, way):
 
 
 @pytest.mark.parametrize("way", ["srun", "srun-pmi2"])
-def test_a_rank_that_never_calls_init(launchers, program, way):
+def test_a_rank_that_never_calls_init(launchers, program, tmp_path, way):
     script = program("""
-        import os, collectives
+        import os, sys, time, collectives, collectives._core.world
+        os.mkdir(f"{sys.argv[1]}/{os.environ['SLURM_PROCID']}")
+        while len(os.listdir(sys.argv[1])) < 4:  # or a rank that is slow to start would be named too
+            time.sleep(0.01)
         if os.environ["SLURM_PROCID"] != "2":
             collectives.init()
     """)
-    with launchers.start(way, script, env={"COLLECTIVES_RENDEZVOUS_TIMEOUT": 1.5}) as job:
+    (started := tmp_path / "started").mkdir()
+    with launchers.start(way, script, started, env={"COLLECTIVES_RENDEZVOUS_TIMEOUT": 1.5}) as job:
         assert any(job.wait(20))
     who = "rank 2 did not call" if way == "srun" else "not all of the 4 ranks called"
     assert f"JobTimeoutError: {who} collectives.init() within 1.5 s" in job.stderr

@@ -3,6 +3,7 @@
 `h1` and `h2` share a switch, and `h0` has only loopback. They share files and process ids, but not hostnames.
 """
 
+import itertools
 import json
 import os
 import secrets
@@ -143,10 +144,11 @@ class Hosts:
         return set().union(*map(self.processes, HOSTS))
 
     def kill_all(self, host):
-        """Only what we started can be in our namespace."""
-        for pid in (pids := self.processes(host)):
+        """Only what we started can be in our namespace. All are stopped first, so that none outlives another."""
+        pids = self.processes(host)
+        for number, pid in itertools.product((signal.SIGSTOP, signal.SIGKILL), pids):
             with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+                os.kill(pid, number)
         return len(pids)
 
     def _remove(self, host):

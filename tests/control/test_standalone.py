@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from tests.jobs import environment
+from tests.launcher.support import living
 
 PREAMBLE = """
 import os, signal, sys, time
@@ -45,7 +46,7 @@ def run_unwatched(source, tmp_path):
         statuses = [rank.wait(30) for rank in ranks]
         for _ in range(100):
             with contextlib.suppress(psutil.TimeoutExpired):
-                if not coordinator.is_running() or coordinator.status() == psutil.STATUS_ZOMBIE:
+                if not living([coordinator]):
                     break
                 coordinator.wait(0.05)
         else:

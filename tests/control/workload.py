@@ -49,15 +49,15 @@ def main(seed, recover):
     world = collectives.init()
     draw = random.Random(seed)
     victim, delay = draw.randrange(world.size), draw.uniform(0, 0.3)
-    world.barrier()
-    if world.rank == victim:
-        print(f"victim {victim}")
-        # By a child, so that the kill can come at any instruction, not only when the GIL is free.
-        if os.fork() == 0:
-            time.sleep(delay)
-            os.kill(os.getppid(), signal.SIGKILL)
-            os._exit(0)
     try:
+        world.barrier()  # a slow rank may still be in it when the victim dies
+        if world.rank == victim:
+            print(f"victim {victim}")
+            # By a child, so that the kill can come at any instruction, not only when the GIL is free.
+            if os.fork() == 0:
+                time.sleep(delay)
+                os.kill(os.getppid(), signal.SIGKILL)
+                os._exit(0)
         work(world, itertools.count(), seed)
     except collectives.PeerLostError as error:
         if not recover:

@@ -1,6 +1,7 @@
 """What those who port an MPI program look for in their first hour."""
 
 import copy
+import gc
 import os
 import pickle
 import sys
@@ -73,6 +74,7 @@ def test_keys_of_any_size_order_a_split(group):
 
 
 def test_a_shared_array_is_one_memory_that_outlives_its_group(group):
+    gc.collect()  # the shared arrays of earlier tests must not go while we count
     descriptors = len(os.listdir("/proc/self/fd"))
     with group.subgroup([1, 2, 0]) as other:
         table = other.shared_array((3, 1000), "i2")

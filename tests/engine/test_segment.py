@@ -109,10 +109,12 @@ def test_the_pool_comes_back_from_a_reader_that_was_killed(program):
         from collectives._engine import framing
         framing.geometry_for = lambda ranks: framing.Geometry(framing.MEMORY_FRAME_BYTES, 4096, 2)
         world = collectives.init()
-        sent = world.shared_array(1, int)
+        sent, outside = world.shared_array(1, int), world.shared_array(3, int)
         pids = world.all_gather_object(os.getpid())
+        outside[world.rank] = 1
         if world.rank == 0:
-            time.sleep(0.2)  # until the others have left the library
+            while not outside.all():  # until the others have left the library
+                time.sleep(0.01)
             stuck = world.subgroup([0, 2]).isend(np.zeros(10**6), 1)
             os.kill(pids[2], {signal.SIGKILL:d})
             try:

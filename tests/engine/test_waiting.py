@@ -1,10 +1,13 @@
 """A rank that waits: its threads, its signals, its forks, and the processor time that it uses."""
 
+import gc
 import os
 import signal
 import socket
 import threading
 import time
+import traceback
+from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
@@ -12,6 +15,7 @@ import pytest
 
 from collectives import JobError
 from collectives._core.entry.requests import state_of
+from collectives._core.waiting import Waiter
 from tests.support.crew import Crew
 from tests.support.helpers import alarm, finishes_without_looking_again, in_threads, is_large, large, neighbours
 
@@ -76,14 +80,27 @@ def test_a_handler_may_call_the_library(group):
         assert group.recv(group.rank) == 5
 
 
+@contextmanager
+def ctrl_c_once_it_waits():
+    """A timer alone would strike before the call, on a rank that has lost its core for a moment."""
+    pending = [KeyboardInterrupt]
+
+    def strike(_, frame):
+        if any(each.f_code is Waiter.wait.__code__ for each, _ in traceback.walk_stack(frame)) and pending:
+            raise pending.pop()
+
+    with alarm(strike, 0.03, every=0.03), pytest.raises(KeyboardInterrupt):
+        yield
+
+
 def test_ctrl_c_in_a_receive_withdraws_it(group):
     left, right = neighbours(group)
     out = np.zeros(1)
     for call in (lambda: group.recv(left, out=out), group.probe):
-        with alarm(signal.default_int_handler, 0.03), pytest.raises(KeyboardInterrupt):
+        with ctrl_c_once_it_waits():
             call()
     request = group.irecv(left)
-    with alarm(signal.default_int_handler, 0.03), pytest.raises(KeyboardInterrupt):
+    with ctrl_c_once_it_waits():
         request.wait()
     group.barrier()
     group.send([1.0], right)
@@ -133,7 +150,7 @@ def test_after_ctrl_c_in_a_collective_the_group_refuses_all_but_shrink_and_close
     doomed.all_reduce(x)
     group.barrier()
     if group.rank == 0:
-        with alarm(signal.default_int_handler, 0.05), pytest.raises(KeyboardInterrupt):
+        with ctrl_c_once_it_waits():
             doomed.all_reduce(x)
         calls = [doomed.barrier, doomed.recv, doomed.irecv, doomed.probe, lambda: doomed.all_reduce(x)]
         for call in (*calls, lambda: doomed.send(x, 0), lambda: doomed.split(0), lambda: doomed.subgroup([0])):
@@ -166,6 +183,7 @@ def test_a_forked_child_is_refused_at_once(group):
 
 
 def test_two_seconds_of_waiting_take_under_a_tenth_of_a_second(group):
+    gc.collect()  # or earlier tests may have brought a full collection near, which takes much of that time
     group.barrier()
     if group.rank == 0:
         time.sleep(2)

@@ -90,18 +90,20 @@ def test_each_call_is_one_span(program, trace):
 def test_a_rank_that_is_killed_loses_no_span(program, trace):
     script = program(
         """
-        import signal, collectives
+        import os, signal, collectives
         world = collectives.init()
         for _ in range(3):
             world.barrier()
         if world.rank:
-            signal.setitimer(signal.ITIMER_REAL, 0.05)
+            is_waiting = world._membership.runtime.longest_wait
+            signal.signal(signal.SIGALRM, lambda *_: is_waiting() and os.kill(os.getpid(), signal.SIGKILL))
+            signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
             world.irecv().wait(60)
         world.barrier()
         """
     )
     job = launch("-n", 2, "--trace", trace, script)
-    assert job.returncode == 128 + signal.SIGALRM and job.stderr.endswith("rank 1 was killed by SIGALRM.\n")
+    assert job.returncode == 128 + signal.SIGKILL and job.stderr.endswith("rank 1 was killed by SIGKILL.\n")
     assert Counter((span["pid"], span["name"], span["args"].get("error")) for span in events(trace)) == {
         (0, "barrier", None): 3,
         (0, "barrier", "PeerLostError"): 1,

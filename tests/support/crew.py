@@ -74,12 +74,16 @@ def _serve(address):
             from collectives._engine import framing
 
             framing.geometry_for = lambda ranks: framing.Geometry(framing.MEMORY_FRAME_BYTES, *map(int, sizes.split()))
-        world = collectives.init()
+        world, loaded = collectives.init(), set()
         while order := orders.recv():
             module, name, arguments, options = order
             group = world.subgroup(range(world.size))
             try:
-                getattr(importlib.import_module(module), name)(group, *arguments, **options)
+                function = getattr(importlib.import_module(module), name)
+                if module not in loaded:  # a report leaves out a rank that is still importing
+                    loaded.add(module)
+                    world.barrier()
+                function(group, *arguments, **options)
                 world.barrier()
                 group.close()
                 orders.send(None)
