@@ -18,7 +18,7 @@ def test_survivors_go_on_after_a_death_in_a_large_transfer_and_another_in_shrink
             threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGKILL]).start()
 
         world = collectives.init()
-        pids, survivors = world.all_gather(os.getpid()), world.rank and world.subgroup([1, 2, 3])
+        pids = world.all_gather(os.getpid())
         x = np.full(4_000_000, world.rank + 1, np.int32)
         world.gather(0, root=0)  # it dies only once the others need nothing of it outside the `try`
         if world.rank == 0:
@@ -28,7 +28,6 @@ def test_survivors_go_on_after_a_death_in_a_large_transfer_and_another_in_shrink
                 assert (world.all_reduce(x) == 10).all()
         except collectives.PeerLostError as error:
             assert error.ranks == [0] and "SIGKILL" in str(error), error
-        survivors.gather(0, root=1)  # rank 2 dies only once all have their error, which would name it too
         if world.rank == 2:
             die_soon()
         while world.rank == 3 and os.path.exists(f"/proc/{pids[2]}"):
