@@ -26,22 +26,23 @@ def agree(ranks: Iterable[int], singular: str, plural: str) -> str:
     return f"{name_ranks(distinct)} {singular if len(distinct) == 1 else plural}"
 
 
-def fate(returncode: int) -> str:
+def fate(returncode: int, was: str = "was") -> str:
     if returncode >= 0:
         return f"exited with status {returncode}"
     if returncode == -signal.SIGBUS:
-        return "was killed by SIGBUS (a file that it had mapped may be truncated, or on a full disk)"
+        return f"{was} killed by SIGBUS (a file that it had mapped may be truncated, or on a full disk)"
     with suppress(ValueError):
-        return f"was killed by {signal.Signals(-returncode).name}"
-    return f"was killed by signal {-returncode}"
+        return f"{was} killed by {signal.Signals(-returncode).name}"
+    return f"{was} killed by signal {-returncode}"
 
 
 def aborted(rank: int, status: int, site: str) -> str:
     return f"collectives: rank {rank} called abort({status}) at {short(site)}, which ends the job."
 
 
-def in_group(group: int, members: tuple[int, ...]) -> str:
-    return f" in the group of ranks [{', '.join(map(str, members[:16]))}{', ...' * (len(members) > 16)}]" * bool(group)
+def in_group(group: int, members: tuple[int, ...], which: str = "the") -> str:
+    ranks = f"{', '.join(map(str, members[:16]))}{', ...' * (len(members) > 16)}"
+    return f" in {which} group of ranks [{ranks}]" if group else ""
 
 
 def in_groups(members_by_group: Mapping[int, tuple[int, ...]]) -> dict[int, str]:
@@ -49,7 +50,7 @@ def in_groups(members_by_group: Mapping[int, tuple[int, ...]]) -> dict[int, str]
     phrases: dict[int, str] = {}
     for group, members in members_by_group.items():
         phrase = in_group(group, members) or " in the world" * (len(members_by_group) > 1)
-        phrases[group] = phrase.replace("the group", "another group") if phrase in phrases.values() else phrase
+        phrases[group] = in_group(group, members, "another") if phrase in phrases.values() else phrase
     return phrases
 
 

@@ -147,7 +147,8 @@ class Membership:
         recent = []
         for first, repeats, check, signature, where, instruction in runs:
             label = label_of_collective(signature)
-            recent.append(Calls(first, repeats, check, label.text, site_of(where, instruction), label.terms))
+            site = site_of(where, instruction)
+            recent.append(Calls(first, repeats, check, label.text, site, label.terms, label.shape, label.axis))
         return CallHistory(self.id, self.members, calls, digest, recent, self.context.failure is not None)
 
     def finish_requests(self) -> Exception | None:

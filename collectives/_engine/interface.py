@@ -10,7 +10,8 @@ from typing import Any, Protocol
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Failure = tuple[int, int, int]  # the fault, the peer at fault or -1, and the number of the collective at fault or 0
+# The fault, the peer at fault or -1, and the number of the collective at fault or 0.
+EngineFailure = tuple[int, int, int]
 
 WILDCARD = -1  # as a source or a tag
 LARGEST_TAG = 2**31 - 1  # larger ones are the receipts of synchronous sends

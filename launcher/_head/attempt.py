@@ -12,7 +12,7 @@ from .. import _messages as messages
 from .._cli.options import Options
 from .._loop import Loop, Timer
 from . import verdicts
-from .verdicts import Aborted, Failure, HostLost, RankFailed, Remark, TooFewLeft, Verdict
+from .verdicts import Aborted, HostLost, JobFailure, RankFailed, Remark, TooFewLeft, Verdict
 
 _SETTLE_SECONDS = 0.7  # after a failure, for the other ranks to catch their errors and end by themselves
 _ABORT_SECONDS = 0.2  # for the ranks to flush their output and end by themselves
@@ -45,7 +45,7 @@ class Attempt:
         self._stopped: set[int] = set()  # ranks that we ended, because of a failure
         self._lost: dict[int, str] = {}  # what became of each rank that did not succeed
         self._remarks: list[Remark] = []  # such as errors that the ranks leave to us, to be printed once
-        self._failure: Failure | None = None
+        self._failure: JobFailure | None = None
         self._timer = Timer()
         self._server = Server(
             listener,
@@ -130,7 +130,7 @@ class Attempt:
     def _explain(self, rank: int, blame: Blame) -> None:
         self._lost[rank], cause = self._fate(rank), blame.rank
         says_all = self._died_of_job_error(cause) and not (self._failure or rank in self._stopped)
-        failure: Failure
+        failure: JobFailure
         if cause in self._codes:
             failure = RankFailed(cause, self._codes[cause], self._fate(cause), blame.report if says_all else "")
         else:
@@ -150,7 +150,7 @@ class Attempt:
         when = f" after the job got {signal.Signals(self.interrupted).name}" if self.interrupted else ""
         return f"rank {rank} {fate(self._codes[rank])}{where}{when}"
 
-    def _judge(self, ranks: list[int], text: str, failure: Failure) -> None:
+    def _judge(self, ranks: list[int], text: str, failure: JobFailure) -> None:
         """Go on without these ranks if enough are left; otherwise fail."""
         size = len(self._hosts)
         left, needed = size - len(self._lost), self._options.min_ranks or size
@@ -162,7 +162,7 @@ class Attempt:
         else:
             self._show(messages.Lost(ranks, verdicts.going_on(text, left, size)))
 
-    def _fail(self, failure: Failure) -> None:
+    def _fail(self, failure: JobFailure) -> None:
         """The first failure stands."""
         if not self._failure:
             self._failure = failure

@@ -36,11 +36,11 @@ class TooFewLeft(NamedTuple):
     needed: int
 
 
-Failure = RankFailed | HostLost | Aborted
+JobFailure = RankFailed | HostLost | Aborted
 Remark = Blame | TooFewLeft  # what is printed before the failure itself
 
 
-def of_failure(failure: Failure, remarks: Sequence[Remark]) -> Verdict:
+def of_failure(failure: JobFailure, remarks: Sequence[Remark]) -> Verdict:
     match failure:
         case Aborted(status):
             verdict = Verdict(status)

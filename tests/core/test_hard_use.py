@@ -174,3 +174,12 @@ def test_a_message_arrives_from_behind_collectives_that_are_held_back(group, pol
 def test_shapes_with_equally_many_axes_and_elements_still_differ(group, shapes):
     with pytest.raises(MismatchError, match="rank 2 disagrees with ranks 0, 1"):
         group.all_reduce(np.ones(shapes[group.rank == 2]))
+
+
+@pytest.mark.parametrize(
+    ("axis", "odd_shape", "advice"),
+    [(0, (5, 3), "pass uneven=True"), (1, (2, 5), "pass uneven=True"), (1, (5, 3), r"use all_gather_v\(\)")],
+)
+def test_uneven_is_advised_only_where_the_joined_axis_differs(group, axis, odd_shape, advice):
+    with pytest.raises(MismatchError, match=advice):
+        group.all_gather(np.ones(odd_shape if group.rank == 2 else (2, 3)), axis=axis)

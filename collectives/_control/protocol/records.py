@@ -18,6 +18,8 @@ class Calls(NamedTuple):
     text: str  # "all_reduce(float32[1000], sum)"
     site: str  # "/home/me/train.py:88"
     terms: dict[str, str]  # what the hash covers: "call", and where they apply "dtype", "shape", "op" and "root"
+    shape: tuple[int, ...] = ()  # of the input
+    axis: int = 0  # on which a gather joins the inputs
 
 
 class CallHistory(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from ..._engine.interface import Failure
+from ..._engine.interface import EngineFailure
 from .labels import Label, Signature
 from .request_state import RequestState
 from .routes import Content, Planner
@@ -23,7 +23,7 @@ class Context(Protocol):
     def planner(self) -> Planner: ...
 
     @property
-    def failure(self) -> Failure | None: ...
+    def failure(self) -> EngineFailure | None: ...
 
     # A `label` replaces the collective's own in the checks and in reports. The result is passed through the function
     # `then`. `fills_out` says that `then` writes the user's `out`, and so must run even if nobody waits.

@@ -1,6 +1,6 @@
 """A call as reports show it. The entry keeps only a signature, and text is made of it when a report needs that."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..._engine.interface import WILDCARD
@@ -14,13 +14,15 @@ from .routes import FROM_ROOT, REDUCTIONS, ROOTED, Content, Route
 class Label:
     text: str
     terms: dict[str, str]  # what the ranks must agree on
+    shape: Shape = ()  # of the input, with the axis on which a gather joins it: for advice only
+    axis: int = 0
     check: int = field(init=False)
 
     def __post_init__(self) -> None:
         self.check = hash64(*self.terms.values())
 
     def extended(self, arguments: str, **terms: str) -> "Label":
-        return Label(f"{self.text[:-1]}, {arguments})", self.terms | terms)
+        return replace(self, text=f"{self.text[:-1]}, {arguments})", terms=self.terms | terms)
 
 
 # A collective's route or a message's name; the input's element and shape, if any; and a label that stands in for all.
@@ -30,13 +32,17 @@ Signature = tuple[Any, Element | None, Shape | None, Label | None]
 def label_of(name: str, dtype: Dtype | None, shape: Shape, op: object, root: int) -> Label:
     """Of a collective on arrays. `dtype` is None in a barrier, and on a rank that learns it from the root."""
     of_input = {} if dtype is None or name in FROM_ROOT else {"dtype": _identity_of(dtype), "shape": str(shape)}
-    return _label(name, name, [] if dtype is None else [show(dtype, shape)], of_input, op, root)
+    label = _label(name, name, [] if dtype is None else [show(dtype, shape)], of_input, op, root)
+    label.shape = shape
+    return label
 
 
 def along(label: Label, axis: int, uneven: bool, shape: Shape | None = None) -> Label:
     """For a call on another axis than the first, or on uneven blocks. Of a `shape`, that axis may differ."""
     terms = {} if shape is None else {"shape": str((*shape[:axis], 0, *shape[axis + 1 :]))}
-    return label.extended(f"axis={axis}{', uneven=True' if uneven else ''}", **terms, axis=str((axis, bool(uneven))))
+    label = label.extended(f"axis={axis}{', uneven=True' if uneven else ''}", **terms, axis=str((axis, bool(uneven))))
+    label.axis = axis
+    return label
 
 
 def label_of_collective(signature: Signature) -> Label:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..._engine.interface import LARGEST_TAG, WILDCARD, Failure
+from ..._engine.interface import LARGEST_TAG, WILDCARD, EngineFailure
 from ..._engine.portable.engine import Engine
 from ..._engine.portable.groups import GroupState
 from ..._engine.portable.operations import Arithmetic, Collective, Operation, Receiving, Sending
@@ -340,7 +340,7 @@ class PlainContext:
     # The group's state.
 
     @property
-    def failure(self) -> Failure | None:
+    def failure(self) -> EngineFailure | None:
         return self._group.failure
 
     def retained(self) -> list[RequestState]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..._engine.interface import Failure
+from ..._engine.interface import EngineFailure
 from ..._engine.portable.operations import Collective, Operation, Receiving
 from ..sites import call_site
 from .labels import Signature
@@ -47,7 +47,7 @@ class PlainState(RequestState):
         return self.operation.done
 
     @property
-    def failure(self) -> Failure | None:
+    def failure(self) -> EngineFailure | None:
         return self.operation.failure
 
     @property

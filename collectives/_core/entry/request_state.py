@@ -4,7 +4,7 @@ from collections.abc import Callable
 from threading import RLock
 from typing import TYPE_CHECKING, Any
 
-from ..._engine.interface import Failure
+from ..._engine.interface import EngineFailure
 from ..arguments import check_timeout
 from ..sites import site_of
 from .labels import Signature, label_of_collective, text_of_message
@@ -39,7 +39,7 @@ class RequestState:
         def finished(self) -> bool: ...
 
         @property
-        def failure(self) -> Failure | None: ...
+        def failure(self) -> EngineFailure | None: ...
 
         @property
         def number(self) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Self
 
-from ..interface import HISTORY, Array, Failure, Fault
+from ..interface import HISTORY, Array, EngineFailure, Fault
 from .matching import Matching
 from .operations import Collective, Failed, Operation, Receiving, Sending
 from .wire import NO_BYTES, Frame, Kind
@@ -23,7 +23,7 @@ class GroupState:
     def __init__(self, engine: "Engine", group: int) -> None:
         self.engine, self.id = engine, group
         self.members: Sequence[int] = ()  # empty while only the peers have opened the group
-        self.failure: Failure | None = None
+        self.failure: EngineFailure | None = None
         self.collectives: deque[Collective] = deque()
         self._matching = Matching(self._send_receipt)
         self._frames: defaultdict[int, deque[Frame]] = defaultdict(deque)
@@ -204,7 +204,7 @@ class GroupState:
             if frames and current and frames[0].number == number and current.disagrees_with(frames[0]):
                 raise Failed(Fault.MISMATCH, peer, number)
 
-    def _fail(self, failure: Failure) -> None:
+    def _fail(self, failure: EngineFailure) -> None:
         self.failure = self.failure or failure
         for operation in self.collectives:
             operation.end(self.failure)
@@ -214,6 +214,6 @@ class GroupState:
         self.engine.busy.add(self)
 
 
-def _failure_of(error: Exception) -> Failure:
+def _failure_of(error: Exception) -> EngineFailure:
     fault, peer, number = error.args if isinstance(error, Failed) else (Fault.NO_MEMORY, -1, 0)
     return fault, peer, number

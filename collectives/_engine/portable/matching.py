@@ -5,7 +5,7 @@ import itertools
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 
-from ..interface import LARGEST_TAG, WILDCARD, Failure
+from ..interface import LARGEST_TAG, WILDCARD, EngineFailure
 from .operations import Receiving
 from .wire import Frame
 
@@ -44,11 +44,11 @@ class Matching:
     def named_sources(self) -> list[int]:
         return [source for source, receives in self._receives.items() if receives and source != WILDCARD]
 
-    def fail_receives(self, failure: Failure, source: int) -> None:
+    def fail_receives(self, failure: EngineFailure, source: int) -> None:
         for receive in self._receives.pop(source, {}).values():
             receive.end(failure)
 
-    def clear(self, failure: Failure) -> None:
+    def clear(self, failure: EngineFailure) -> None:
         for source in list(self._receives):
             self.fail_receives(failure, source)
         self._messages.clear()

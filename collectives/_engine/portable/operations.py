@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._schedules.plans import COPY, FOLD, LOCAL, SEND, Instruction, Operand, Plan
 from ..._schedules.steps import CARRY, SECOND_CARRY, STAGING, WHOLE, Span
-from ..interface import WILDCARD, Array, Failure, Fault
+from ..interface import WILDCARD, Array, EngineFailure, Fault
 from .folds import fold
 from .wire import NO_BYTES, Frame, Kind
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Failed(Exception):
-    """Its arguments are a `Failure`."""
+    """Its arguments are a `EngineFailure`."""
 
 
 @dataclass
@@ -42,14 +42,14 @@ class Operation:
     def __init__(self, group: "GroupState", buffers: Sequence[Buffer]) -> None:
         self.group, self.buffers = group, buffers
         self.done = False
-        self.failure: Failure | None = None
+        self.failure: EngineFailure | None = None
         self.envelope = (WILDCARD, WILDCARD)
         self.mismatched = 0  # the buffer that could not take what came for it
 
     def needs(self) -> list[int]:
         return []
 
-    def end(self, failure: Failure | None = None) -> None:
+    def end(self, failure: EngineFailure | None = None) -> None:
         if not self.done:
             self.failure, self.done = failure, True
 
@@ -131,7 +131,7 @@ class Collective(Operation):
         if not self.awaited:
             self.end()
 
-    def end(self, failure: Failure | None = None) -> None:
+    def end(self, failure: EngineFailure | None = None) -> None:
         self._run, self._scratch = None, {}
         super().end(failure)
 

@@ -1,7 +1,5 @@
 """Reports on ranks whose histories disagree."""
 
-import re
-
 from ...protocol.messages import Report
 from ...protocol.records import Calls
 from ...wording import agree, by_value, in_group, name_ranks, table
@@ -75,9 +73,7 @@ def _remedy_for_shapes(name: str, calls: list[Calls]) -> dict[str, str]:
         return {"shape": "Pass the same shape everywhere.", "dtype": "Pass the same dtype everywhere."}
     if name not in ("gather", "all_gather"):
         return {}
-    axis = calls[0].terms.get("axis", "(0, False)").strip("(").partition(",")[0]
-    shapes = [re.findall(r"\d+", call.terms.get("shape", "")) or ["1"] for call in calls]
-    rests = {tuple(length for index, length in enumerate(shape) if str(index) != axis) for shape in shapes}
+    rests = {call.shape[: calls[0].axis] + call.shape[calls[0].axis + 1 :] for call in calls}
     if len(rests) == 1:
         return {"shape": "To join pieces of different lengths, pass uneven=True on every rank."}
     return {"shape": f"uneven=True lets only the joined axis differ. For arrays of any shapes, use {name}_v()."}

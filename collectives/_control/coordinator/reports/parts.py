@@ -14,7 +14,8 @@ def compose(kind: str, lines: list[str], ranks: Collection[int], case: int, culp
     return Report(kind, "\n".join(filter(None, lines)), tuple(sorted(set(ranks))), case, culprit)
 
 
-def fate_of(member: Member) -> str:
+def fate_of(member: Member, plural: bool = False) -> str:
+    was, has = ("were", "have") if plural else ("was", "has")
     if member.standing is Standing.UNREACHABLE:
         return f"became unreachable with host {member.host}"
     if member.crash:
@@ -22,21 +23,16 @@ def fate_of(member: Member) -> str:
     if member.dying:
         return f"ended with a {member.dying.kind}"
     if member.returncode is not None:
-        return fate(member.returncode)
-    return (
-        "has exited"
-        if member.said_goodbye or not member.gone
-        else f"on host {member.host} was killed or became unreachable"
-    )
+        return fate(member.returncode, was)
+    if member.said_goodbye or not member.gone:
+        return f"{has} exited"
+    return f"on host {member.host} {was} killed or became unreachable"
 
 
 def fates_of(members: list[Member]) -> str:
-    fates = {member.rank: fate_of(member) for member in members}
-    return ", and ".join(f"{name_ranks(side)} {_plural(fates[side[0]], len(side))}" for side in sorted(by_value(fates)))
-
-
-def _plural(text: str, count: int) -> str:
-    return text if count == 1 else text.replace("was ", "were ", 1).replace("has ", "have ", 1)
+    by_rank = {member.rank: member for member in members}
+    sides = sorted(by_value({rank: fate_of(member) for rank, member in by_rank.items()}))
+    return ", and ".join(f"{name_ranks(side)} {fate_of(by_rank[side[0]], plural=len(side) > 1)}" for side in sides)
 
 
 def doing(member: Member, query: int, waits: list[Wait] | None = None, silent: bool = False) -> list[Row]:
