@@ -1,5 +1,6 @@
 import copy
 import gc
+import pickle
 import subprocess
 import tracemalloc
 import weakref
@@ -12,7 +13,7 @@ import pytest
 from collectives import GRAPH_MODE, Parameter, Tensor, float64, jit, nn, ops
 from collectives._operators.graph.compiler import MAX_SIGNATURES
 from collectives._operators.graph.overlap import MAX_AHEAD, overlap
-from collectives.graph import Graph, Label, incoming_edges, placeholder, split
+from collectives.graph import Edge, Graph, Label, Node, incoming_edges, placeholder, split
 from tests.operators.cells import Calls, assert_same, line_of, ops_of, refused
 
 MATRIX = {"shape": (3, 3), "dtype": np.float64}
@@ -120,6 +121,20 @@ def test_compiling_leaves_the_collector_as_it_was_and_needs_it_not_to_free_a_gra
         assert graph() is None and not gc.isenabled()
     finally:
         gc.enable()
+
+
+def test_pickles_of_the_first_release_find_the_classes_of_a_graph():
+    for kind in Graph, Node, Edge, Label:
+        assert pickle.loads(f"ccollectives._operators.graph.ir\n{kind.__name__}\n.".encode()) is kind
+
+
+def test_the_collector_stays_on_if_another_threads_pause_ends_just_as_a_compile_looks_at_it(monkeypatch):
+    monkeypatch.setattr(gc, "isenabled", lambda: gc.enable() or False)
+    Calls(chain).compile(Tensor(0), 2)
+    monkeypatch.undo()
+    is_enabled = gc.isenabled()
+    gc.enable()
+    assert is_enabled
 
 
 def test_nested_arguments_and_results():

@@ -199,13 +199,14 @@ def _record(recorder: Recorder, function: Callable[..., Any], arguments: Any, in
 @contextmanager
 def _collector_paused() -> Iterator[None]:
     """Passes make many objects and no cyclic garbage. Collections would only scan the growing graph again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if not gc.isenabled():  # another thread's pause may end at any time, and to disable it then would be for good
+        yield
+        return
     try:
+        gc.disable()
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()
 
 
 class Cache:
