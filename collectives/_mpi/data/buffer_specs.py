@@ -108,7 +108,10 @@ def regions_of(spec: Any, writable: bool, blocks: int) -> list[Region]:
 
 
 def typed_regions_of(spec: Any, writable: bool, blocks: int) -> list[Region]:
-    """The blocks of a w-call, which each have a datatype and a displacement in bytes."""
+    """The blocks of a w-call, which each have a datatype and a displacement in bytes.
+
+    In `[buffer, datatypes]`, each block is one item at the start of the buffer, and only its datatype places it.
+    """
     if not isinstance(spec, list | tuple):
         raise TypeError("expected [buffer, counts, displacements, datatypes]")
     if not 2 <= len(spec) <= 4:
@@ -118,13 +121,13 @@ def typed_regions_of(spec: Any, writable: bool, blocks: int) -> list[Region]:
     memory = None if buf is None or buf is BOTTOM else memory_of(buf, writable)[0]
     if memory is None and (counts is None or starts is None):
         raise ValueError("BOTTOM needs counts and displacements")
+    if (counts is None) != (starts is None):
+        raise TypeError("expected both counts and displacements, or neither")
     datatypes = [unwrap(datatype, Datatype) for datatype in named]
     if len(datatypes) != blocks:
         raise ValueError(f"expected {blocks} datatypes, not {len(datatypes)}")
     counts = one_each([1] * blocks if counts is None else counts, "counts", blocks)
-    if starts is None:
-        starts = [0, *accumulate(n * each.typemap.extent for n, each in zip(counts, datatypes, strict=True))][:blocks]
-    places = one_each(starts, "displacements", blocks)
+    places = one_each([0] * blocks if starts is None else starts, "displacements", blocks)
     return [Region(memory, *block) for block in zip(places, counts, datatypes, strict=True)]
 
 

@@ -118,7 +118,9 @@ class Datatype(Attributed, null_error=ERR_TYPE):
         arguments = {"blocklengths": lengths, "displacements": places, "datatypes": members}
         _require_same_length(**arguments)
         blocks = [typemaps.repeated(member.typemap, length) for member, length in zip(members, lengths, strict=True)]
-        return wrap(cls, Definition(typemaps.struct(zip(blocks, places, strict=True)), "STRUCT", None, arguments))
+        # As in MPICH, a struct of one datatype is not padded, so that an extent from `Create_resized` holds.
+        layout = typemaps.struct if len(set(members)) > 1 else typemaps.placed
+        return wrap(cls, Definition(layout(zip(blocks, places, strict=True)), "STRUCT", None, arguments))
 
     def Create_subarray(
         self, sizes: Sequence[int], subsizes: Sequence[int], starts: Sequence[int], order: int = ORDER_C
@@ -266,7 +268,12 @@ class Datatype(Attributed, null_error=ERR_TYPE):
     envelope = property(Get_envelope)
 
     def _reduce_by_value(self) -> Any:
-        return _rebuild, self.decode()
+        base, combiner, arguments = self.decode()
+        if combiner == "STRUCT":  # members that are one datatype must stay one, since that decides the padding
+            members = self._state.arguments["datatypes"]
+            copies = dict(zip(members, arguments["datatypes"], strict=True))
+            arguments["datatypes"] = [copies[member] for member in members]
+        return _rebuild, (base, combiner, arguments)
 
     # Packing.
 
