@@ -197,3 +197,105 @@ def test_large_arrays_within_objects_arrive_as_copies(comm):
 def test_allreduce_of_objects_of_which_only_one_is_large(comm):
     texts = ["a", "b" * 100_000, "c"]
     assert comm.allreduce(texts[comm.rank]) == "".join(texts)
+
+
+def test_v_calls_in_place(comm, call):
+    counts, starts = [2, 1, 1], [2, 1, 0]
+    mine, x = slice(starts[comm.rank], starts[comm.rank] + counts[comm.rank]), np.zeros(4, int)
+    x[mine] = comm.rank + 1
+    call("Allgatherv", MPI.IN_PLACE, [x, (counts, starts)])
+    assert x.tolist() == [3, 2, 1, 1]
+    x[mine] *= 10
+    call("Gatherv", *((MPI.IN_PLACE, [x, (counts, starts)]) if comm.rank == 1 else (x[mine], None)), 1)
+    assert comm.rank != 1 or x.tolist() == [30, 20, 10, 10]
+    x += comm.rank
+    call("Scatterv", *(([x, (counts, starts)], MPI.IN_PLACE) if comm.rank == 1 else (None, x[mine])), 1)
+    assert x.tolist() == [[3, 2, 11, 11], [31, 21, 11, 11], [31, 4, 3, 3]][comm.rank]
+    x = np.arange(3) + 10 * comm.rank
+    call("Alltoallv", MPI.IN_PLACE, [x, ([1, 1, 1], starts)])
+    assert x.tolist() == [22 - comm.rank, 12 - comm.rank, 2 - comm.rank]
+
+
+def test_counts_and_displacements_that_are_one_number_or_left_out(comm):
+    mine, x = np.array([comm.rank + 1.0]), np.zeros(5)
+    comm.Allgatherv(mine, [x, 1, 2, MPI.DOUBLE])
+    assert x.tolist() == [1, 0, 2, 0, 3]
+    comm.Allgatherv(mine.repeat([2, 2, 1][comm.rank]), x)
+    assert x.tolist() == [1, 1, 2, 2, 3]
+
+
+def test_datatypes_alone_place_the_blocks_of_a_w_call(comm, call):
+    """Each block starts at byte 0, even if the buffer has room for the datatypes one after another."""
+    items = [MPI.DOUBLE.Create_subarray([3], [1], [index]).Commit() for index in range(3)]
+    x, into = np.arange(9.0) + 10 * comm.rank, np.zeros(9)
+    call("Alltoallw", [x, items], [into, items[::-1]])
+    assert into.tolist() == [20 + comm.rank, 10 + comm.rank, comm.rank] + [0] * 6
+    with pytest.raises(TypeError):
+        call("Alltoallw", [x, [1] * 3, None, items], [into, items])
+
+
+def test_every_predefined_op_on_buffers_and_on_objects(comm):
+    columns = [[6, 0, 0, 1], [3, 5, 0, 0], [10, 7, 0, 0]]
+    results = [
+        (MPI.SUM, [19, 12, 0, 1]),
+        (MPI.PROD, [180, 0, 0, 0]),
+        (MPI.MAX, [10, 7, 0, 1]),
+        (MPI.MIN, [3, 0, 0, 0]),
+        (MPI.LAND, [1, 0, 0, 0]),
+        (MPI.LOR, [1, 1, 0, 1]),
+        (MPI.LXOR, [1, 0, 0, 1]),
+        (MPI.BAND, [2, 0, 0, 0]),
+        (MPI.BOR, [15, 7, 0, 1]),
+        (MPI.BXOR, [15, 2, 0, 1]),
+    ]
+    for op, expected in results:
+        together, alone = np.array(columns[comm.rank], "i"), np.array(columns[0], "i")
+        comm.Allreduce(MPI.IN_PLACE, together, op)
+        for column in columns[1:]:
+            op.Reduce_local(np.array(column, "i"), alone)
+        objects = [functools.reduce(op, values) for values in zip(*columns, strict=True)]
+        assert together.tolist() == alone.tolist() == objects == expected
+    for op in MPI.MINLOC, MPI.MAXLOC:
+        assert op((1, 5), (1, 4)) == op((1, 4), (1, 5)) == (1, 4)
+    assert (MPI.MAXLOC((1, 0), (2, 1)), MPI.REPLACE(1, 2), MPI.NO_OP(1, 2)) == ((2, 1), 2, 1)
+
+
+def test_reductions_in_place_at_a_root_and_into_blocks(comm, call):
+    x = np.arange(3) + comm.rank
+    call("Reduce", *((MPI.IN_PLACE, x) if comm.rank == 2 else (x, None)), MPI.SUM, 2)
+    assert x.tolist() == [[0, 1, 2], [1, 2, 3], [3, 6, 9]][comm.rank]
+    call("Reduce_scatter_block", MPI.IN_PLACE, x)
+    assert x[0] == [4, 9, 14][comm.rank]
+    for lengths in [2, 2, 2], [3, 1, 2]:
+        part = np.zeros(lengths[comm.rank], int)
+        call("Reduce_scatter", np.arange(6), part)
+        assert part.tolist() == np.split(3 * np.arange(6), np.cumsum(lengths))[comm.rank].tolist()
+
+
+def test_an_op_of_the_programs_sees_a_datatype_with_its_gaps(comm, call):
+    def add_second_items(earlier, later, datatype):
+        earlier, later = (np.frombuffer(each, int).reshape(-1, datatype.extent // 8) for each in (earlier, later))
+        later[:, 1] += earlier[:, 1]
+
+    second = MPI.INT64_T.Create_indexed([1], [1]).Create_resized(0, 16).Commit()
+    op, into = MPI.Op.Create(add_second_items), np.full(4, -1)
+    call("Reduce", [np.array([9, comm.rank + 1, 9, 5]), second], [into, second], op, 1)
+    assert into.tolist() == ([-1, 6, -1, 15] if comm.rank == 1 else [-1] * 4)
+    op.Free()
+
+
+def test_neighbour_collectives_on_a_graph_with_uneven_degrees(comm):
+    sources, destinations = [[2], [0], [1, 0]][comm.rank], [[2, 1], [2], [0]][comm.rank]
+    graph = comm.Create_dist_graph_adjacent(sources, destinations)
+    x, into = np.array([10 * comm.rank + dest for dest in destinations]), np.zeros(len(sources), int)
+    expected, backwards = [10 * source + comm.rank for source in sources], list(range(len(sources)))[::-1]
+    graph.Neighbor_alltoall(x, into)
+    assert into.tolist() == expected == graph.neighbor_alltoall(x.tolist())
+    graph.Neighbor_alltoallv([x, 1], [into, (1, backwards)])
+    assert into.tolist() == expected[::-1]
+    items = [MPI.INT64_T.Create_indexed([1], [index]).Commit() for index in range(2)]
+    graph.Neighbor_alltoallw([x, items[: len(x)]], [into, items[: len(into)]])
+    assert into.tolist() == expected
+    graph.Neighbor_allgatherv(np.array([comm.rank]), [into, (1, backwards)])
+    assert into.tolist() == sources[::-1]
+    graph.Free()

@@ -79,9 +79,15 @@ def test_graphs(comm, ring):
     assert cycle.inoutedges == ([ring[0]], [ring[1]]) and cycle.neighbor_alltoall([comm.rank]) == [ring[0]]
 
 
-def test_an_intercommunicator(comm):
+@pytest.fixture
+def inter(comm):
+    """Between the ranks 0 and 2 on one side, and 1 on the other."""
     alone = comm.rank == 1
-    inter = comm.Split(alone).Create_intercomm(0, comm, 0 if alone else 1)
+    return comm.Split(alone).Create_intercomm(0, comm, 0 if alone else 1)
+
+
+def test_an_intercommunicator(comm, inter):
+    alone = comm.rank == 1
     remote = [0, 2] if alone else [1]
     assert inter.remote_group.Translate_ranks() == inter.Dup().allgather(comm.rank) == remote
     total = np.zeros(1, int)
@@ -97,9 +103,7 @@ def test_an_intercommunicator(comm):
     assert inter.Merge(not alone).allgather(comm.rank) == [1, 0, 2]
 
 
-def test_a_status_of_an_intercommunicator_names_a_rank_of_the_remote_group(comm):
-    alone = comm.rank == 1
-    inter = comm.Split(alone).Create_intercomm(0, comm, 0 if alone else 1)
+def test_a_status_of_an_intercommunicator_names_a_rank_of_the_remote_group(comm, inter):
     x, status = np.zeros(1), MPI.Status()
     receives = [
         lambda: inter.Recv(x, status=status),
@@ -114,3 +118,152 @@ def test_a_status_of_an_intercommunicator_names_a_rank_of_the_remote_group(comm)
             receive(), sending.Wait()
             assert (status.source, status.tag, status.count) == (peer, tag, 8)
     inter.Barrier()
+
+
+def test_an_intercommunicators_collectives_exchange_with_the_other_side(comm, inter):
+    remote, mine = ([0, 2] if comm.rank == 1 else [1]), np.array([comm.rank + 1])
+    into, outgoing = np.zeros(len(remote), int), [10 * comm.rank + rank for rank in remote]
+    inter.Allgather(mine, into)
+    assert into.tolist() == [rank + 1 for rank in remote] and inter.allreduce([comm.rank]) == remote
+    inter.Ialltoall(np.array(outgoing), into).Wait()
+    assert into.tolist() == inter.alltoall(outgoing) == [10 * rank + comm.rank for rank in remote]
+    inter.Reduce_scatter_block(np.array([1, 10]) * mine, part := np.zeros(2 // inter.size, int))
+    assert part.tolist() == [[2], [4, 40], [20]][comm.rank]
+    inter.Reduce_scatter(np.array([1, 10]) * mine, part, [len(part)] * inter.size, MPI.MAX)
+    assert part.tolist() == [[2], [3, 30], [20]][comm.rank]
+
+
+@pytest.mark.parametrize("root", [1, 2])
+def test_an_intercommunicators_root_serves_only_the_other_side(comm, inter, root):
+    served = [0, 2] if root == 1 else [1]
+    named = MPI.ROOT if comm.rank == root else root - 1 if comm.rank in served else MPI.PROC_NULL
+    mine, blocks, total = np.array([comm.rank + 1]), np.zeros(len(served), int), np.zeros(1, int)
+    inter.Gather(mine, blocks, named), inter.Reduce(mine, total, MPI.SUM, named)
+    inter.Scatter(10 * blocks, mine, named)
+    gathered, shared = inter.gather(comm.rank, named), inter.bcast(comm.rank, named)
+    scattered = inter.scatter(gathered, named)
+    if comm.rank == root:
+        assert (blocks.tolist(), total[0], gathered) == ([rank + 1 for rank in served], sum(blocks), served)
+    else:
+        assert (blocks.any(), total[0], gathered) == (False, 0, None)
+    if comm.rank in served:
+        assert (mine[0], shared, scattered) == (10 * comm.rank + 10, root, comm.rank)
+    else:
+        assert (mine[0], shared, scattered) == (comm.rank + 1, None, None)
+
+
+def test_an_intercommunicator_splits_on_both_sides(comm, inter):
+    assert (inter.is_inter, comm.is_inter, inter.Compare(inter.Dup())) == (True, False, MPI.CONGRUENT)
+    backwards = inter.Split(0, -comm.rank)
+    assert backwards.allgather(comm.rank) == ([2, 0] if comm.rank == 1 else [1])
+    assert backwards.Compare(inter) == MPI.SIMILAR
+    for made in inter.Split(comm.rank == 0), inter.Create(inter.group.Incl([inter.size - 1])):
+        assert not made if comm.rank == 0 else made.sendrecv(comm.rank, 0) == 3 - comm.rank
+    with pytest.raises(TypeError):
+        MPI.Intracomm(inter)
+
+
+def test_communicators_from_groups_alone(comm):
+    backwards = MPI.Intracomm.Create_from_group(comm.group.Incl([2, 1, 0]))
+    assert backwards.allgather(comm.rank) == [2, 1, 0]
+    sides = [comm.group.Incl([2, 0]), comm.group.Incl([1])][:: -1 if comm.rank == 1 else 1]
+    inter = MPI.Intercomm.Create_from_groups(sides[0], 0, sides[1], 0)
+    assert inter.allgather(comm.rank) == ([2, 0] if comm.rank == 1 else [1])
+    assert inter.Merge(comm.rank == 1).allgather(comm.rank) == [2, 0, 1]
+
+
+def test_ranks_count_within_a_reordered_communicator(comm):
+    backwards = comm.Split(0, -comm.rank)
+    assert backwards.Split(0, 0).allgather(comm.rank) == [2, 1, 0]
+    disjoint = backwards.Create(backwards.group.Incl([0] if comm.rank == 2 else [2, 1]))
+    assert disjoint.allgather(comm.rank) == ([2] if comm.rank == 2 else [0, 1])
+    assert (comm.Compare(comm), comm.Compare(disjoint)) == (MPI.IDENT, MPI.UNEQUAL)
+    if comm.rank:
+        assert backwards.Create_group(backwards.group.Incl([0, 1])).allgather(comm.rank) == [2, 1]
+
+
+def test_groups_keep_the_order_of_their_first_operand(comm, error_class):
+    everyone, backwards = comm.group, comm.group.Range_incl([(2, 0, -1)])
+    ends, last = everyone.Range_incl([(0, 2, 2)]), backwards.Range_excl([(1, 2, 1)])
+    made = [backwards, ends, MPI.Group.Union(last, everyone), MPI.Group.Intersection(backwards, ends)]
+    assert [group.Translate_ranks() for group in made] == [[2, 1, 0], [0, 2], [2, 0, 1], [2, 0]]
+    assert backwards.Excl([1]).Translate_ranks() == [2, 0] and ends.rank == [0, MPI.UNDEFINED, 1][comm.rank]
+    assert backwards.Translate_ranks([0, 1, MPI.PROC_NULL], ends) == [1, MPI.UNDEFINED, MPI.PROC_NULL]
+    assert [everyone.Compare(other) for other in (everyone.Dup(), backwards, ends)] == [
+        MPI.IDENT,
+        MPI.SIMILAR,
+        MPI.UNEQUAL,
+    ]
+    assert error_class(everyone.Incl, [3]) == MPI.ERR_RANK
+    (empty := everyone.Incl([])).Free()
+    assert not empty and MPI.GROUP_EMPTY.size == 0
+
+
+def test_a_duplicate_has_the_topology_and_only_the_attributes_that_are_copied(comm):
+    deleted, grid = [], comm.Create_cart([3])
+    copiers = [None, True, lambda *_: NotImplemented]
+    keys = [MPI.Comm.Create_keyval(copier, lambda comm, key, value: deleted.append(value)) for copier in copiers]
+    for key in keys:
+        grid.Set_attr(key, "old"), grid.Set_attr(key, "new")
+    grid.name = "grid"
+    duplicate, request = grid.Idup()
+    request.Wait()
+    assert [duplicate.Get_attr(key) for key in keys] == [None, "new", None] and deleted == ["old"] * 3
+    assert (type(duplicate), duplicate.dims, duplicate.name, grid.name) == (MPI.Cartcomm, [3], "", "grid")
+    assert MPI.Comm.Free_keyval(keys[1]) == MPI.KEYVAL_INVALID
+    duplicate.Free()
+    assert deleted[3:] == ["new"]
+
+
+def test_coordinates_wrap_only_on_a_periodic_axis(comm, ring, error_class):
+    grid = comm.Create_cart([1, 3, 1], [False, True, False])
+    assert grid.topo == ([1, 3, 1], [0, 1, 0], [0, comm.rank, 0]) and grid.Get_coords(2) == [0, 2, 0]
+    assert grid.Get_cart_rank([0, -1, 0]) == 2 and error_class(grid.Get_cart_rank, [1, 0, 0]) == MPI.ERR_ARG
+    assert grid.Shift(1, 2) == ring[::-1] and grid.inedges == [MPI.PROC_NULL] * 2 + [*ring] + [MPI.PROC_NULL] * 2
+    assert grid.Sub([False, True, True]).topo == ([3, 1], [1, 0], [comm.rank, 0])
+    assert (grid.topology, comm.topology) == (MPI.CART, MPI.UNDEFINED)
+
+
+def test_graphs_can_be_read_back(comm, ring):
+    pair = comm.Create_graph([0, 1, 2], [1, 0])
+    assert not pair if comm.rank == 2 else (pair.topo, pair.Get_neighbors(1)) == (([1, 2], [1, 0]), [0])
+    cycle = comm.Create_dist_graph([ring[0]], [1], [comm.rank], [10 + comm.rank])
+    assert cycle.Get_dist_neighbors() == ([ring[0]], [ring[1]], ([10 + comm.rank], [10 + ring[1]]))
+    cycle = comm.Create_dist_graph_adjacent([ring[0]], [ring[1]], [5], [6])
+    assert cycle.Get_dist_neighbors()[2] == ([5], [6]) and cycle.Get_dist_neighbors_count() == (1, 1, True)
+    assert comm.Create_dist_graph_adjacent([], []).Get_dist_neighbors() == ([], [], None)
+
+
+def test_an_info_is_a_mapping_whose_copies_are_apart(error_class):
+    info = MPI.Info.Create({"a": "1", "b": "2"})
+    copies = [info.Dup(), pickle.loads(pickle.dumps(info))]
+    info.Set("a", "3"), info.Delete("b"), info.update(c="4")
+    assert [each.items() for each in copies] == [[("a", "1"), ("b", "2")]] * 2
+    assert (dict(info), info.Get("b"), info.Get_nthkey(1), info.pop("c"), len(info)) == (
+        {"a": "3", "c": "4"},
+        None,
+        "c",
+        "4",
+        1,
+    )
+    assert error_class(info.Delete, "b") == MPI.ERR_INFO_NOKEY and len(MPI.INFO_NULL) == 0
+
+
+def test_a_program_adds_its_own_errors():
+    kind = MPI.Add_error_class()
+    code = MPI.Add_error_code(kind)
+    MPI.Add_error_string(code, "too hot")
+    error = MPI.Exception(code)
+    assert (error.error_class, error.error_string, int(error)) == (kind, "too hot", code) and error == code != kind
+    assert MPI.COMM_WORLD.Get_attr(MPI.LASTUSEDCODE) >= kind > MPI.ERR_LASTCODE
+    MPI.Remove_error_string(code)
+    assert MPI.Get_error_string(code) == ""
+    MPI.Remove_error_code(code), MPI.Remove_error_class(kind)
+
+
+def test_a_split_by_type_can_leave_ranks_out_and_be_guided_by_a_hint(comm):
+    part = comm.Split_type(MPI.UNDEFINED if comm.rank == 1 else MPI.COMM_TYPE_SHARED, -comm.rank)
+    assert not part if comm.rank == 1 else part.allgather(comm.rank) == [2, 0]
+    hint = MPI.Info.Create({"mpi_hw_resource_type": "mpi_shared_memory"})
+    assert comm.Split_type(MPI.COMM_TYPE_HW_GUIDED, info=hint).size == 3
+    assert not comm.Split_type(MPI.COMM_TYPE_HW_GUIDED)

@@ -225,3 +225,152 @@ def test_pickles_are_plain_messages_and_the_pickler_can_be_replaced(comm, ring):
         assert comm.sendrecv((1, 2), ring[1]) == comm.bcast((1, 2)) == [1, 2]
     finally:
         MPI.pickle.__init__()
+
+
+def test_a_pickler_leaves_out_buffers_from_its_threshold_on():
+    pickler, arrays = MPI.Pickle(threshold=16), [np.ones(1), np.arange(2.0)]
+    data, buffers = pickler.dumps_oob(arrays)
+    assert [len(each) for each in buffers] == [16]
+    np.testing.assert_equal(pickler.loads_oob(data, buffers), arrays)
+    pickler.PROTOCOL = 2
+    assert pickler.dumps(7) == pickle.dumps(7, 2) != MPI.pickle.dumps(7)
+
+
+def test_a_buffered_send_needs_no_receiver_and_keeps_the_values_at_its_call(comm, ring):
+    x, space = np.full(50_000, comm.rank), bytearray(500_000)
+    comm.Attach_buffer(space)
+    comm.Bsend(x, ring[1])
+    x[:] = -1
+    comm.Barrier()
+    comm.Recv(x)
+    assert (x == ring[0]).all() and comm.Detach_buffer() is space
+
+
+def test_a_shift_along_a_line_has_proc_null_on_one_side(comm):
+    before, after = comm.Create_cart([3]).Shift(0, 1)
+    mine, into, statuses = np.array([comm.rank + 1]), np.zeros((2, 1), int), [MPI.Status() for _ in range(3)]
+    comm.Sendrecv(mine, after, 4, into[0], before, 4, statuses[0])
+    comm.Isendrecv(mine, after, 5, into[1], before, 5).Wait()
+    assert comm.sendrecv(comm.rank + 1, after, 6, None, before, 6, statuses[1]) == (comm.rank or None)
+    comm.Sendrecv_replace(mine, after, 7, before, 7, statuses[2])
+    assert into.tolist() == [[comm.rank]] * 2 and mine[0] == (comm.rank or 1)
+    assert [status.source for status in statuses] == [before] * 3
+    assert [status.tag for status in statuses] == ([4, 6, 7] if comm.rank else [MPI.ANY_TAG] * 3)
+
+
+def test_replacing_a_long_message_sends_the_old_values(comm, ring):
+    x = np.full(200_000, comm.rank)
+    comm.Sendrecv_replace(x, ring[1], source=ring[0])
+    comm.Isendrecv_replace(x, ring[1], source=ring[0]).Wait()
+    assert (x == ring[1]).all()
+
+
+def test_a_count_and_a_displacement_select_items(comm):
+    into = np.zeros(5, "i")
+    comm.Sendrecv([np.arange(5, dtype="i"), (2, 3)], comm.rank, recvbuf=[into, 3, 1, MPI.INT])
+    assert into.tolist() == [0, 3, 4, 0, 0]
+    comm.Sendrecv([np.arange(5, dtype="i"), (None, 4), "i"], comm.rank, recvbuf=[into, 1, MPI.INT])
+    assert into.tolist() == [4, 3, 4, 0, 0]
+
+
+def test_probes_select_by_tag_and_proc_null_always_has_a_message(comm, ring):
+    sending, status = [comm.Isend(np.full(tag, tag, "i"), ring[1], tag) for tag in (1, 2)], MPI.Status()
+    assert comm.Probe(tag=2, status=status) and (status.source, status.tag, status.count) == (ring[0], 2, 8)
+    assert not comm.Iprobe(tag=3) and comm.Improbe(tag=3) is None
+    message, into = comm.Improbe(ring[0], 2, status), np.zeros(3, "i")
+    message.Irecv([into, 1, MPI.INT.Create_vector(2, 1, 2).Commit()]).Wait()
+    assert into.tolist() == [2, 0, 2] and not message
+    comm.Mprobe().Recv(into, status), MPI.Request.Waitall(sending)
+    assert into.tolist() == [1, 0, 2] and status.tag == 1
+    assert comm.Iprobe(MPI.PROC_NULL, status=status) and (status.source, status.count) == (MPI.PROC_NULL, 0)
+    for message in comm.Mprobe(MPI.PROC_NULL), comm.Improbe(MPI.PROC_NULL):
+        assert message == MPI.MESSAGE_NO_PROC
+        message.Recv(into, status := MPI.Status())
+        assert status.source == MPI.PROC_NULL and not message and MPI.MESSAGE_NO_PROC
+
+
+def test_asking_for_a_status_leaves_the_request_active(comm):
+    requests, status, statuses = [comm.Irecv(np.zeros(2), tag=tag) for tag in range(2)], MPI.Status(), []
+    comm.Send(np.ones(1), comm.rank, 1)
+    while not requests[1].Get_status(status):
+        pass
+    assert (status.tag, status.count) == (1, 8) and not requests[0].Get_status() and not requests[0].Test()
+    assert MPI.Request.Get_status_any(requests) == (1, True) and MPI.Request.Get_status_some(requests) == [1]
+    assert not MPI.Request.Get_status_all(requests) and not MPI.Request.Testall(requests) and all(requests)
+    comm.Send(np.ones(2), comm.rank, 0)
+    while not MPI.Request.Get_status_all(requests):
+        pass
+    assert all(requests) and MPI.Request.Testall(requests, statuses) and not any(requests)
+    assert [(status.tag, status.count) for status in statuses] == [(0, 16), (1, 8)]
+
+
+def test_tests_return_the_objects_that_have_arrived(comm):
+    requests = [comm.irecv(tag=tag) for tag in range(4)]
+    assert requests[0].test() == (False, None) == MPI.Request.testall(requests)
+    for tag in 3, 1:
+        comm.send(-tag, comm.rank, tag)
+    while not MPI.Request.Get_status_all(requests[1::2]):
+        pass
+    assert MPI.Request.testsome(requests) == ([1, 3], [-1, -3])
+    comm.send("two", comm.rank, 2)
+    while not (found := MPI.Request.testany(requests))[1]:
+        pass
+    comm.send("zero", comm.rank, 0)
+    assert found == (2, True, "two") and MPI.Request.waitsome(requests) == ([0], ["zero"])
+    assert MPI.Request.testany(requests) == (MPI.UNDEFINED, True, None)
+
+
+def test_the_status_of_a_failed_request_among_several_has_its_error(comm, error_class):
+    sending, statuses = [comm.Isend(np.ones(length), comm.rank) for length in (1, 2)], [MPI.Status(), MPI.Status()]
+    requests = [comm.Irecv(np.zeros(1)), comm.Irecv(np.zeros(1))]
+    assert error_class(MPI.Request.Waitall, requests, statuses) == MPI.ERR_IN_STATUS
+    assert [MPI.Get_error_class(status.error) for status in statuses] == [MPI.SUCCESS, MPI.ERR_TRUNCATE]
+    MPI.Request.Waitall(sending)
+
+
+def test_a_persistent_request_is_inactive_until_started_and_after_a_cancel(comm, error_class):
+    into, status = np.zeros(1), MPI.Status()
+    receive, send = comm.Recv_init(into), comm.Ssend_init(np.ones(1), comm.rank, 3)
+    assert MPI.Request.Waitany([receive, send]) == MPI.UNDEFINED and receive.Test()
+    receive.Start(), receive.Cancel(), receive.Wait(status)
+    assert status.Is_cancelled() and receive
+    send.Start()
+    assert not send.Test() and error_class(send.Start) == MPI.ERR_REQUEST
+    receive.Start()
+    assert MPI.Request.Waitany([receive], status) == 0 == MPI.Request.Waitany([send, receive])
+    assert (status.tag, status.Is_cancelled(), into[0]) == (3, False, 1)
+    assert MPI.Request.Waitsome([send, receive]) is None
+    receive.Free(), send.Free()
+
+
+def test_the_callbacks_of_a_generalized_request():
+    def query(status, log):
+        log.append("query"), status.Set_elements(MPI.INT, 3)
+
+    log, status = [], MPI.Status()
+    request = MPI.Grequest.Start(query, lambda log: log.append("free"), lambda done, log: log.append(done), [log])
+    request.Cancel()
+    assert not request.Test()
+    request.Complete(), request.Cancel(), request.Wait(status)
+    assert log == [False, True, "query", "free"] and status.count == 12 and not request
+
+
+def test_a_buffer_shares_the_memory_of_its_object():
+    x = bytearray(b"abcd")
+    whole = MPI.buffer(x)
+    whole[0], whole[1:3], whole[3:][:] = 65, b"BC", 68
+    assert x == b"ABCD" and (len(whole), whole[-1], whole.readonly) == (4, 68, False) and whole.obj is x
+    assert MPI.buffer.fromaddress(MPI.Get_address(x) + 1, 2).tobytes() == b"BC" and whole.address == MPI.Get_address(x)
+    with pytest.raises(TypeError):
+        whole.toreadonly()[0] = 0
+    whole.release()
+    assert (len(whole), whole.address) == (0, 0)
+
+
+def test_a_status_keeps_its_fields_through_copies():
+    status = MPI.Status()
+    status.Set_source(1), status.Set_tag(2), status.Set_error(MPI.ERR_TAG), status.Set_cancelled(True)
+    status.Set_elements(MPI.INT, 3)
+    for each in MPI.Status(status), pickle.loads(pickle.dumps(status)), MPI.Status.f2py(status.py2f()):
+        fields = each.Get_source(), each.Get_tag(), each.Get_error(), each.Is_cancelled(), each.Get_count()
+        assert fields == (1, 2, MPI.ERR_TAG, True, 12) and each == status != MPI.Status()
