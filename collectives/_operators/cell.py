@@ -37,7 +37,15 @@ class _State:
 
 
 class Cell:
-    """A part of a model. Subclasses make primitives and parameters in `__init__`, and use them in `construct`."""
+    """A part of a model. Subclasses make primitives and parameters in `__init__`, and use them in `construct`.
+
+    A call returns what `construct` does, through a graph in graph mode. `auto_prefix` is ignored.
+
+    >>> class Total(nn.Cell):
+    ...     def construct(self, x): return ops.AllReduce()(x)
+    >>> print(Total()(x))
+    [4 6]
+    """
 
     __module__ = "collectives.nn"
     _cell_state: _State
@@ -57,6 +65,13 @@ class Cell:
         """`auto_prefix` is accepted for MindSpore's sake. A name that is given never gets a prefix."""
 
     def construct(self, *args: Any, **kwargs: Any) -> Any:
+        """Override this to return the cell's result for `args` and `kwargs`, in which numpy arrays have become tensors.
+
+        >>> class Double(nn.Cell):
+        ...     def construct(self, x): return x + x
+        >>> print(Double()(np.arange(3)))
+        [0 2 4]
+        """
         raise NotImplementedError(f"{type(self).__name__} must define construct")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -71,26 +86,58 @@ class Cell:
         return map_leaves(_snapshot, self.construct(*args, **kwargs))
 
     def compile(self, *args: Any, **kwargs: Any) -> Graph:
-        """The graph that this process would run for these inputs. Works in either mode, and sends nothing."""
+        """Return the graph that this process would run for `args` and `kwargs`, in either mode. It sends nothing.
+
+        >>> class Double(nn.Cell):
+        ...     def construct(self, x): return x + x
+        >>> [node.op for node in Double().compile(x).nodes]
+        ['Input', 'Add', 'Output']
+        """
         return _find_program(self, args, kwargs)[0].graph
 
     def place(self, role: str, rank: int) -> Self:
-        """Make this cell's nodes run on one process, except those that are placed themselves. Needs graph mode."""
+        """Make this cell's nodes run on process `rank` of `role`, and return the cell.
+
+        Nodes that are placed themselves keep their place. Needs graph mode.
+
+        >>> class Double(nn.Cell):
+        ...     def construct(self, x): return x + x
+        >>> Double().place("MS_WORKER", 1).compile(x).edges
+        [Add_1_1_MS_WORKER->Output_2_0_MS_WORKER, Input_0_0_MS_WORKER->Add_1_1_MS_WORKER]
+        """
         self._cell_state.label = checked_label(role, rank, f"{type(self).__name__}.place")
         self._cell_state.changes.version += 1
         return self
 
     def set_train(self, mode: bool = True) -> Self:
-        """Set `training` on this cell and on all within it."""
+        """Set `training` to `mode` on this cell and on all within it, and return the cell.
+
+        >>> nn.Cell().set_train().training
+        True
+        """
         for cell in _within(self):
             if isinstance(cell, Cell):
                 cell.training = flag(mode, "mode")
         return self
 
     def get_parameters(self) -> list[Parameter]:
+        """Return a list of this cell's parameters, and then of those of the cells within it, each once.
+
+        >>> cell = nn.Cell()
+        >>> cell.weight = Parameter([1.0, 2.0])
+        >>> cell.get_parameters()
+        [Parameter(name='weight', shape=(2,), dtype=float32)]
+        """
         return [member for member in _within(self) if isinstance(member, Parameter)]
 
     def trainable_params(self) -> list[Parameter]:
+        """Return those of `get_parameters()` whose `requires_grad` is true.
+
+        >>> cell = nn.Cell()
+        >>> cell.weight, cell.step = Parameter(1.0), Parameter(0, requires_grad=False)
+        >>> [parameter.name for parameter in cell.trainable_params()]
+        ['weight']
+        """
         return [parameter for parameter in self.get_parameters() if parameter.requires_grad]
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -165,7 +212,14 @@ def _first_call_marks(cell: Cell) -> set[str]:
 
 
 def jit(function: Callable[..., Any] | None = None) -> Any:
-    """Run a function, or a method of a Cell, in graph mode whatever the context says."""
+    """Return `function`, which may be a method of a Cell, wrapped to run in graph mode whatever the context says.
+
+    As a decorator it is written `@jit` or `@jit()`.
+
+    >>> total = jit(lambda x: ops.AllReduce()(x) * 10)
+    >>> print(total(x))
+    [40 60]
+    """
     if function is None:
         return jit
     if isinstance(function, MethodType) and isinstance(function.__self__, Cell):

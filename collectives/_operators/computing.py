@@ -48,6 +48,7 @@ class _Arithmetic(Primitive):
     _axes_outweigh = True
 
     def result_dtype(self, common: DType) -> DType:
+        """The result's dtype, for operands that promote to `common`."""
         return common
 
     def rule(self, x: Any, y: Any) -> Step:
@@ -61,10 +62,22 @@ class _Arithmetic(Primitive):
 
 
 class Add(_Arithmetic):
+    """Returns `x` plus `y`, which are tensors or numbers, with broadcasting.
+
+    >>> print(ops.Add()(Tensor([1, 2]), 10))
+    [11 12]
+    """
+
     ufunc = np.add
 
 
 class Sub(_Arithmetic):
+    """Returns `x` minus `y`, which are tensors or numbers and not both bools, with broadcasting.
+
+    >>> print(ops.Sub()(Tensor([1, 2]), 1))
+    [0 1]
+    """
+
     ufunc = np.subtract
 
     def result_dtype(self, common: DType) -> DType:
@@ -74,11 +87,21 @@ class Sub(_Arithmetic):
 
 
 class Mul(_Arithmetic):
+    """Returns `x` times `y`, which are tensors or numbers, elementwise and with broadcasting.
+
+    >>> print(ops.Mul()(Tensor([1, 2]), 3))
+    [3 6]
+    """
+
     ufunc = np.multiply
 
 
 class Div(_Arithmetic):
-    """True division. The quotient of integers or bools is float32."""
+    """Returns `x` divided by `y`, with broadcasting. The quotient of integers or bools is float32.
+
+    >>> print(ops.Div()(Tensor([1, 3]), 2))
+    [0.5 1.5]
+    """
 
     ufunc = np.divide
 
@@ -87,7 +110,11 @@ class Div(_Arithmetic):
 
 
 class MatMul(Primitive):
-    """The product of two matrices."""
+    """Returns the product of the matrices `x` and `y`. `transpose_a` transposes `x` first, and `transpose_b` `y`.
+
+    >>> print(ops.MatMul(transpose_b=True)(Tensor([[1, 2]]), Tensor([[3, 4]])))
+    [[11]]
+    """
 
     def __init__(self, transpose_a: bool = False, transpose_b: bool = False) -> None:
         self.attrs = {"transpose_a": flag(transpose_a, "transpose_a"), "transpose_b": flag(transpose_b, "transpose_b")}
@@ -131,9 +158,11 @@ class _Reduction(Primitive):
         self.attrs = {"keep_dims": flag(keep_dims, "keep_dims")}
 
     def result_dtype(self, dtype: DType, count: int) -> DType:
+        """The dtype of a result that comes from `count` elements of `dtype`."""
         raise NotImplementedError
 
     def reduce(self, x: Array, axes: tuple[int, ...], dtype: DType, count: int) -> Any:
+        """Reduce `axes` of the array, which hold `count` elements, computing in `dtype`."""
         raise NotImplementedError
 
     def rule(self, x: Any, axis: Any = ()) -> Step:
@@ -153,6 +182,12 @@ class _Reduction(Primitive):
 
 
 class ReduceSum(_Reduction):
+    """Returns the sum of `x` over `axis`, one or several, by default all. With `keep_dims` they stay, with size 1.
+
+    >>> print(ops.ReduceSum()(Tensor([[1, 2], [3, 4]]), 0))
+    [4 6]
+    """
+
     def result_dtype(self, dtype: DType, count: int) -> DType:
         return int64 if kind(dtype) == "b" else dtype
 
@@ -161,6 +196,12 @@ class ReduceSum(_Reduction):
 
 
 class ReduceMean(_Reduction):
+    """Returns the mean of `x` over `axis`, one or several, by default all. With `keep_dims` they stay, with size 1.
+
+    >>> print(ops.ReduceMean()(Tensor([1, 2])))
+    1.5
+    """
+
     def result_dtype(self, dtype: DType, count: int) -> DType:
         return _float_for(dtype)
 
@@ -169,6 +210,12 @@ class ReduceMean(_Reduction):
 
 
 class ReduceMax(_Reduction):
+    """Returns the maximum of `x` over `axis`, one or several, by default all. With `keep_dims` they stay, with size 1.
+
+    >>> print(ops.ReduceMax(keep_dims=True)(Tensor([[1, 2], [3, 4]])))
+    [[4]]
+    """
+
     def result_dtype(self, dtype: DType, count: int) -> DType:
         if count == 0:
             raise ValueError("an empty axis has no maximum")
@@ -187,6 +234,12 @@ def _real(dtype: DType) -> DType:
 
 
 class ReLU(Primitive):
+    """Returns `x` with 0 in place of each negative element and each NaN.
+
+    >>> print(ops.ReLU()(Tensor([-1, 2])))
+    [0 2]
+    """
+
     def rule(self, x: Any) -> Step:
         x = operand(x)
         zero = np.zeros((), _real(x.dtype))
@@ -194,6 +247,12 @@ class ReLU(Primitive):
 
 
 class Softmax(Primitive):
+    """Returns the exponentials of the floats `x`, scaled to add up to 1 along `axis`.
+
+    >>> print(ops.Softmax()(Tensor([3.0, 3.0])))
+    [0.5 0.5]
+    """
+
     def __init__(self, axis: int = -1) -> None:
         self.attrs = {"axis": integer(axis, "axis")}
 
@@ -212,7 +271,11 @@ class Softmax(Primitive):
 
 
 class DataFormatDimMap(Primitive):
-    """Maps each axis number of the source format, modulo 4, to the place of the same letter in the destination."""
+    """Returns, for each axis number of `src_format` in `x`, modulo 4, the place of that letter in `dst_format`.
+
+    >>> print(ops.DataFormatDimMap("NHWC", "NCHW")(Tensor([0, 1, 2, 3])))
+    [0 2 3 1]
+    """
 
     def __init__(self, src_format: str = "NHWC", dst_format: str = "NCHW") -> None:
         self.attrs = {"src_format": src_format, "dst_format": dst_format}

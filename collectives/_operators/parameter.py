@@ -57,9 +57,13 @@ def _seed(name: str, number: int) -> str:
 
 @blamed
 def initializer(init: Any, shape: Any = None, dtype: Any = None) -> Tensor:
-    """A lazy tensor of float32, unless `dtype` says otherwise: a number throughout, "zeros", "ones" or "normal".
+    """Return a tensor of `shape` and `dtype`, by default float32, that takes no memory until it is read.
 
-    A Tensor is returned as it is, once `shape` is checked and `dtype` applied.
+    `init` is a number, "zeros", "ones" or "normal". If it is a Tensor, a copy is returned, once `shape` is checked and
+    `dtype` applied.
+
+    >>> Parameter(collectives.common.initializer.initializer("ones", (1, 2))).tolist()
+    [[1.0, 1.0]]
     """
     if shape is not None:
         shape = integers([shape] if isinstance(shape, int) else shape, "shape", least=0)
@@ -179,7 +183,14 @@ def parameter_state(parameter: "Parameter") -> ParameterState:
 
 
 class Parameter(Tensor):
-    """A tensor that `Assign` may change, and that a compiled graph reads anew on each call."""
+    """A tensor that `Assign` may change, and that a compiled graph reads anew on each call.
+
+    It starts as a copy of `default_input`. Without a `name`, it is named by its place in its cells. `requires_grad`
+    only decides whether `trainable_params` lists it.
+
+    >>> Parameter([1.0, 2.0], name="weight")
+    Parameter(name='weight', shape=(2,), dtype=float32)
+    """
 
     __module__ = "collectives"
     _state: ParameterState
@@ -195,6 +206,7 @@ class Parameter(Tensor):
 
     @property
     def name(self) -> str:
+        """The name that it was given, or else its place in its cells, such as `first.weight`."""
         return self._state.name
 
     @name.setter
@@ -202,7 +214,11 @@ class Parameter(Tensor):
         self._state.name = name
 
     def set_data(self, data: Any) -> Self:
-        """Like `Assign`, but views that were taken before keep the old values."""
+        """Store `data` as `Assign` does, and return the parameter. Views that were taken before keep the old values.
+
+        >>> print(Parameter([1, 2]).set_data(Tensor([5, 6])))
+        [5 6]
+        """
         _SetData()(self, data)
         return self
 
@@ -213,7 +229,12 @@ class Parameter(Tensor):
 
 
 class Assign(Primitive):
-    """`(parameter, value)`: stores the value in the parameter's dtype, and returns it."""
+    """Stores `value`, a number or a tensor of the same shape, in `parameter`, and returns it in the parameter's dtype.
+
+    >>> weight = Parameter([1.0, 2.0])
+    >>> print(ops.Assign()(weight, 0), weight)
+    [0. 0.] [0. 0.]
+    """
 
     def rule(self, parameter: Any, value: Any) -> Step:
         if not isinstance(parameter, Parameter):

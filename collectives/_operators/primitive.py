@@ -4,7 +4,7 @@ Eager mode runs the kernel at once. Graph mode keeps it in a node.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -44,12 +44,16 @@ class _BlamedWhenMade(type):
 
 
 class Primitive(metaclass=_BlamedWhenMade):
-    """An operator. Its settings are in `attrs`, and can be read and set as attributes too."""
+    """An operator, which is made once and then called. Its settings are in `attrs`, and are attributes too.
+
+    >>> softmax = ops.Softmax(axis=0)
+    >>> softmax.attrs, softmax.axis
+    ({'axis': 0}, 0)
+    """
 
     name: str
     _is_placed = False
     _changes: Versioned | None = None  # made when a graph first uses this primitive
-    rule: ClassVar[Callable[..., Step]]
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.__name__)
@@ -69,7 +73,16 @@ class Primitive(metaclass=_BlamedWhenMade):
         else:
             object.__setattr__(self, name, value)
 
+    def rule(self, *args: Any, **kwargs: Any) -> Step:
+        """Check the arguments of a call, and return its `Step`. Each primitive defines this, and the layer calls it."""
+        raise AttributeError(f"{type(self).__name__} must define rule")
+
     def add_prim_attr(self, name: str, value: Any) -> Self:
+        """Set the attribute `name` to `value`, and return the primitive. Graphs that use it compile again.
+
+        >>> ops.AllReduce().add_prim_attr("fusion", 1).fusion
+        1
+        """
         if not isinstance(name, str):
             raise blame(TypeError(f"an attribute's name must be a string, not {name!r}"), self.name, call_site())
         if name in PLACEMENT:
@@ -82,7 +95,12 @@ class Primitive(metaclass=_BlamedWhenMade):
         return self
 
     def place(self, role: str, rank: int) -> Self:
-        """Make this primitive's nodes run on one process. Needs graph mode."""
+        """Make this primitive's nodes run on process `rank` of `role`, and return the primitive. Needs graph mode.
+
+        >>> add = ops.Add().place("MS_WORKER", 1)
+        >>> print(jit(lambda x: add(x, x))(x))  # on rank 0
+        [2 4]
+        """
         label = checked_label(role, rank, f"{self.name}.place")
         return self.add_prim_attr("ms_role", label.role).add_prim_attr("rank_id", label.rank)
 

@@ -24,6 +24,12 @@ def _whole(array: Array) -> Array:
 
 
 class Cast(Primitive):
+    """Returns `x` converted to `dtype`.
+
+    >>> print(ops.Cast()(Tensor([1.9, -1.9]), np.int32))
+    [ 1 -1]
+    """
+
     def rule(self, x: Any, dtype: Any) -> Step:
         dtype = as_dtype(dtype)
         x = operand(x, dtype)
@@ -36,7 +42,11 @@ class Cast(Primitive):
 
 
 class Reshape(Primitive):
-    """`(x, shape)`, in which one size may be -1."""
+    """Returns the elements of `x` in `shape`, in which one size may be -1.
+
+    >>> ops.Reshape()(x, (-1, 1)).shape
+    (2, 1)
+    """
 
     def rule(self, x: Any, shape: Any) -> Step:
         x, given = operand(x), integers(known(shape), "shape", least=-1)
@@ -49,6 +59,12 @@ class Reshape(Primitive):
 
 
 class Transpose(Primitive):
+    """Returns a view of `x` whose axis i is the axis that entry i of `perm` names.
+
+    >>> ops.Transpose()(ops.zeros((2, 3, 4)), (2, 0, 1)).shape
+    (4, 2, 3)
+    """
+
     def rule(self, x: Any, perm: Any) -> Step:
         x, given = operand(x), integers(known(perm), "perm")
         perm = tuple(axis_of(x.shape, axis) for axis in given)
@@ -66,6 +82,12 @@ def swap_axes(x: Tensor, first: int, second: int) -> Any:
 
 
 class Concat(Primitive):
+    """Returns the tensors `xs`, which have one dtype, joined on `axis`.
+
+    >>> print(ops.Concat()((Tensor([1]), Tensor([2, 3]))))
+    [1 2 3]
+    """
+
     def __init__(self, axis: int = 0) -> None:
         self.attrs = {"axis": integer(axis, "axis")}
 
@@ -86,7 +108,11 @@ class Concat(Primitive):
 
 
 class Split(Primitive):
-    """Returns a tuple of `output_num` equal blocks."""
+    """Returns a tuple of views that cut `axis` of `x` into `output_num` equal blocks.
+
+    >>> print(*ops.Split(0, 2)(Tensor([1, 2, 3, 4])))
+    [1 2] [3 4]
+    """
 
     def __init__(self, axis: int = 0, output_num: int = 1) -> None:
         self.attrs = {"axis": integer(axis, "axis"), "output_num": integer(output_num, "output_num", least=1)}
@@ -101,7 +127,11 @@ class Split(Primitive):
 
 
 class Depend(Primitive):
-    """`(value, expr)`: returns `value`, a tensor or a tuple of them, once every tensor in `expr` exists."""
+    """Returns `value`, a tensor or a tuple of them, once every tensor in `expr` exists.
+
+    >>> print(ops.Depend()(Tensor([1, 2]), ops.Barrier()()))
+    [1 2]
+    """
 
     def rule(self, value: Any, expr: Any) -> Step:
         awaited = [leaf for leaf in leaves(expr) if isinstance(leaf, Tensor)]

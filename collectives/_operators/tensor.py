@@ -46,7 +46,13 @@ def _operator(name: str, swapped: bool = False) -> Callable[..., "Tensor"]:
 
 
 class Tensor:
-    """An array on which primitives work in both modes. It copies `data`."""
+    """An array on which primitives work in both modes: a copy of `data`, in `dtype`.
+
+    By default Python floats become float32 and ints int64, and an array keeps its dtype.
+
+    >>> Tensor([1.0, 2.0]) * 2
+    Tensor(shape=(2,), dtype=float32, value=[2. 4.])
+    """
 
     __module__ = "collectives"
     _state: TensorState
@@ -78,22 +84,30 @@ class Tensor:
 
     @property
     def shape(self) -> Shape:
+        """The size of each axis."""
         return self._state.data.shape
 
     @property
     def dtype(self) -> DType:
+        """The elements' type, a numpy dtype."""
         return self._state.data.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return prod(self.shape)
 
     def asnumpy(self) -> Array:
-        """A copy of the values."""
+        """Return a copy of the values, as a numpy array.
+
+        >>> Tensor([1, 2]).asnumpy()
+        array([1, 2])
+        """
         return self._state.read().copy()
 
     numpy = asnumpy
@@ -104,9 +118,19 @@ class Tensor:
         return np.array(view, dtype, copy=copy)
 
     def item(self) -> Any:
+        """Return the only element, as a Python number.
+
+        >>> Tensor([7]).item()
+        7
+        """
         return self._state.read().item()
 
     def tolist(self) -> Any:
+        """Return the values as nested lists of Python numbers, or as one number if there is no axis.
+
+        >>> Tensor([[1, 2]]).tolist()
+        [[1, 2]]
+        """
         return self._state.read().tolist()
 
     def __bool__(self) -> bool:
@@ -146,23 +170,42 @@ class Tensor:
         operations.set_item(self, index, value)
 
     def astype(self, dtype: Any) -> Any:
+        """Return the values converted to `dtype`, or a view if they have it already.
+
+        >>> print(Tensor([1, 2]).astype(np.float32))
+        [1. 2.]
+        """
         return operations.cast(self, dtype)
 
     def reshape(self, *shape: Any) -> Any:
+        """Return the elements in `shape`, given as a tuple or as integers. One size may be -1.
+
+        >>> x.reshape(-1, 1).shape
+        (2, 1)
+        """
         return operations.reshape(self, _unpacked(shape))
 
     def transpose(self, *axes: Any) -> Any:
-        """Two integers name the axes to swap. Otherwise `axes` is their new order, by default the reverse."""
+        """Return a view in which two `axes` are swapped. Otherwise `axes` is their new order, by default the reverse.
+
+        >>> ops.zeros((2, 3, 4)).transpose(0, 1).shape
+        (3, 2, 4)
+        """
         if len(axes) == 2:
             return operations.swap_axes(self, *axes)
         return operations.transpose(self, _unpacked(axes) or tuple(reversed(range(self.ndim))))
 
-    T = property(transpose)
+    T = property(transpose, doc="A view with the axes in reverse order.")
 
     def __pos__(self) -> Any:
         return self.astype(self.dtype)
 
     def numel(self) -> int:
+        """Return the number of elements.
+
+        >>> ops.zeros((2, 3)).numel()
+        6
+        """
         return self.size
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:

@@ -1,4 +1,8 @@
-"""Communication as functions, which take world ranks."""
+"""Communication as functions, which return new tensors and take world ranks.
+
+`group` is a group's name, by default the world. With `async_op=True` a call returns at once, and its handle is not
+None. The handle has `wait()` and `is_completed()`, and reading a result that has not arrived waits for it.
+"""
 
 from .._operators.communication.collective import ReduceOp
 from .._operators.communication.functional import (

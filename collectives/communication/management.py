@@ -1,4 +1,4 @@
-"""Named groups."""
+"""Named groups. `group` is a group's name, and where it is optional, the default is the world."""
 
 from .._operators.communication.groups import (
     HCCL_WORLD_COMM_GROUP,

@@ -28,6 +28,12 @@ def run(fn: Callable[..., _Value], n: int, *args: Any, **kwargs: Any) -> list[_V
     """Call `fn(world, *args, **kwargs)` in each of `n` new actors, and return their results in rank order.
 
     If the job fails, this raises the exception of the rank that caused it, with that rank's traceback as its cause.
+
+    For example:
+        def total(world, scale):
+            return world.all_reduce(np.array([scale * world.rank])).item()
+
+        collectives.integrations.ray.run(total, 3, 10)  # [30, 30, 30]
     """
     size, call = check_size(n), ray.put(pack_call(fn, args, kwargs))
     # All ranks must run at once. If there is no CPU for each they share, where Ray would keep them waiting for ever.

@@ -1,4 +1,9 @@
-"""Process groups, and communication that writes into its arguments. Ranks are world ranks."""
+"""Process groups, and communication that writes into its arguments. Ranks are world ranks.
+
+`group` is a group's name, by default the world, and "member i" has rank i in it. A function returns None unless it says
+otherwise. With `async_op=True` it returns at once, with a handle that has `wait()` and `is_completed()`. Reading an
+output that has not arrived waits for it.
+"""
 
 from .._operators.distributed.collective import (
     all_gather,

@@ -1,4 +1,7 @@
-"""The functions of `mint.distributed` and `all_to_all_v_c`, which `set_comm_ops_inplace` can switch."""
+"""The functions of `mint.distributed` and `all_to_all_v_c`, which `set_comm_ops_inplace` can switch.
+
+`group`, `async_op`, ranks and results are as the docstring of `mint.distributed` says.
+"""
 
 from .._operators.distributed import collective, objects, point_to_point
 from .._operators.distributed.collective import barrier

@@ -53,9 +53,11 @@ def test_examples(example, options, words):
     assert words in succeed(*options.split(), EXAMPLES / example).stdout
 
 
-def test_a_script_for_msrun(program, tmp_path):
+def test_a_script_for_msrun_and_the_docstrings(program, tmp_path):
     path = program("""
         import os
+        import runpy
+        import sys
         from datetime import timedelta
         import pytest
         import mindspore as ms
@@ -83,8 +85,12 @@ def test_a_script_for_msrun(program, tmp_path):
             assert not dist.is_initialized()
             with pytest.raises(RuntimeError, match="has been destroyed"):
                 dist.barrier()
+
+        ms.set_context(save_graphs=False)
+        runpy.run_path(sys.argv[1])
     """)
-    succeed("-n", 2, "--as", "mindspore", path, cwd=tmp_path)
+    job = succeed("-n", 2, "--as", "mindspore", path, RANKS / "docstrings.py", cwd=tmp_path)
+    assert job.stdout.count("docstrings are complete and true") == 2
     assert "= AllReduce(Input_0" in (tmp_path / "graphs/rank_1/graph_0.ir").read_text()
     assert (tmp_path / "graphs/rank_0/graph_1.dot").read_text().startswith("digraph")
 

@@ -10,6 +10,12 @@ PYNATIVE_MODE = 1
 
 
 class ParallelMode:
+    """The values of `parallel_mode` that `set_auto_parallel_context` accepts.
+
+    >>> context.ParallelMode.DATA_PARALLEL
+    'data_parallel'
+    """
+
     STAND_ALONE = "stand_alone"
     DATA_PARALLEL = "data_parallel"
 
@@ -28,7 +34,15 @@ _warned_of_device = False
 
 @blamed
 def set_context(**changes: Any) -> None:
-    """Set the `mode`, or have graphs saved. The device and `jit_level` change nothing: we compute on the host."""
+    """Apply `changes` to the process's settings: `mode`, `save_graphs` and `save_graphs_path`.
+
+    `device_target`, `device_id` and `jit_level` are stored, and change nothing: we compute on the host.
+
+    >>> context.set_context(mode=context.GRAPH_MODE)
+    >>> context.get_context("mode") == context.GRAPH_MODE
+    True
+    >>> context.set_context(mode=context.PYNATIVE_MODE)
+    """
     if "save_graphs_path" in changes:
         changes["save_graphs_path"] = os.path.abspath(os.fsdecode(changes["save_graphs_path"]))
     _check(
@@ -45,6 +59,10 @@ def set_context(**changes: Any) -> None:
 
 @blamed
 def set_device(device_target: str, device_id: int | None = None) -> None:
+    """Store `device_target` and `device_id`. We compute on the host, so "GPU" and "Ascend" only cause one warning.
+
+    >>> context.set_device("CPU")
+    """
     changes: dict[str, Any] = {"device_target": device_target}
     if device_id is not None:
         changes["device_id"] = integer(device_id, "device_id", least=0)
@@ -62,6 +80,11 @@ def _update(changes: dict[str, Any]) -> None:
 
 @blamed
 def get_context(attr_key: str) -> Any:
+    """Return the value of the setting of `set_context` that `attr_key` names.
+
+    >>> context.get_context("device_target")
+    'CPU'
+    """
     if attr_key not in settings:
         raise ValueError(f"it knows {', '.join(settings)}, not {attr_key!r}")
     return settings[attr_key]
@@ -69,13 +92,21 @@ def get_context(attr_key: str) -> Any:
 
 @blamed
 def set_ps_context(**changes: Any) -> None:
-    """Accepts `enable_ssl=False`, which changes nothing. Roles come from `collectives run --role`."""
+    """Accept `enable_ssl=False` as `changes`, to no effect. Roles come from `collectives run --role`.
+
+    >>> context.set_ps_context(enable_ssl=False)
+    """
     _check(changes, enable_ssl=(False,))
 
 
 @blamed
 def set_auto_parallel_context(**changes: Any) -> None:
-    """Accepts data parallelism, which changes nothing in a program that calls its own collectives."""
+    """Check the `changes` to `parallel_mode`, `device_num` and `gradients_mean`, and refuse others.
+
+    They have no effect on a program that calls its own collectives.
+
+    >>> context.set_auto_parallel_context(parallel_mode="data_parallel", device_num=2)
+    """
     _check(
         changes,
         parallel_mode=(ParallelMode.DATA_PARALLEL, ParallelMode.STAND_ALONE),

@@ -17,6 +17,12 @@ from .transfer import TOKEN, Communication, Pending, expecting, group_rank, toke
 
 
 class ReduceOp:
+    """The values of `op`, which are strings. `AVG` needs floats or complex numbers.
+
+    >>> print(ops.AllReduce(ops.ReduceOp.MAX)(x))
+    [3 4]
+    """
+
     SUM = "sum"
     MAX = "max"
     MIN = "min"
@@ -68,6 +74,11 @@ def cutter(sizes: Sequence[int]) -> Callable[[Array], list[Array]]:
 
 
 class Barrier(Communication):
+    """A call waits until every member has called, and returns a token for `Depend`.
+
+    >>> token = ops.Barrier()()
+    """
+
     def __init__(self, group: str | None = None) -> None:
         super().__init__(group)
 
@@ -76,7 +87,13 @@ class Barrier(Communication):
 
 
 class AllReduce(Communication):
-    """In graph mode, those with the same non-zero `fusion` attribute may travel together."""
+    """Returns the members' `x`, reduced elementwise by `op`.
+
+    In graph mode, those with the same non-zero `fusion` attribute may travel together.
+
+    >>> print(ops.AllReduce()(x))
+    [4 6]
+    """
 
     def __init__(self, op: str = ReduceOp.SUM, group: str | None = None) -> None:
         super().__init__(group, op=_checked_op(op), fusion=0)
@@ -90,7 +107,11 @@ class AllReduce(Communication):
 
 
 class AllGather(Communication):
-    """Joins the members' tensors on axis 0."""
+    """Returns the members' `x`, joined on axis 0.
+
+    >>> print(ops.AllGather()(x))
+    [1 2 3 4]
+    """
 
     def __init__(self, group: str | None = None) -> None:
         super().__init__(group)
@@ -102,7 +123,11 @@ class AllGather(Communication):
 
 
 class ReduceScatter(Communication):
-    """Returns block `rank` of the reduction's axis 0."""
+    """Reduces the members' `x` by `op`, cuts axis 0 into equal blocks, and returns block i on rank i.
+
+    >>> print(ops.ReduceScatter()(x))  # on rank 1
+    [6]
+    """
 
     def __init__(self, op: str = ReduceOp.SUM, group: str | None = None) -> None:
         super().__init__(group, op=_checked_op(op))
@@ -114,7 +139,11 @@ class ReduceScatter(Communication):
 
 
 class Broadcast(Communication):
-    """Takes a tuple of tensors, and returns the root's."""
+    """Takes a tuple of tensors `xs`, and returns that of `root_rank`. Every member passes the same shapes and dtypes.
+
+    >>> print(*ops.Broadcast(1)((x,)))
+    [3 4]
+    """
 
     def __init__(self, root_rank: int, group: str | None = None) -> None:
         super().__init__(group, root_rank=group_rank(root_rank, "root_rank"))
@@ -130,7 +159,11 @@ class Broadcast(Communication):
 
 
 class Reduce(Communication):
-    """Ranks other than the destination get one zero."""
+    """Returns the members' `x`, reduced by `op`, on `dest_rank`, and one zero on the other ranks.
+
+    >>> print(ops.Reduce(1)(x))  # on rank 1
+    [4 6]
+    """
 
     def __init__(self, dest_rank: int, op: str = ReduceOp.SUM, group: str | None = None) -> None:
         super().__init__(group, dest_rank=group_rank(dest_rank, "dest_rank"), op=_checked_op(op))
@@ -144,7 +177,11 @@ class Reduce(Communication):
 
 
 class CollectiveGather(Communication):
-    """Joins the members' tensors on axis 0 at the destination. The other ranks get one zero."""
+    """Returns the members' `x`, joined on axis 0, on `dest_rank`, and one zero on the other ranks.
+
+    >>> print(ops.CollectiveGather(0)(x))  # on rank 0
+    [1 2 3 4]
+    """
 
     def __init__(self, dest_rank: int, group: str | None = None) -> None:
         super().__init__(group, dest_rank=group_rank(dest_rank, "dest_rank"))
@@ -156,7 +193,11 @@ class CollectiveGather(Communication):
 
 
 class CollectiveScatter(Communication):
-    """Every rank passes a full-size tensor, and gets block `rank` of the source's."""
+    """Cuts axis 0 of `x` on `src_rank` into equal blocks, and returns block i on rank i. All pass a full-size `x`.
+
+    >>> print(ops.CollectiveScatter(0)(x))  # on rank 1
+    [2]
+    """
 
     def __init__(self, src_rank: int = 0, group: str | None = None) -> None:
         super().__init__(group, src_rank=group_rank(src_rank, "src_rank"))
@@ -172,7 +213,13 @@ class CollectiveScatter(Communication):
 
 
 class AlltoAll(Communication):
-    """Sends block i of `split_dim` to rank i, and joins what arrives on `concat_dim`."""
+    """Sends block i of the axis `split_dim` of `x` to rank i, and returns what arrives, joined on `concat_dim`.
+
+    `split_count`, the number of blocks, must be the group's size.
+
+    >>> print(ops.AlltoAll(2, 0, 0)(x))  # on rank 0
+    [1 3]
+    """
 
     def __init__(self, split_count: int, split_dim: int, concat_dim: int, group: str | None = None) -> None:
         super().__init__(
@@ -221,7 +268,13 @@ def _flat(x: Any) -> Tensor:
 
 
 class AlltoAllV(Communication):
-    """`(x, send_numel_list, recv_numel_list)`: 1-D in and out, with counts in blocks of `block_size`."""
+    """Sends consecutive pieces of the 1-D `x` to the ranks, and returns the pieces that arrive, joined.
+
+    `send_numel_list` and `recv_numel_list` hold their lengths for each rank, in blocks of `block_size` elements.
+
+    >>> print(ops.AlltoAllV()(x, [0, 2], [2 * rank, 2 * rank]))  # on rank 1
+    [1 2 3 4]
+    """
 
     def __init__(self, group: str | None = None, block_size: int = 1) -> None:
         super().__init__(group, block_size=integer(block_size, "block_size", least=1))
@@ -233,7 +286,14 @@ class AlltoAllV(Communication):
 
 
 class AlltoAllVC(Communication):
-    """`(x, send_count_matrix)`: entry i*N+j counts the blocks from rank i to j, or from j to i with `transpose`."""
+    """Like `AlltoAllV`, returns the pieces of the members' 1-D `x` that are meant for this rank, joined.
+
+    Among N ranks, entry i*N+j of `send_count_matrix` counts the blocks of `block_size` elements from rank i to j, or
+    from j to i with `transpose`.
+
+    >>> print(ops.AlltoAllVC()(x, [[0, 2], [1, 1]]))  # on rank 1
+    [1 2 4]
+    """
 
     def __init__(self, group: str | None = None, block_size: int = 1, transpose: bool = False) -> None:
         block_size = integer(block_size, "block_size", least=1)
@@ -249,7 +309,11 @@ class AlltoAllVC(Communication):
 
 
 class AllGatherV(Communication):
-    """`(x, output_split_sizes)`: joins the members' flattened tensors, which have those sizes."""
+    """Returns the members' `x`, flattened and joined. `output_split_sizes` holds each one's number of elements.
+
+    >>> print(ops.AllGatherV()(x[: rank + 1], [1, 2]))
+    [1 3 4]
+    """
 
     def __init__(self, group: str | None = None) -> None:
         super().__init__(group)
@@ -268,7 +332,11 @@ class AllGatherV(Communication):
 
 
 class ReduceScatterV(Communication):
-    """`(x, input_split_sizes)`: returns piece `rank` of the flattened reduction, cut into those sizes."""
+    """Reduces the members' flattened `x` by `op`, cuts it into `input_split_sizes`, and returns piece i on rank i.
+
+    >>> print(ops.ReduceScatterV()(Tensor([1, 2, 3]), [1, 2]))  # on rank 1
+    [4 6]
+    """
 
     def __init__(self, op: str = ReduceOp.SUM, group: str | None = None) -> None:
         super().__init__(group, op=_checked_op(op))

@@ -38,11 +38,22 @@ def _within(group: str | None, world_rank: int, name: str) -> int:
 
 @blamed
 def all_reduce(tensor: Tensor, op: str = ReduceOp.SUM, group: str | None = None, async_op: bool = False) -> Result:
+    """Return the members' `tensor`, reduced elementwise by `op`, and a handle or None.
+
+    >>> total, handle = comm_func.all_reduce(x)
+    >>> print(total, handle)
+    [4 6] None
+    """
     return _call(shared(AllReduce, op, group), tensor, async_op=async_op)
 
 
 @blamed
 def all_gather_into_tensor(tensor: Tensor, group: str | None = None, async_op: bool = False) -> Result:
+    """Return the members' `tensor`, joined on axis 0, and a handle or None.
+
+    >>> print(comm_func.all_gather_into_tensor(x)[0])
+    [1 2 3 4]
+    """
     return _call(shared(AllGather, group), tensor, async_op=async_op)
 
 
@@ -50,41 +61,83 @@ def all_gather_into_tensor(tensor: Tensor, group: str | None = None, async_op: b
 def reduce_scatter_tensor(
     tensor: Tensor, op: str = ReduceOp.SUM, group: str | None = None, async_op: bool = False
 ) -> Result:
+    """Return this rank's equal block of axis 0 of the members' `tensor`, reduced by `op`, and a handle or None.
+
+    >>> print(comm_func.reduce_scatter_tensor(x)[0])  # on rank 1
+    [6]
+    """
     return _call(shared(ReduceScatter, op, group), tensor, async_op=async_op)
 
 
 @blamed
 def reduce(tensor: Tensor, dst: int, op: str = ReduceOp.SUM, group: str | None = None) -> Any:
+    """Return the members' `tensor`, reduced by `op`, on `dst`, and one zero on the other ranks.
+
+    >>> print(comm_func.reduce(x, 1))  # on rank 1
+    [4 6]
+    """
     return shared(Reduce, _within(group, dst, "dst"), op, group)(tensor)
 
 
 @blamed
 def broadcast(tensor: Tensor, src: int = 0, group: str | None = None) -> Any:
+    """Return the `tensor` of `src`. Every member passes one of the same shape and dtype.
+
+    >>> print(comm_func.broadcast(x, 1))
+    [3 4]
+    """
     return shared(Broadcast, _within(group, src, "src"), group)((tensor,))[0]
 
 
 @blamed
 def scatter_tensor(tensor: Tensor, src: int = 0, group: str | None = None) -> Any:
+    """Return this rank's equal block of axis 0 of the `tensor` of `src`. Every member passes a full-size one.
+
+    >>> print(comm_func.scatter_tensor(x, 0))  # on rank 1
+    [2]
+    """
     return shared(CollectiveScatter, _within(group, src, "src"), group)(tensor)
 
 
 @blamed
 def gather_into_tensor(tensor: Tensor, dst: int = 0, group: str | None = None) -> Any:
+    """Return the members' `tensor`, joined on axis 0, on `dst`, and one zero on the other ranks.
+
+    >>> print(comm_func.gather_into_tensor(x, 0))  # on rank 0
+    [1 2 3 4]
+    """
     return shared(CollectiveGather, _within(group, dst, "dst"), group)(tensor)
 
 
 @blamed
 def barrier(group: str | None = None) -> None:
+    """Return once every member has called.
+
+    >>> comm_func.barrier()
+    """
     shared(Barrier, group)()
 
 
 @blamed
 def send(tensor: Tensor, dst: int = 0, group: str | None = None, tag: int = 0) -> None:
+    """Send `tensor` to `dst`, for a receive with the same `tag`.
+
+    >>> if rank == 0: comm_func.send(x, 1)
+    >>> if rank == 1: print(comm_func.recv(x, 0))  # on rank 1
+    [1 2]
+    """
     shared(Send, tag, _within(group, dst, "dst"), group)(tensor)
 
 
 @blamed
 def isend(tensor: Tensor, dst: int = 0, group: str | None = None, tag: int = 0) -> Handle:
+    """Start to send `tensor` to `dst`, for a receive with the same `tag`, and return a handle.
+
+    >>> handle = comm_func.isend(x, peer)
+    >>> print(comm_func.recv(x, peer))  # on rank 0
+    [3 4]
+    >>> handle.wait()
+    """
     return call_with_handle(shared(Send, tag, _within(group, dst, "dst"), group), tensor)[1]
 
 
@@ -95,19 +148,35 @@ def _receive(like: Tensor, src: int, group: str | None, tag: int) -> Receive:
 
 @blamed
 def recv(tensor: Tensor, src: int = 0, group: str | None = None, tag: int = 0) -> Any:
-    """Returns a new tensor with the shape and dtype of `tensor`, which stays as it is."""
+    """Return what `src` sends with `tag`. It must have the shape and dtype of `tensor`, which stays as it is.
+
+    >>> if rank == 0: comm_func.send(x, 1, tag=7)
+    >>> if rank == 1: print(comm_func.recv(x, 0, tag=7), x)  # on rank 1
+    [1 2] [3 4]
+    """
     return _receive(tensor, src, group, tag)()
 
 
 @blamed
 def irecv(tensor: Tensor, src: int = 0, group: str | None = None, tag: int = 0) -> tuple[Tensor, Handle]:
+    """Start to receive what `src` sends with `tag`, and return a new tensor like `tensor` for it, and a handle.
+
+    >>> theirs, handle = comm_func.irecv(x, peer)
+    >>> comm_func.send(x, peer)
+    >>> print(theirs)  # on rank 0
+    [3 4]
+    """
     return call_with_handle(_receive(tensor, src, group, tag))
 
 
 class P2POp:
-    """One "isend" or "irecv" of a batch. A receive takes its shape and dtype from `tensor`.
+    """One operation of a batch: `op`, "isend" or "irecv" or that function, with the rank `peer` and with `tag`.
 
-    For a receive, `tensor` may also be a shape, with the dtype in `recv_dtype`.
+    A send sends `tensor`. A receive takes its shape and dtype from it, or it is a shape, with `recv_dtype`.
+
+    >>> receive = comm_func.P2POp("irecv", (2,), peer, recv_dtype=np.int64)
+    >>> print(comm_func.batch_isend_irecv([receive, comm_func.P2POp("isend", x, peer)])[0])  # on rank 0
+    [3 4]
     """
 
     @blamed
@@ -129,7 +198,13 @@ class P2POp:
 
 @blamed
 def batch_isend_irecv(p2p_op_list: Sequence[P2POp], group: str | None = None) -> Any:
-    """Returns a tuple aligned with the list: what arrived for each receive, and a 0-d zero for each send."""
+    """Run the `P2POp`s of `p2p_op_list` at once. They must be on one group, and `group` serves those that name none.
+
+    Returns a tuple aligned with the list: what arrived for each receive, and a 0-d zero for each send.
+
+    >>> print(*comm_func.batch_isend_irecv([comm_func.P2POp(op, x, peer) for op in ("isend", "irecv")]))  # on rank 0
+    0 [3 4]
+    """
     ops = sequence(p2p_op_list, "p2p_op_list")
     if not all(isinstance(op, P2POp) for op in ops):
         raise TypeError("each of p2p_op_list must be a P2POp")
@@ -189,7 +264,14 @@ def all_to_all_with_output_shape(
     group: str | None = None,
     async_op: bool = False,
 ) -> Result:
-    """Tensor i goes to the group's rank i. The result is a tuple with a tensor from each member."""
+    """Send tensor i of `input_tensor_list` to the group's rank i.
+
+    Returns a tuple with a tensor from each member, of the shapes in `output_shape_list`, and a handle or None.
+
+    >>> parts, _ = comm_func.all_to_all_with_output_shape([(1,), (1,)], [x[:1], x[1:]])
+    >>> print(*parts)  # on rank 0
+    [1] [3]
+    """
     return _call(shared(AlltoAllList, group), output_shape_list, input_tensor_list, async_op=async_op)
 
 
@@ -202,7 +284,13 @@ def all_to_all_single_with_output_shape(
     group: str | None = None,
     async_op: bool = False,
 ) -> Result:
-    """Exchanges rows of axis 0, in equal shares unless split sizes are given."""
+    """Exchange rows of `tensor`, and return those that arrive, joined into `output_shape`, and a handle or None.
+
+    `input_split_sizes` and `output_split_sizes` count the rows to and from each member, by default equal shares.
+
+    >>> print(comm_func.all_to_all_single_with_output_shape((2,), x)[0])  # on rank 0
+    [1 3]
+    """
     return _call(
         shared(AlltoAllSingle, group), output_shape, tensor, output_split_sizes, input_split_sizes, async_op=async_op
     )

@@ -22,6 +22,12 @@ WORLD_NAMES = (HCCL_WORLD_COMM_GROUP, NCCL_WORLD_COMM_GROUP, MCCL_WORLD_COMM_GRO
 
 
 class GlobalComm:
+    """Holds `WORLD_COMM_GROUP`, a name of the group of all ranks.
+
+    >>> communication.get_group_size(communication.GlobalComm.WORLD_COMM_GROUP)
+    2
+    """
+
     WORLD_COMM_GROUP = HCCL_WORLD_COMM_GROUP
 
 
@@ -166,7 +172,10 @@ def find_on(label: Label, name: str) -> NamedGroup:
 
 @blamed
 def init(backend_name: str | None = None) -> None:
-    """Join the job, as `collectives.init()` does."""
+    """Join the job, as `collectives.init()` does. As `backend_name`, "hccl", "nccl" and "mccl" select this package.
+
+    >>> communication.init()
+    """
     if not isinstance(backend_name, str | None):
         raise TypeError(f"backend_name must be a string, not {type(backend_name).__name__}")
     if backend_name not in (None, "hccl", "nccl", "mccl"):
@@ -186,7 +195,12 @@ def start(timeout: float | None = None) -> Group:
 
 
 def release() -> None:
-    """Destroy every named group. The world lasts until the process ends."""
+    """Destroy every named group. The world lasts until the process ends.
+
+    >>> communication.release()
+    >>> communication.get_group_size()
+    2
+    """
     state.epoch += 1
     for name in [name for name in _registry if name]:
         _registry.pop(name).close()
@@ -194,7 +208,12 @@ def release() -> None:
 
 @blamed
 def create_group(group: str, rank_ids: list[int]) -> None:
-    """Name a group of world ranks, in the list's order. Only its members call this."""
+    """Make `group` the name of the world ranks `rank_ids`, in that order. Only they call this, and it sends nothing.
+
+    >>> communication.create_group("reversed", [1, 0])
+    >>> print(ops.AllGather("reversed")(x))
+    [3 4 1 2]
+    """
     checked_name(group)
     if not isinstance(rank_ids, list):
         raise TypeError(f"rank_ids must be a list, not {type(rank_ids).__name__}")
@@ -211,7 +230,11 @@ def create_group(group: str, rank_ids: list[int]) -> None:
 
 @blamed
 def group_name(ranks: Iterable[int]) -> str:
-    """Make and register a name for these world ranks, in sorted order. It is the same in every process and run."""
+    """Register and return a name for the sorted world ranks `ranks`. It is the same in every process and run.
+
+    >>> communication.get_process_group_ranks(communication.group_name([1, 0]))
+    [0, 1]
+    """
     if not isinstance(ranks, list | tuple | range | set | frozenset):
         raise TypeError(f"ranks must be a list, not {type(ranks).__name__}")
     members = tuple(sorted(checked_ranks(list(ranks), world().size if is_started() else None)))
@@ -237,6 +260,11 @@ def checked_ranks(values: list[int], world_size: int | None) -> tuple[int, ...]:
 
 @blamed
 def destroy_group(group: str) -> None:
+    """Close `group`, which cannot be the world, and free its name.
+
+    >>> communication.create_group("alone", [rank])
+    >>> communication.destroy_group("alone")
+    """
     if checked_name(group) in WORLD_NAMES:
         raise ValueError("the world group cannot be destroyed")
     _registry.pop(find(group).name).close()
@@ -244,22 +272,41 @@ def destroy_group(group: str) -> None:
 
 @blamed
 def get_rank(group: str | None = None) -> int:
+    """Return our rank in `group`.
+
+    >>> communication.get_rank()  # on rank 1
+    1
+    """
     return find(group).rank
 
 
 @blamed
 def get_group_size(group: str | None = None) -> int:
+    """Return how many members `group` has.
+
+    >>> communication.get_group_size()
+    2
+    """
     return find(group).size
 
 
 @blamed
 def get_local_rank(group: str | None = None) -> int:
-    """Our rank among the group's members on this host."""
+    """Return our rank among the members of `group` on this host.
+
+    >>> communication.get_local_rank()  # on rank 0
+    0
+    """
     return _joined(group).local_rank
 
 
 @blamed
 def get_local_rank_size(group: str | None = None) -> int:
+    """Return how many members of `group` are on this host.
+
+    >>> communication.get_local_rank_size()
+    2
+    """
     return _joined(group).local_size
 
 
@@ -271,12 +318,23 @@ def _joined(name: str | None) -> Group:
 
 @blamed
 def get_process_group_ranks(group: str | None = None) -> list[int]:
+    """Return a list of the world ranks of `group`, in its order.
+
+    >>> communication.get_process_group_ranks()
+    [0, 1]
+    """
     # A name that `group_name` made can be looked up before `init`.
     return list((_registry[group] if isinstance(group, str) and group in _registry else find(group)).ranks)
 
 
 @blamed
 def get_world_rank_from_group_rank(group: str, group_rank_id: int) -> int:
+    """Return the world rank of the member whose rank in `group` is `group_rank_id`.
+
+    >>> communication.create_group("reversed", [1, 0])
+    >>> communication.get_world_rank_from_group_rank("reversed", 0)
+    1
+    """
     named = find(group)
     if not 0 <= integer(group_rank_id, "group_rank_id") < named.size:
         raise RuntimeError(f"group_rank_id {group_rank_id} is out of range for {named}, which has {named.size} members")
@@ -285,4 +343,10 @@ def get_world_rank_from_group_rank(group: str, group_rank_id: int) -> int:
 
 @blamed
 def get_group_rank_from_world_rank(world_rank_id: int, group: str) -> int:
+    """Return the rank in `group` of the member whose world rank is `world_rank_id`.
+
+    >>> communication.create_group("reversed", [1, 0])
+    >>> communication.get_group_rank_from_world_rank(1, "reversed")
+    0
+    """
     return find(group).from_world_rank(world_rank_id, "world_rank_id")

@@ -43,7 +43,12 @@ def _check_ranks(members: NamedGroup, ranks: Sequence[int], name: str) -> None:
 
 
 class Send(PointToPoint):
-    """Returns a token, for `Depend`."""
+    """Sends `x` to `dest_rank` with the tag `sr_tag`, and returns a token for `Depend`.
+
+    >>> token = ops.Send(7, 1)(x) if rank == 0 else None
+    >>> if rank == 1: print(ops.Receive(7, 0, [2], x.dtype)())  # on rank 1
+    [1 2]
+    """
 
     def __init__(self, sr_tag: int, dest_rank: int, group: str | None = None) -> None:
         super().__init__(group, sr_tag=checked_tag(sr_tag, "sr_tag"), dest_rank=group_rank(dest_rank, "dest_rank"))
@@ -59,7 +64,14 @@ class Send(PointToPoint):
 
 
 class Receive(PointToPoint):
-    """Takes no argument, or one that is ignored. What arrives must have the declared shape and dtype."""
+    """Returns the tensor that `src_rank` sends with the tag `sr_tag`, which must have this `shape` and `dtype`.
+
+    A call needs no argument, and ignores `x`.
+
+    >>> token = ops.Send(7, 1)(x) if rank == 0 else None
+    >>> if rank == 1: print(ops.Receive(7, 0, [2], x.dtype)())  # on rank 1
+    [1 2]
+    """
 
     def __init__(self, sr_tag: int, src_rank: int, shape: Any, dtype: Any, group: str | None = None) -> None:
         super().__init__(
@@ -82,7 +94,15 @@ class Receive(PointToPoint):
 
 
 class BatchISendIRecv(PointToPoint):
-    """Takes a tensor for each "isend", and returns a tuple aligned with `op_types`, with 0-d zeros for sends."""
+    """Runs each "isend" and "irecv" of `op_types` at once, with the rank at the same place in `remote_ranks`.
+
+    `xs` has a tensor for each send, and `receive_shapes` and `receive_dtypes` an entry for each receive. Returns a
+    tuple aligned with `op_types`, with a 0-d zero for each send.
+
+    >>> swap = ops.BatchISendIRecv(["isend", "irecv"], [peer, peer], [(2,)], [x.dtype])
+    >>> print(*swap((x,)))  # on rank 0
+    0 [3 4]
+    """
 
     def __init__(
         self,
@@ -128,7 +148,14 @@ class BatchISendIRecv(PointToPoint):
 
 
 class NeighborExchange(PointToPoint):
-    """Item i of a tuple goes to `send_rank_ids[i]`; item j of the result comes from `recv_rank_ids[j]`."""
+    """Sends the tensors `xs`, of `send_shapes`, to `send_rank_ids` in order.
+
+    Returns a tuple with a tensor from each of `recv_rank_ids`, of `recv_shapes` and of the dtype `recv_type`.
+
+    >>> swap = ops.NeighborExchange([peer], [peer], [(2,)], [(2,)], x.dtype)
+    >>> print(*swap((x,)))  # on rank 0
+    [3 4]
+    """
 
     def __init__(
         self,
@@ -173,9 +200,14 @@ NOBODY = -1
 
 
 class NeighborExchangeV2(PointToPoint):
-    """Surrounds an NCHW tile with its neighbours' borders.
+    """Sends the borders of the tile `x` to its neighbours, and returns it surrounded by theirs.
 
-    Rank lists follow DIRECTIONS, with -1 for no neighbour. Length lists follow SIDES.
+    `send_rank_ids` and `recv_rank_ids` name 8 neighbours, clockwise from the top, with -1 for none. `send_lens` and
+    `recv_lens` are the borders' widths at the top, bottom, left and right. `data_format` must be "NCHW".
+
+    >>> ranks, widths = [-1, -1, peer, -1, -1, -1, peer, -1], [0, 0, 1, 1]
+    >>> print(ops.NeighborExchangeV2(ranks, widths, ranks, widths)(x.reshape(1, 1, 1, 2)))  # on rank 0
+    [[[[4 1 2 3]]]]
     """
 
     def __init__(

@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import islice
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -106,28 +106,48 @@ _unawaited: dict[Pending, None] = OrderedDict()
 
 
 def synchronize() -> None:
-    """Wait for every call that goes on in the background."""
+    """Wait for every call that goes on in the background.
+
+    >>> handle = dist.all_reduce(x, async_op=True)
+    >>> collectives.common.api._pynative_executor.sync()
+    >>> handle.is_completed()
+    True
+    """
     for pending in list(_unawaited):
         pending.wait()
 
 
 class Handle:
-    """What the functions return for a call that goes on in the background."""
+    """What the functions return for a call that goes on in the background. Reading its result waits for it too.
+
+    >>> total, handle = comm_func.all_reduce(x, async_op=True)
+    >>> print(total)
+    [4 6]
+    """
 
     def __init__(self, pending: Pending) -> None:
         self._pending = pending
 
     def wait(self) -> None:
+        """Return once the call is complete, or raise its error.
+
+        >>> dist.all_reduce(x, async_op=True).wait()
+        """
         self._pending.wait()
 
     def is_completed(self) -> bool:
+        """Return whether the call is complete, without waiting.
+
+        >>> handle = dist.barrier(async_op=True)
+        >>> handle.wait()
+        >>> handle.is_completed()
+        True
+        """
         return self._pending.test()
 
 
 class Communication(Primitive):
-    """A primitive on a named group. Subclasses define `rule_in`, which is given that group first."""
-
-    rule_in: ClassVar[Callable[..., Step]]
+    """A primitive on the group named `group`, by default the world. Ranks in its arguments count within that group."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -137,10 +157,15 @@ class Communication(Primitive):
         self.attrs = {**attrs, "group": GlobalComm.WORLD_COMM_GROUP if group is None else groups.checked_name(group)}
 
     def rule(self, *args: Any, **kwargs: Any) -> Step:
+        """Find the group, and return the `Step` of `rule_in`."""
         recorder = recording.current()
         members = self._group_in(recorder) if recorder else groups.find(self.attrs["group"])
         _ = members.rank  # refuses a non-member
         return self.rule_in(members, *args, **kwargs)
+
+    def rule_in(self, members: NamedGroup, *args: Any, **kwargs: Any) -> Step:
+        """Check the arguments of a call among `members`, and return its `Step`. Each subclass defines this."""
+        raise AttributeError(f"{type(self).__name__} must define rule_in")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if recording.current():

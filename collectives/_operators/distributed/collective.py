@@ -39,6 +39,10 @@ SUM = ReduceOp.SUM
 
 @delivered
 def barrier(group: str | None = None, async_op: bool = False, device_ids: Any = None) -> Transfer:
+    """Wait until every member has called. `device_ids` only causes a warning.
+
+    >>> dist.barrier()
+    """
     if device_ids is not None:
         warn("barrier has no use for device_ids: we compute on the host CPU")
     return Transfer([], Barrier(members_of(group).name), (), async_op)
@@ -46,6 +50,12 @@ def barrier(group: str | None = None, async_op: bool = False, device_ids: Any = 
 
 @delivered
 def broadcast(tensor: Tensor, src: int, group: str | None = None, async_op: bool = False) -> Transfer:
+    """Overwrite each member's `tensor` with that of `src`.
+
+    >>> dist.broadcast(x, 1)
+    >>> print(x)
+    [3 4]
+    """
     tensor, members = checked_tensor(tensor, "tensor"), members_of(group)
     root = members.from_world_rank(src, "src")
     targets = [] if members.rank == root else [tensor]
@@ -54,13 +64,24 @@ def broadcast(tensor: Tensor, src: int, group: str | None = None, async_op: bool
 
 @delivered
 def all_reduce(tensor: Tensor, op: str = SUM, group: str | None = None, async_op: bool = False) -> Transfer:
+    """Overwrite `tensor` with the members' tensors, reduced elementwise by `op`.
+
+    >>> dist.all_reduce(x)
+    >>> print(x)
+    [4 6]
+    """
     checked_tensor(tensor, "tensor")
     return Transfer([tensor], AllReduce(checked_op(op), members_of(group).name), (tensor,), async_op)
 
 
 @delivered
 def reduce(tensor: Tensor, dst: int, op: str = SUM, group: str | None = None, async_op: bool = False) -> Transfer:
-    """Only the destination's tensor changes."""
+    """Overwrite `tensor` on `dst` alone with the members' tensors, reduced elementwise by `op`.
+
+    >>> dist.reduce(x, 1)
+    >>> print(x)  # on rank 1
+    [4 6]
+    """
     tensor, op, members = checked_tensor(tensor, "tensor"), checked_op(op), members_of(group)
     root = members.from_world_rank(dst, "dst")
     targets = [tensor] if members.rank == root else []
@@ -71,6 +92,12 @@ def reduce(tensor: Tensor, dst: int, op: str = SUM, group: str | None = None, as
 def all_gather_into_tensor(
     output_tensor: Tensor, input_tensor: Tensor, group: str | None = None, async_op: bool = False
 ) -> Transfer:
+    """Fill `output_tensor` with the members' `input_tensor`, joined on axis 0 or stacked, as its shape says.
+
+    >>> dist.all_gather_into_tensor(out := mint.full(4, 0), x)
+    >>> print(out)
+    [1 2 3 4]
+    """
     require_dtype(output_tensor, "output_tensor", checked_tensor(input_tensor, "input_tensor"))
     members = members_of(group)
     require_blocks(output_tensor, "output_tensor", input_tensor, members.size)
@@ -81,7 +108,14 @@ def all_gather_into_tensor(
 def all_gather_into_tensor_uneven(
     output: Tensor, input: Tensor, output_split_sizes: Any = None, group: str | None = None, async_op: bool = False
 ) -> Transfer:
-    """The sizes count rows of axis 0."""
+    """Fill `output` with the members' `input`, joined on axis 0.
+
+    `output_split_sizes` counts the rows of each member, by default equal shares.
+
+    >>> dist.all_gather_into_tensor_uneven(out := mint.full(3, 0), x[: rank + 1], [1, 2])
+    >>> print(out)
+    [1 3 4]
+    """
     require_dtype(output, "output", checked_tensor(input, "input"))
     members, row = members_of(group), output.shape[1:]
     rows = split_sizes(output_split_sizes, "output_split_sizes", output, members)
@@ -94,7 +128,12 @@ def all_gather_into_tensor_uneven(
 def all_gather(
     tensor_list: Sequence[Tensor], tensor: Tensor, group: str | None = None, async_op: bool = False
 ) -> Transfer:
-    """The members' tensors may differ in shape."""
+    """Fill tensor i of `tensor_list` with the `tensor` of member i. The members' tensors may differ in shape.
+
+    >>> dist.all_gather(parts := [mint.zeros_like(x), mint.zeros_like(x)], x)
+    >>> print(*parts)
+    [1 2] [3 4]
+    """
     tensor, members = checked_tensor(tensor, "tensor"), members_of(group)
     targets = one_for_each(tensor_list, "tensor_list", members)
     require_like(tensor, [targets[members.rank]], "tensor_list")
@@ -106,6 +145,12 @@ def all_gather(
 def gather_into_tensor(
     output_tensor: Tensor, input_tensor: Tensor, dst: int = 0, group: str | None = None, async_op: bool = False
 ) -> Transfer:
+    """Fill `output_tensor` on `dst` alone with the members' `input_tensor`, joined on axis 0 or stacked.
+
+    >>> dist.gather_into_tensor(out := mint.full(4, 0), x, 0)
+    >>> print(out)  # on rank 0
+    [1 2 3 4]
+    """
     require_dtype(output_tensor, "output_tensor", checked_tensor(input_tensor, "input_tensor"))
     members, targets = members_of(group), []
     if members.rank == (root := members.from_world_rank(dst, "dst")):
@@ -118,7 +163,12 @@ def gather_into_tensor(
 def gather(
     tensor: Tensor, gather_list: Sequence[Tensor] | None, dst: int = 0, group: str | None = None, async_op: bool = False
 ) -> Transfer:
-    """Only the destination's `gather_list` counts."""
+    """Fill tensor i of `gather_list` on `dst` with the `tensor` of member i. The other ranks' lists are ignored.
+
+    >>> dist.gather(x, parts := [mint.zeros_like(x), mint.zeros_like(x)], 0)
+    >>> print(*parts)  # on rank 0
+    [1 2] [3 4]
+    """
     tensor, members, targets = checked_tensor(tensor, "tensor"), members_of(group), []
     if members.rank == (root := members.from_world_rank(dst, "dst")):
         targets = one_for_each(gather_list, "gather_list", members)
@@ -130,6 +180,12 @@ def gather(
 def scatter_tensor(
     output_tensor: Tensor, input_tensor: Tensor, src: int = 0, group: str | None = None, async_op: bool = False
 ) -> Transfer:
+    """Fill `output_tensor` on member i with block i of the `input_tensor` of `src`, which is joined or stacked.
+
+    >>> dist.scatter_tensor(x, Tensor([5, 6, 7, 8]), 0)
+    >>> print(x)  # on rank 1
+    [7 8]
+    """
     require_dtype(output_tensor, "output_tensor", checked_tensor(input_tensor, "input_tensor"))
     members, parts = members_of(group), None
     if members.rank == (root := members.from_world_rank(src, "src")):
@@ -146,7 +202,12 @@ def scatter(
     group: str | None = None,
     async_op: bool = False,
 ) -> Transfer:
-    """Only the source's `scatter_list` counts."""
+    """Fill `tensor` on member i with tensor i of the `scatter_list` of `src`. The other ranks' lists are ignored.
+
+    >>> dist.scatter(x, [Tensor([5, 6]), Tensor([7, 8])], 0)
+    >>> print(x)  # on rank 1
+    [7 8]
+    """
     tensor, members, parts = checked_tensor(tensor, "tensor"), members_of(group), None
     if members.rank == (root := members.from_world_rank(src, "src")):
         parts = one_for_each(scatter_list, "scatter_list", members)
@@ -158,6 +219,12 @@ def scatter(
 def reduce_scatter_tensor(
     output: Tensor, input: Tensor, op: str = SUM, group: str | None = None, async_op: bool = False
 ) -> Transfer:
+    """Fill `output` on member i with block i of the members' `input`, reduced by `op`. Blocks are joined or stacked.
+
+    >>> dist.reduce_scatter_tensor(out := Tensor([0]), x)
+    >>> print(out)  # on rank 1
+    [6]
+    """
     require_dtype(output, "output", checked_tensor(input, "input"))
     op, members = checked_op(op), members_of(group)
     require_blocks(input, "input", output, members.size)
@@ -173,7 +240,14 @@ def reduce_scatter_tensor_uneven(
     group: str | None = None,
     async_op: bool = False,
 ) -> Transfer:
-    """The sizes count rows of axis 0."""
+    """Fill `output` on member i with piece i of the members' `input`, reduced by `op`.
+
+    `input_split_sizes` counts the rows of each piece, by default equal shares.
+
+    >>> dist.reduce_scatter_tensor_uneven(out := mint.full(rank + 1, 0), Tensor([1, 2, 3]), [1, 2])
+    >>> print(out)  # on rank 1
+    [4 6]
+    """
     require_dtype(output, "output", checked_tensor(input, "input"))
     op, members, row = checked_op(op), members_of(group), input.shape[1:]
     rows = split_sizes(input_split_sizes, "input_split_sizes", input, members)
@@ -186,7 +260,14 @@ def reduce_scatter_tensor_uneven(
 def reduce_scatter(
     output: Tensor, input_list: Sequence[Tensor], op: str = SUM, group: str | None = None, async_op: bool = False
 ) -> Transfer:
-    """The tensors of the list may differ in shape."""
+    """Fill `output` on member i with tensor i of the members' `input_list`, reduced by `op`.
+
+    The tensors of the list may differ in shape.
+
+    >>> dist.reduce_scatter(out := mint.zeros_like(x), [x, x * 10])
+    >>> print(out)  # on rank 1
+    [40 60]
+    """
     output, op, members = checked_tensor(output, "output"), checked_op(op), members_of(group)
     parts = one_for_each(input_list, "input_list", members)
     require_like(output, [parts[members.rank]], "input_list")
@@ -200,7 +281,14 @@ def all_to_all(
     group: str | None = None,
     async_op: bool = False,
 ) -> Transfer:
-    """A tensor that is sent and the one that receives it need the same number of elements."""
+    """Send tensor i of `input_tensor_list` to member i, and fill tensor i of `output_tensor_list` from member i.
+
+    A tensor that is sent and the one that receives it need the same number of elements.
+
+    >>> dist.all_to_all(parts := [Tensor(0), Tensor(0)], [x[0], x[1]])
+    >>> print(*parts)  # on rank 0
+    1 3
+    """
     members = members_of(group)
     targets = one_for_each(output_tensor_list, "output_tensor_list", members)
     parts = one_for_each(input_tensor_list, "input_tensor_list", members)
@@ -218,7 +306,14 @@ def all_to_all_single(
     group: str | None = None,
     async_op: bool = False,
 ) -> Transfer:
-    """Exchanges rows of axis 0, in equal shares unless split sizes are given."""
+    """Send consecutive rows of `input` to each member, and fill `output` with those that arrive.
+
+    `input_split_sizes` and `output_split_sizes` count the rows to and from each member, by default equal shares.
+
+    >>> dist.all_to_all_single(out := mint.zeros_like(x), x)
+    >>> print(out)  # on rank 0
+    [1 3]
+    """
     return _exchange_rows(output, input, output_split_sizes, input_split_sizes, group, async_op)
 
 
@@ -233,7 +328,15 @@ def _exchange_rows(
 def all_to_all_v_c(
     output: Tensor, input: Tensor, send_count_matrix: Sequence[int], group: str | None = None, async_op: bool = False
 ) -> Transfer:
-    """Entry i*N+j of the matrix counts the rows from rank i to rank j."""
+    """Send consecutive rows of `input` to each member, and fill `output` with those that arrive.
+
+    Among N members, entry i*N+j of the flat `send_count_matrix` counts the rows from member i to member j. Returns
+    None, or a handle with `async_op`.
+
+    >>> ops.communication.all_to_all_v_c(out := mint.zeros_like(x), x, [0, 2, 2, 0])
+    >>> print(out)  # on rank 0
+    [3 4]
+    """
     members = members_of(group)
     size, rank = members.size, members.rank
     counts = integers(known(send_count_matrix), "send_count_matrix", least=0)

@@ -30,6 +30,12 @@ def _refill(object_list: list[Any], arrived: Any, members: NamedGroup, source: i
 
 @blamed
 def all_gather_object(object_list: list[Any], obj: Any, group: str | None = None) -> None:
+    """Fill `object_list`, which has an entry for each member, with the members' `obj`.
+
+    >>> dist.all_gather_object(names := [None, None], f"rank {rank}")
+    >>> names
+    ['rank 0', 'rank 1']
+    """
     members = _members(group)
     checked_list(object_list, "object_list", members.size)
     object_list[:] = members.group.all_gather_object(obj)
@@ -39,6 +45,12 @@ def all_gather_object(object_list: list[Any], obj: Any, group: str | None = None
 def gather_object(
     obj: Any, object_gather_list: list[Any] | None = None, dst: int = 0, group: str | None = None
 ) -> None:
+    """Fill `object_gather_list` on `dst`, which has an entry for each member, with the members' `obj`.
+
+    >>> dist.gather_object(f"rank {rank}", names := [None, None], 0)
+    >>> names  # on rank 0
+    ['rank 0', 'rank 1']
+    """
     members = _members(group)
     root = members.from_world_rank(dst, "dst")
     target = checked_list(object_gather_list, "object_gather_list", members.size) if members.rank == root else []
@@ -47,6 +59,12 @@ def gather_object(
 
 @blamed
 def broadcast_object_list(object_list: list[Any], src: int = 0, group: str | None = None, device: Any = None) -> None:
+    """Fill `object_list` with the objects in that of `src`, which is equally long. `device` only causes a warning.
+
+    >>> dist.broadcast_object_list(names := [f"rank {rank}"], 1)
+    >>> names
+    ['rank 1']
+    """
     checked_list(object_list, "object_list")
     members = _members(group, device)
     root = members.from_world_rank(src, "src")
@@ -62,7 +80,12 @@ def scatter_object_list(
     src: int = 0,
     group: str | None = None,
 ) -> None:
-    """This rank's object becomes the first of the output list."""
+    """On member i, make object i of the `scatter_object_input_list` of `src` the first of `scatter_object_output_list`.
+
+    >>> dist.scatter_object_list(mine := [None], ["a", "b"], 0)
+    >>> mine  # on rank 1
+    ['b']
+    """
     checked_list(scatter_object_output_list, "scatter_object_output_list")
     members = _members(group)
     if members.rank == (root := members.from_world_rank(src, "src")):
@@ -72,6 +95,13 @@ def scatter_object_list(
 
 @blamed
 def send_object_list(object_list: list[Any], dst: int, group: str | None = None, device: Any = None) -> None:
+    """Send the objects in `object_list` to `dst`, another rank. `device` only causes a warning.
+
+    >>> names = [f"rank {rank}"]
+    >>> status = dist.send_object_list(names, 1) if rank == 0 else dist.recv_object_list(names, 0)
+    >>> names
+    ['rank 0']
+    """
     checked_list(object_list, "object_list")
     members = _members(group, device)
     members.group.send_object(object_list, destination(members, dst))
@@ -79,7 +109,13 @@ def send_object_list(object_list: list[Any], dst: int, group: str | None = None,
 
 @blamed
 def recv_object_list(object_list: list[Any], src: int = 0, group: str | None = None, device: Any = None) -> int:
-    """Returns 0, for success."""
+    """Fill `object_list` with the equally many objects that `src` sends, and return 0. `device` only causes a warning.
+
+    >>> names = [f"rank {rank}"]
+    >>> status = dist.recv_object_list(names, 1) if rank == 0 else dist.send_object_list(names, 0)
+    >>> names
+    ['rank 1']
+    """
     checked_list(object_list, "object_list")
     members = _members(group, device)
     source = members.from_world_rank(src, "src")

@@ -77,7 +77,15 @@ def switchable(in_place: Callable[..., Any]) -> Callable[..., Any]:
 
 @blamed
 def set_comm_ops_inplace(is_enable: bool, func_list: list[str] | None = None) -> None:
-    """Choose whether the named functions of `ops.communication`, by default all, write into their arguments."""
+    """Have the functions of `ops.communication` named in `func_list`, by default all, work in place if `is_enable`.
+
+    Otherwise they return new tensors as `comm_func` does, or raise a `ValueError` if they have no such form.
+
+    >>> ops.communication.set_comm_ops_inplace(False, ["all_reduce"])
+    >>> print(*ops.communication.all_reduce(x))
+    [4 6] None
+    >>> ops.communication.set_comm_ops_inplace(True)
+    """
     flag(is_enable, "is_enable")
     if not isinstance(func_list, list | None):
         raise TypeError(f"func_list must be a list, not {type(func_list).__name__}")

@@ -33,11 +33,24 @@ def receiver(tensor: Tensor, src: int, group: str | None, tag: int) -> Receive:
 
 @delivered
 def send(tensor: Tensor, dst: int = 0, group: str | None = None, tag: int = 0) -> Transfer:
+    """Send `tensor` to `dst`, another rank, for a receive with the same `tag`.
+
+    >>> status = dist.send(x, 1) if rank == 0 else dist.recv(x, 0)
+    >>> print(x)
+    [1 2]
+    """
     return _sending(tensor, dst, group, tag, async_op=False)
 
 
 @delivered
 def isend(tensor: Tensor, dst: int = 0, group: str | None = None, tag: int = 0) -> Transfer:
+    """Start to send `tensor` to `dst`, another rank, for a receive with the same `tag`, and return a handle.
+
+    >>> handle = dist.isend(x, 1) if rank == 0 else dist.irecv(x, 0)
+    >>> handle.wait()
+    >>> print(x)
+    [1 2]
+    """
     return _sending(tensor, dst, group, tag, async_op=True)
 
 
@@ -47,18 +60,35 @@ def _recv(tensor: Tensor, src: int, group: str | None, tag: int) -> Transfer:
 
 
 def recv(tensor: Tensor, src: int = 0, group: str | None = None, tag: int = 0) -> int:
-    """Returns 0, for success."""
+    """Fill `tensor` with what `src` sends with `tag`, which must have its shape and dtype, and return 0.
+
+    >>> status = dist.recv(x, 1, tag=7) if rank == 0 else dist.send(x, 0, tag=7)
+    >>> print(x)
+    [3 4]
+    """
     _recv(tensor, src, group, tag)
     return 0
 
 
 @delivered
 def irecv(tensor: Tensor, src: int = 0, group: str | None = None, tag: int = 0) -> Transfer:
+    """Start to fill `tensor` with what `src` sends with `tag`, and return a handle.
+
+    >>> handle = dist.irecv(x, 1) if rank == 0 else dist.isend(x, 0)
+    >>> handle.wait()
+    >>> print(x)
+    [3 4]
+    """
     return Transfer([tensor], receiver(tensor, src, group, tag), (), async_op=True)
 
 
 class P2POp:
-    """One `isend` or `irecv` of a batch. `op` is the function or its name."""
+    """One operation of a batch: `op`, `isend` or `irecv` or its name, of `tensor` with the rank `peer` and with `tag`.
+
+    >>> dist.batch_isend_irecv([dist.P2POp(dist.irecv if rank else dist.isend, x, peer)])[0].wait()
+    >>> print(x)
+    [1 2]
+    """
 
     @blamed
     def __init__(self, op: Any, tensor: Tensor, peer: int, group: str | None = None, tag: int = 0) -> None:
@@ -70,7 +100,13 @@ class P2POp:
 
 @blamed
 def batch_isend_irecv(p2p_op_list: Sequence[P2POp]) -> list[Handle]:
-    """Returns a list of one handle, which stands for the whole batch."""
+    """Start the `P2POp`s of `p2p_op_list`, which are on one group, and return a list of one handle for them all.
+
+    >>> theirs = mint.zeros_like(x)
+    >>> dist.batch_isend_irecv([dist.P2POp("isend", x, peer), dist.P2POp("irecv", theirs, peer)])[0].wait()
+    >>> print(theirs)  # on rank 0
+    [3 4]
+    """
     ops = checked_list(list(p2p_op_list) if isinstance(p2p_op_list, tuple) else p2p_op_list, "p2p_op_list")
     if not all(isinstance(op, P2POp) for op in ops):
         raise TypeError("each of p2p_op_list must be a P2POp")

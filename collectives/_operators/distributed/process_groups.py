@@ -16,10 +16,20 @@ BACKENDS = ("hccl", "mccl", "nccl")
 
 
 def is_available() -> bool:
+    """Return True: every installation can communicate.
+
+    >>> dist.is_available()
+    True
+    """
     return True
 
 
 def is_initialized() -> bool:
+    """Return whether this process has joined a job, and has not destroyed the world's process group since.
+
+    >>> dist.is_initialized()
+    True
+    """
     return groups.is_started() and not groups.state.is_destroyed
 
 
@@ -45,7 +55,14 @@ def init_process_group(
     pg_options: Any = None,
     device_id: Any = None,
 ) -> None:
-    """Join the launcher's job, against which `rank` and `world_size` are checked, or else meet at the given place."""
+    """Join the launcher's job, against which `rank` and `world_size` are checked unless they are -1.
+
+    Without a launcher, ranks that pass both meet at `init_method`, "tcp://HOST:PORT", or through `store`. `timeout`
+    limits each blocking call, and `group_name` becomes a name for a group of all ranks. As `backend`, "hccl", "mccl"
+    and "nccl" select this package. `pg_options` and `device_id` only cause a warning.
+
+    >>> dist.init_process_group(world_size=2, rank=rank)
+    """
     if backend not in BACKENDS:
         raise ValueError(
             f"backend must be one of {', '.join(BACKENDS)}, which all select this package, not {backend!r}"
@@ -73,7 +90,10 @@ def init_process_group(
 
 @blamed
 def destroy_process_group(group: str | None = None) -> None:
-    """Destroy one named group, or else all of them, after which `init_process_group` must be called again."""
+    """Destroy `group`, or by default all groups, after which `init_process_group` must be called again.
+
+    >>> dist.destroy_process_group(dist.new_group([rank]))
+    """
     if members_of(group).name:
         groups.destroy_group(str(group))
     else:
@@ -91,7 +111,14 @@ def new_group(
     use_local_synchronization: bool = False,
     group_desc: str | None = None,
 ) -> str:
-    """The name of a group of these world ranks, sorted. Other ranks may call it too, and get "". It sends nothing."""
+    """Return the name of a group of the world ranks `ranks`, sorted, by default the world. It sends nothing.
+
+    Other ranks may call it too, and get "". `timeout` limits the group's blocking calls, and `backend` only starts its
+    name. `pg_options` causes a warning, and `use_local_synchronization` and `group_desc` are ignored.
+
+    >>> dist.get_world_size(dist.new_group([rank]))
+    1
+    """
     seconds = _seconds(timeout)
     if not isinstance(ranks, list | None):
         raise TypeError(f"ranks must be a list, not {type(ranks).__name__}")
@@ -113,7 +140,11 @@ def new_group(
 
 @blamed
 def get_rank(group: str | None = None) -> int:
-    """Our rank in the group, or -1 if we are in no such group."""
+    """Return our rank in `group`, or -1 if we are in no such group.
+
+    >>> dist.get_rank()  # on rank 1
+    1
+    """
     try:
         return members_of(group).rank
     except RuntimeError as error:
@@ -122,7 +153,11 @@ def get_rank(group: str | None = None) -> int:
 
 @blamed
 def get_world_size(group: str | None = None) -> int:
-    """The group's size, or -1 if we are in no such group."""
+    """Return how many members `group` has, or -1 if we are in no such group.
+
+    >>> dist.get_world_size()
+    2
+    """
     try:
         return members_of(group).size
     except RuntimeError as error:
@@ -137,12 +172,22 @@ def _no_such_group(function: str, group: str | None, error: RuntimeError) -> int
 
 @blamed
 def get_backend(group: str | None = None) -> str:
+    """Return the backend with which the name `group` starts, or else "hccl". All of them mean this package.
+
+    >>> dist.get_backend(dist.new_group([0, 1], backend="mccl"))
+    'mccl'
+    """
     prefix = "" if group is None else groups.checked_name(group).partition("_")[0]
     return prefix if prefix in BACKENDS else BACKENDS[0]
 
 
 @blamed
 def get_global_rank(group: str | None, group_rank: int) -> int:
+    """Return the world rank of the member whose rank in `group` is `group_rank`.
+
+    >>> dist.get_global_rank(dist.new_group([rank]), 0)  # on rank 1
+    1
+    """
     integer(group_rank, "group_rank")
     members = members_of(group)
     return members.ranks[members.checked(group_rank, "group_rank")]
@@ -150,10 +195,20 @@ def get_global_rank(group: str | None, group_rank: int) -> int:
 
 @blamed
 def get_group_rank(group: str | None, global_rank: int) -> int:
+    """Return the rank in `group` of the member whose world rank is `global_rank`.
+
+    >>> dist.get_group_rank(dist.new_group([rank]), rank)
+    0
+    """
     integer(global_rank, "global_rank")
     return members_of(group).rank_of(global_rank)
 
 
 @blamed
 def get_process_group_ranks(group: str | None = None) -> list[int]:
+    """Return a list of the world ranks of `group`, in its order.
+
+    >>> dist.get_process_group_ranks()
+    [0, 1]
+    """
     return list(members_of(group).ranks)

@@ -17,7 +17,17 @@ _GRACE = 5.0  # seconds to wait for something that the server should do at once
 
 
 class TCPStore:
-    """The master listens on `host_name` and `port` while its store exists. `timeout` limits each wait."""
+    """Keys and values, held by the process with `is_master`, which listens on `host_name` and `port` while this exists.
+
+    With port 0 it picks a free one, which `.port` tells. With `wait_for_workers` it first waits until the store has
+    `world_size` users, itself included. `timeout` limits each wait. `multi_tenant`, `master_listen_fd` and `use_libuv`
+    only cause a warning.
+
+    >>> master = dist.TCPStore("127.0.0.1", 0, is_master=True)
+    >>> dist.TCPStore("127.0.0.1", master.port).set("phase", "ready")
+    >>> master.get("phase")
+    b'ready'
+    """
 
     @blamed
     def __init__(
@@ -53,6 +63,11 @@ class TCPStore:
 
     @blamed
     def set(self, key: str, value: str | bytes) -> None:
+        """Store `value`, a string or bytes, under `key`, in place of any earlier one.
+
+        >>> store = dist.TCPStore("127.0.0.1", 0, is_master=True)
+        >>> store.set("phase", "ready")
+        """
         if not isinstance(value, str | bytes):
             raise TypeError(f"value must be a string or bytes, not {type(value).__name__}")
         data = value.encode() if isinstance(value, str) else value
@@ -62,17 +77,34 @@ class TCPStore:
 
     @blamed
     def get(self, key: str) -> bytes:
-        """Waits until the key is set."""
+        """Wait until `key` is set, and return its value as bytes.
+
+        >>> store = dist.TCPStore("127.0.0.1", 0, is_master=True)
+        >>> store.set("phase", "ready")
+        >>> store.get("phase")
+        b'ready'
+        """
         return self._ask("get", _users_key(key), missing=f"nobody had set the key {key!r}")
 
     @blamed
     def add(self, key: str, amount: int) -> int:
-        """Adds to a counter, which starts at 0, and returns its new value."""
+        """Add `amount` to the counter `key`, which starts at 0, and return its new value.
+
+        >>> store = dist.TCPStore("127.0.0.1", 0, is_master=True)
+        >>> store.add("steps", 2), store.add("steps", 3)
+        (2, 5)
+        """
         return int(self._ask("add", _users_key(key), b"%d" % integer(amount, "amount")))
 
     @blamed
     def delete_key(self, key: str) -> bool:
-        """Whether there was such a key."""
+        """Remove `key`, and return whether there was one.
+
+        >>> store = dist.TCPStore("127.0.0.1", 0, is_master=True)
+        >>> store.set("phase", "ready")
+        >>> store.delete_key("phase"), store.delete_key("phase")
+        (True, False)
+        """
         return bool(self._ask("delete", _users_key(key)))
 
     def _serve(self) -> StoreServer:

@@ -10,7 +10,15 @@ from ..ir.nodes import COMMUNICATION, OUTPUT, Node, has_effect
 
 
 def attach_group_ranks(graph: Graph) -> Graph:
-    """Give each communication node `group_rank_ids`, the world ranks of its group. Before `init`, changes nothing."""
+    """Return a copy of `graph` whose communication nodes have `group_rank_ids`, the world ranks of their groups.
+
+    Before `init`, the copy is unchanged.
+
+    >>> whole = graph.Graph()
+    >>> node = whole.add("AllReduce", shape=(2,), dtype=np.float32)
+    >>> graph.attach_group_ranks(whole)
+    AllReduce_0: float32[2] = AllReduce(group_rank_ids=[0, 1])
+    """
     is_started = groups.is_started()
 
     def changes(node: Node) -> dict[str, Any]:

@@ -81,9 +81,14 @@ def label_owners(graph: Graph) -> Graph:
 
 @blamed
 def split(graph: Graph, label: Label) -> Graph:
-    """What the process `label` runs of a graph, with a Send or Recv for each value that crosses to or from it.
+    """Return what the process `label` runs of `graph`, with a Send or Recv for each value that crosses to or from it.
 
     `graph` may be another process's part, as `cell.compile` returns it. A graph without labels runs whole everywhere.
+
+    >>> whole, server, spec = graph.Graph(), graph.Label("MS_SERVER", 0), {"shape": (2,), "dtype": np.float32}
+    >>> node = whole.add("ReLU", whole.add("Input", **spec), **spec, label=server)
+    >>> [node.op for node in graph.split(whole, server).nodes]
+    ['Recv', 'ReLU']
     """
     if not isinstance(graph, Graph):
         raise TypeError(f"graph must be a Graph, not {type(graph).__name__}")

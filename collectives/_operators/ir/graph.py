@@ -10,7 +10,13 @@ from .nodes import Edge, Label, Node, incoming_edges
 
 
 class Graph:
-    """Nodes in an order in which they can run. Passes make new graphs, and never change one."""
+    """Holds `nodes`, in an order in which they can run. Passes make new graphs, and never change one.
+
+    >>> whole = graph.Graph()
+    >>> node = whole.add("Input", shape=(2,), dtype=np.float32)
+    >>> whole.nodes
+    [Input_0: float32[2] = Input()]
+    """
 
     def __init__(self, nodes: Iterable[Node] = ()) -> None:
         self.nodes = list(nodes)
@@ -25,7 +31,14 @@ class Graph:
         label: Label | None = None,
         attrs: Mapping[str, Any] | None = None,
     ) -> Node:
-        """Append a node for the primitive named `op`. No shape rule is applied."""
+        """Append and return a node for the primitive named `op`, with the settings `attrs`, on the process `label`.
+
+        `inputs` are nodes of this graph. `shape` and `dtype` describe the result, and no shape rule checks them.
+
+        >>> whole, spec = graph.Graph(), {"shape": (2,), "dtype": np.float32}
+        >>> whole.add("Softmax", whole.add("Input", **spec), **spec, attrs={"axis": 0})
+        Softmax_1: float32[2] = Softmax(Input_0, axis=0)
+        """
         if not isinstance(op, str):
             raise TypeError(f"op must be a primitive's name, not {type(op).__name__}")
         if not isinstance(label, Label | None):
@@ -47,7 +60,11 @@ class Graph:
         return sorted((edge for node in self.nodes for edge in incoming_edges(node)), key=str)
 
     def to_dot(self) -> str:
-        """A drawing for Graphviz, with a cluster for each process."""
+        """Return a drawing as text for Graphviz, with a cluster for each process.
+
+        >>> graph.Graph().to_dot().startswith("digraph")
+        True
+        """
         return draw(self.nodes)
 
     def __repr__(self) -> str:

@@ -19,7 +19,11 @@ COMMUNICATION, POINT_TO_POINT = {RECV}, {RECV}
 
 @dataclass(frozen=True, order=True)
 class Label:
-    """One process: a role, and a rank within that role."""
+    """One process: a `role`, "MS_WORKER", "MS_SERVER" or "MS_PSERVER", and a `rank` within that role.
+
+    >>> print(graph.Label("MS_SERVER", 1))
+    (1, MS_SERVER)
+    """
 
     role: str
     rank: int
@@ -40,7 +44,15 @@ HOME = Label("MS_WORKER", 0)  # where unlabelled nodes, inputs and outputs belon
 
 @dataclass(eq=False, repr=False)
 class Node:
-    """One operation. If it returns a tuple, `shape` and `dtype` are tuples too, and TupleGetItem nodes unpack it."""
+    """One operation, called `name`: the primitive `op` with the settings `attrs`, applied to the nodes `inputs`.
+
+    `label` is its process, and `site` the user's line. `shape` and `dtype` describe its result. If that is a tuple they
+    are tuples too, and TupleGetItem nodes unpack it.
+
+    >>> node = graph.Graph().add("Input", shape=(2,), dtype=np.float32)
+    >>> node.name, node.op, node.shape
+    ('Input_0', 'Input', (2,))
+    """
 
     name: str
     op: str
@@ -70,13 +82,19 @@ def parameter_of(node: Node) -> Any:
 
 
 class Edge(NamedTuple):
-    """A value that a node on one process needs from a node on another."""
+    """A value that the node `consumer` needs from the node `producer`, which is on another process.
+
+    >>> source = graph.Node("a", "Input", (), (2,), np.float32)
+    >>> graph.Edge(source, graph.Node("b", "ReLU", (source,), (2,), np.float32, graph.Label("MS_SERVER", 1)))
+    a_0_MS_WORKER->b_1_MS_SERVER
+    """
 
     producer: Node
     consumer: Node
 
     @property
     def name(self) -> str:
+        """The name, rank and role of the producer, then `->`, and those of the consumer."""
         return "->".join(f"{node.name}_{place(node).rank}_{place(node).role}" for node in self)
 
     def __repr__(self) -> str:
@@ -84,7 +102,12 @@ class Edge(NamedTuple):
 
 
 def incoming_edges(node: Node) -> list[Edge]:
-    """The edges that end at `node`, in the order of its inputs."""
+    """Return a list of the edges that end at `node`, in the order of its inputs.
+
+    >>> whole, server, spec = graph.Graph(), graph.Label("MS_SERVER", 0), {"shape": (2,), "dtype": np.float32}
+    >>> graph.incoming_edges(whole.add("ReLU", whole.add("Input", **spec), **spec, label=server))
+    [Input_0_0_MS_WORKER->ReLU_1_0_MS_SERVER]
+    """
     producers = dict.fromkeys(value.producer if isinstance(value, Arrival) else value for value in node.inputs)
     return [Edge(value, node) for value in producers if place(value) != place(node) and not is_everywhere(value)]
 
