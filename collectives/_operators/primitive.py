@@ -73,6 +73,11 @@ class Primitive(metaclass=_BlamedWhenMade):
         else:
             object.__setattr__(self, name, value)
 
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(fields)
+        if label := vars(self).pop("_label", None):  # where pickles of the first release have the placement
+            self.place(label.role, label.rank)
+
     def rule(self, *args: Any, **kwargs: Any) -> Step:
         """Check the arguments of a call, and return its `Step`. Each primitive defines this, and the layer calls it."""
         raise AttributeError(f"{type(self).__name__} must define rule")

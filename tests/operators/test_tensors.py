@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import collectives as ms
-from collectives import Parameter, Tensor, context, jit, nn
+from collectives import Parameter, Tensor, context, jit, nn, ops
 from collectives.common.initializer import initializer
 from tests.operators.cells import Calls, assert_same, call, line_of, refused
 
@@ -165,6 +165,12 @@ def test_pickles_of_the_first_release_load_and_can_be_pickled_again():
             cell()
         with refused(RuntimeError, "MS_SERVER rank 0"):
             things["placeholder"].asnumpy()
+        held = things["communicating"]
+        assert (type(held.total), held.total.attrs) == (ops.AllReduce, ops.AllReduce("max").attrs | {"fusion": 1})
+        assert held.batch.attrs == ops.BatchISendIRecv(["isend", "irecv"], [0, 0], [(2,)], [np.int64]).attrs
+        assert (held.send.op, held.send.tensor.tolist()) == ("isend", [1, 2])
+        with refused(RuntimeError, "(1, MS_SERVER)", "graph mode"):
+            held.placed(1, 2)
 
 
 def test_context():

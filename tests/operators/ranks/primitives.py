@@ -1,6 +1,8 @@
 """Every communication primitive against numpy, on 4 ranks: in both modes, on the world and on an unsorted group."""
 
+import pickle
 from functools import reduce
+from pathlib import Path
 from typing import NamedTuple
 
 import ml_dtypes
@@ -285,3 +287,10 @@ def test_mistakes_name_the_operator_and_the_line(g):
         with refused(kind, name, line_of(function)):
             call(function)
     assert_same(call(ops.AllReduce(group=g.name), x), np.full((5, 2), n, np.int32))
+
+
+def test_primitives_from_a_pickle_of_the_first_release_communicate():
+    held = pickle.loads((Path(__file__).parents[1] / "first_release.pickle").read_bytes())["communicating"]
+    assert_same(call(held.total, np.array([get_rank()])), [3])
+    if get_rank() == 0:  # the batch sends to rank 0, and receives from it
+        assert_same(call(held.batch, (held.send.tensor,))[1], [1, 2])
