@@ -87,9 +87,9 @@ from ._mpi.handles.errhandlers import (
 )
 from ._mpi.handles.groups import GROUP_EMPTY as GROUP_EMPTY, GROUP_NULL as GROUP_NULL, Group as Group
 from ._mpi.handles.info import INFO_ENV as INFO_ENV, INFO_NULL as INFO_NULL, Info as Info
+from ._mpi.requests.generalized import Grequest as Grequest
 from ._mpi.requests.request import (
     REQUEST_NULL as REQUEST_NULL,
-    Grequest as Grequest,
     Prequest as Prequest,
     Request as Request,
 )

@@ -62,14 +62,34 @@ class _Marker(Enum):
 
 
 class BottomType(_Marker):
+    """The type of `BOTTOM`, the buffer at address 0, for a datatype whose displacements are addresses.
+
+    >>> whole = MPI.LONG.Create_hindexed([2], [MPI.Get_address(x)])
+    >>> comm.Sendrecv([MPI.BOTTOM, 1, whole], peer, recvbuf=y)
+    >>> y
+    array([1, 2])
+    """
+
     BOTTOM = 0
 
 
 class InPlaceType(_Marker):
+    """The type of `IN_PLACE`, which says that a collective's other buffer holds this rank's own data.
+
+    >>> comm.Allreduce(MPI.IN_PLACE, x)
+    >>> x
+    array([2, 4])
+    """
+
     IN_PLACE = -1
 
 
 class BufferAutomaticType(_Marker):
+    """The type of `BUFFER_AUTOMATIC`, which lets buffered sends find their own memory, as here they always do.
+
+    >>> comm.Attach_buffer(MPI.BUFFER_AUTOMATIC)
+    """
+
     BUFFER_AUTOMATIC = -2
 
 

@@ -51,6 +51,11 @@ def _option(name: str, default: Any) -> Any:
 
 
 def Init() -> None:
+    """Start MPI in this process, once. The import does that, unless `mpi4py.rc.initialize` is False.
+
+    >>> if not MPI.Is_initialized():
+    ...     MPI.Init()
+    """
     global _main_thread
     if _main_thread:
         raise Error(
@@ -76,12 +81,21 @@ def _end_job_if_unsupported(show: Callable[[Any], Any], failure: Any) -> None:
 
 
 def Init_thread(required: int = THREAD_MULTIPLE) -> int:
+    """Call `Init`, and return `THREAD_MULTIPLE`, whatever level is `required`.
+
+    >>> if not MPI.Is_initialized():
+    ...     level = MPI.Init_thread(MPI.THREAD_FUNNELED)
+    """
     Init()
     return THREAD_MULTIPLE
 
 
 def Finalize() -> None:
-    """Wait for the other ranks. The process stays in the job until it exits."""
+    """Delete the attributes of `COMM_SELF`, and wait until all ranks have made this call or one has exited. It does not
+    wait at exit or while an exception is handled. The process stays in the job until it exits.
+
+    >>> MPI.Finalize()  # doctest: +SKIP
+    """
     if _finalized or not _main_thread:
         raise Error(ERR_OTHER, "MPI is finalized already" if _finalized else "MPI is not initialized")
     _finalize()
@@ -109,47 +123,99 @@ def _finalize() -> None:
 
 
 def Is_initialized() -> bool:
+    """Return whether `Init` has run, also after `Finalize`.
+
+    >>> MPI.Is_initialized()
+    True
+    """
     return _main_thread is not None
 
 
 def Is_finalized() -> bool:
+    """Return whether MPI has ended in this process, by `Finalize` or at exit.
+
+    >>> MPI.Is_finalized()
+    False
+    """
     return _finalized
 
 
 def Query_thread() -> int:
+    """Return the level of thread support, which is always `THREAD_MULTIPLE`.
+
+    >>> MPI.Query_thread() == MPI.THREAD_MULTIPLE
+    True
+    """
     return THREAD_MULTIPLE
 
 
 def Is_thread_main() -> bool:
+    """Return whether this thread is the one that initialized MPI.
+
+    >>> MPI.Is_thread_main()
+    True
+    """
     return threading.current_thread() is _main_thread
 
 
 def Get_version() -> tuple[int, int]:
+    """Return the version and subversion of the MPI standard that this interface follows.
+
+    >>> MPI.Get_version()
+    (4, 1)
+    """
     return VERSION, SUBVERSION
 
 
 def Get_library_version() -> str:
+    """Return this library's name and version as one string.
+
+    >>> MPI.Get_library_version().split()[0]
+    'collectives'
+    """
     return f"collectives {__version__}"
 
 
 def get_vendor() -> tuple[str, tuple[int, ...]]:
+    """Return this library's name, and its version as a tuple of integers.
+
+    >>> MPI.get_vendor()[0]
+    'collectives'
+    """
     return "collectives", tuple(map(int, __version__.split(".")[:3]))
 
 
 def Get_processor_name() -> str:
+    """Return the name of this host.
+
+    >>> hosts = set(comm.allgather(MPI.Get_processor_name()))
+    """
     return socket.gethostname()
 
 
 def Get_hw_resource_info() -> Info:
+    """Return an `Info` of the resources that `Split_type` can split by. A host's memory is the only one.
+
+    >>> MPI.Get_hw_resource_info().keys()
+    ['mpi_shared_memory']
+    """
     return Info.Create({"mpi_shared_memory": "true"})
 
 
 def Wtick() -> float:
+    """Return the resolution of `Wtime` in seconds.
+
+    >>> MPI.Wtick() < 0.001
+    True
+    """
     return time.get_clock_info("perf_counter").resolution
 
 
 def Pcontrol(level: int) -> None:
-    """The standard lets this call do nothing, unless a profiler replaces it."""
+    """Do nothing with `level`, as the standard allows where there is no profiler.
+
+    >>> MPI.Pcontrol(1)
+    """
 
 
 def _set_abort_status(status: Any) -> None:

@@ -26,19 +26,38 @@ _new_codes = itertools.count(ERR_LASTCODE + 1)
 
 @total_ordering
 class Error(RuntimeError):
-    """`MPI.Exception`: a call broke one of MPI's rules on this rank. It compares as its error code."""
+    """A call broke one of MPI's rules on this rank. It compares as its error code `ierr`, and `detail` explains it.
+
+    >>> print(MPI.Exception(MPI.ERR_RANK, "dest is 9"))
+    MPI_ERR_RANK: dest is 9
+    """
 
     def __init__(self, ierr: int = SUCCESS, detail: str = "", /) -> None:
         self.error_code, self.detail = ERR_UNKNOWN if ierr < SUCCESS else ierr, detail
         super().__init__(self.error_code)
 
     def Get_error_code(self) -> int:
+        """Return the error code.
+
+        >>> MPI.Exception(MPI.ERR_TAG).Get_error_code() == MPI.ERR_TAG
+        True
+        """
         return self.error_code
 
     def Get_error_class(self) -> int:
+        """Return the class of the error code.
+
+        >>> MPI.Exception(MPI.ERR_TAG).Get_error_class() == MPI.ERR_TAG
+        True
+        """
         return Get_error_class(self.error_code)
 
     def Get_error_string(self) -> str:
+        """Return the text of the error code, followed by any detail.
+
+        >>> MPI.Exception(MPI.ERR_TAG).Get_error_string()
+        'MPI_ERR_TAG'
+        """
         return Get_error_string(self.error_code) + (self.detail and f": {self.detail}")
 
     error_class = property(Get_error_class)
@@ -66,38 +85,73 @@ Error.__name__ = Error.__qualname__ = "Exception"
 
 
 def Get_error_class(errorcode: int) -> int:
+    """Return the class of `errorcode`. A predefined code is its own class, and an unknown one has `ERR_UNKNOWN`.
+
+    >>> MPI.Get_error_class(MPI.ERR_TAG) == MPI.ERR_TAG
+    True
+    """
     return errorcode if errorcode in _NAMES else _added_classes.get(errorcode, ERR_UNKNOWN)
 
 
 def Get_error_string(errorcode: int) -> str:
+    """Return the name of `errorcode`, or for an added code the string that was added.
+
+    >>> MPI.Get_error_string(MPI.ERR_TAG)
+    'MPI_ERR_TAG'
+    """
     if errorcode in _added_classes:
         return _added_strings.get(errorcode, "")
     return f"MPI_{_NAMES.get(errorcode, 'ERR_UNKNOWN')}"
 
 
 def Add_error_class() -> int:
+    """Return a new error class of this process.
+
+    >>> MPI.Add_error_class() > MPI.ERR_LASTCODE
+    True
+    """
     code = next(_new_codes)
     _added_classes[code] = code
     return code
 
 
 def Add_error_code(errorclass: int) -> int:
+    """Return a new error code of this process, in `errorclass`.
+
+    >>> MPI.Get_error_class(MPI.Add_error_code(MPI.ERR_IO)) == MPI.ERR_IO
+    True
+    """
     code = next(_new_codes)
     _added_classes[code] = errorclass
     return code
 
 
 def Add_error_string(errorcode: int, string: str) -> None:
+    """Make `string` the text of `errorcode`, which must be an added code or class.
+
+    >>> MPI.Add_error_string(code := MPI.Add_error_class(), "diverged")
+    >>> MPI.Get_error_string(code)
+    'diverged'
+    """
     _require_added(errorcode)
     _added_strings[errorcode] = string
 
 
 def Remove_error_string(errorcode: int) -> None:
+    """Remove the string that was added for `errorcode`.
+
+    >>> MPI.Add_error_string(code := MPI.Add_error_class(), "diverged")
+    >>> MPI.Remove_error_string(code)
+    """
     if _added_strings.pop(errorcode, None) is None:
         raise Error(ERR_ARG, f"the program has added no string for the error code {errorcode}")
 
 
 def Remove_error_code(errorcode: int) -> None:
+    """Remove the added `errorcode`, which must have no string left.
+
+    >>> MPI.Remove_error_code(MPI.Add_error_code(MPI.ERR_IO))
+    """
     _require_added(errorcode)
     if errorcode in _added_strings:
         raise Error(ERR_ARG, f"the error code {errorcode} still has a string")
@@ -105,6 +159,10 @@ def Remove_error_code(errorcode: int) -> None:
 
 
 def Remove_error_class(errorclass: int) -> None:
+    """Remove the added `errorclass`, which must have no codes and no string left.
+
+    >>> MPI.Remove_error_class(MPI.Add_error_class())
+    """
     if list(_added_classes.values()).count(errorclass) > 1:
         raise Error(ERR_ARG, f"the error class {errorclass} still has codes")
     Remove_error_code(errorclass)
@@ -142,6 +200,7 @@ def unsupported(name: str, advice: str = "") -> Callable[..., NoReturn]:
     def refuse(*args: Any, **kwargs: Any) -> NoReturn:
         raise not_implemented(name, advice)
 
+    refuse.__doc__ = f"Not supported: it raises NotImplementedError.{advice and f' {advice}.'}"
     return refuse
 
 

@@ -19,6 +19,13 @@ _sizeof = unsupported("_sizeof", NO_C_API)
 
 
 class Session(Handle, null_error=ERR_SESSION):
+    """Sessions are not supported, so every `Session` is null. `Session(session)` returns another handle to `session`,
+    and `Session()` a null one.
+
+    >>> MPI.Session() == MPI.SESSION_NULL
+    True
+    """
+
     Init = staticmethod(unsupported("Session.Init", "Use COMM_WORLD"))
     Create_errhandler = staticmethod(unsupported("Session.Create_errhandler"))
 

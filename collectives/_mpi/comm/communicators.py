@@ -1,19 +1,17 @@
-"""`MPI.Comm` and its subclasses: their properties and constructors. They inherit the calls that communicate.
+"""`MPI.Comm` and its subclasses: how they are made and freed. They inherit the other calls.
 
 The classes share a module because each makes instances of the others.
 """
 
-import math
 from collections.abc import Sequence
 from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 
 from .. import constants
-from ..constants import CART, CONGRUENT, DIST_GRAPH, GRAPH, IDENT, PROC_NULL, UNDEFINED
+from ..constants import CART, CONGRUENT, DIST_GRAPH, GRAPH, IDENT, UNDEFINED
 from ..data.buffer_specs import one_each
-from ..data.datatypes import integer, integers
-from ..errors import ERR_ARG, ERR_COMM, ERR_DIMS, ERR_GROUP, ERR_RANK, last_used_code, unsupported
+from ..errors import ERR_ARG, ERR_COMM, ERR_GROUP, last_used_code, unsupported
 from ..handles.attributes import Attributed, copy_attributes, delete_attributes
 from ..handles.base import predefine, state_of, unwrap, wrap
 from ..handles.errhandlers import Errhandler, WithErrhandler
@@ -21,14 +19,16 @@ from ..handles.groups import Group, compare, group_of, members_of
 from ..handles.info import INFO_NULL, Info, WithHints, hints_of
 from ..joining import world
 from ..requests.request import Request, request_for
-from .calls.bsend_buffer import BsendBuffer
+from .calls.bsend_buffer import BsendBufferCalls
 from .calls.collectives import CollectiveCalls
+from .calls.inquiries import DistributedGraphInquiries, GraphInquiries, GridInquiries, Inquiries, TopologyInquiries
 from .calls.matched_probes import MatchedProbes
 from .calls.neighbours import NeighbourCalls
 from .calls.point_to_point import PointToPointCalls
 from .calls.short_paths import ShortPaths
+from .calls.topology_constructors import TopologyConstructors
 from .state import LARGEST_TAG, Communicator, Unjoined, close_freed
-from .topologies import Cartesian, DistributedGraph, Graph, edge_weights, graph_index
+from .topologies import Cartesian
 
 C = TypeVar("C", bound="Comm")
 
@@ -36,31 +36,43 @@ _NO_SPAWNING = "Start all ranks at once; for a pool, use `collectives run -n N -
 
 
 class Comm(
-    PointToPointCalls, MatchedProbes, CollectiveCalls, Attributed, WithErrhandler, WithHints, null_error=ERR_COMM
+    Inquiries,
+    PointToPointCalls,
+    BsendBufferCalls,
+    MatchedProbes,
+    CollectiveCalls,
+    Attributed,
+    WithErrhandler,
+    WithHints,
+    null_error=ERR_COMM,
 ):
-    def Get_size(self) -> int:
-        return (self._state or self._live()).size  # type: ignore[no-any-return]
+    """Ranks that send each other messages and call collectives together. `Comm(comm)` returns another handle to `comm`,
+    and `Comm()` a null one.
 
-    def Get_rank(self) -> int:
-        return (self._state or self._live()).rank  # type: ignore[no-any-return]
+    Calls in lower case pickle any object. Those with a capital take a buffer specification: a contiguous array or other
+    buffer, alone or as `[buffer, datatype]`, `[buffer, count]` or `[buffer, count, datatype]`. Where a buffer has a
+    block for each rank, the count is that of one block. A call that ends in v takes `[buffer, counts]` or `[buffer,
+    counts, displacements, datatype]`, and one in w a list of datatypes in the last place.
 
-    def Get_group(self) -> Group:
-        return group_of(self._live().members, Group)
+    All ranks must call the collectives, and the calls that make a communicator, in the same order. Reductions fold in
+    rank order. A rank that both sends and receives in a collective may pass `IN_PLACE` for `sendbuf`, or in a scatter
+    for `recvbuf`, if the other buffer holds its own data.
 
-    def Is_inter(self) -> bool:
-        return bool(self._live().inter)
+    A receive or probe takes `ANY_SOURCE` and `ANY_TAG` by default, and its `status` is optional. A message to or from
+    `PROC_NULL` does nothing.
 
-    def Is_intra(self) -> bool:
-        return not self._live().inter
-
-    def Get_topology(self) -> int:
-        return UNDEFINED if self._live().topology is None else int(self._state.topology.kind)
-
-    size, rank, group = property(Get_size), property(Get_rank), property(Get_group)
-    is_inter, is_intra, topology = property(Is_inter), property(Is_intra), property(Get_topology)
-    is_topo = property(lambda self: self._live().topology is not None)
+    >>> comm.Allreduce(MPI.IN_PLACE, [x, 2, MPI.LONG])
+    >>> x, comm.allgather(comm.rank)
+    (array([2, 4]), [0, 1])
+    """
 
     def Compare(self, comm: "Comm") -> int:
+        """Return `IDENT` if `comm` is this communicator, `CONGRUENT` if it has the same ranks in the same order,
+        `SIMILAR` if in another order, and else `UNEQUAL`.
+
+        >>> comm.Compare(comm.Dup()) == MPI.CONGRUENT
+        True
+        """
         ours, theirs = self._live(), unwrap(comm, Comm)
         if ours is theirs:
             return IDENT
@@ -78,6 +90,11 @@ class Comm(
 
     @classmethod
     def fromint(cls, arg: int) -> Any:
+        """Return a handle to the communicator whose `toint` is `arg`. On `Comm`, it has the most specific class.
+
+        >>> MPI.Comm.fromint(comm.toint()) == comm
+        True
+        """
         handle = super().fromint(arg)
         return handle_for(unwrap(handle)) if handle and cls is Comm else handle
 
@@ -95,21 +112,47 @@ class Comm(
         return wrap(type(self), made), comm.barrier(name, async_op)
 
     def Dup(self, info: Info | None = None) -> Self:
+        """Return a communicator with the same ranks and topology, whose messages are apart from this one's. It has the
+        hints `info`, and the attributes whose keys copy them.
+
+        >>> comm.Dup().size
+        2
+        """
         return self._duplicate("Dup", info, False)[0]
 
     def Idup(self, info: Info | None = None) -> tuple[Self, Request]:
+        """Start a `Dup` with the hints `info`, and return the new communicator and a `Request` to wait for.
+
+        >>> duplicate, request = comm.Idup()
+        >>> request.Wait(), duplicate.size
+        (True, 2)
+        """
         made, started = self._duplicate("Idup", info, True)
         return made, request_for(started, self._state)
 
     Clone, Dup_with_info, Idup_with_info = Dup, Dup, Idup
 
     def Split(self, color: int = 0, key: int = 0) -> Any:
+        """Return a communicator of the ranks that pass the same `color`, ordered by `key`, or a null one for
+        `UNDEFINED`.
+
+        >>> comm.Split(0, key=-comm.rank).allgather(comm.rank)
+        [1, 0]
+        """
         if color < 0 and color != UNDEFINED:
             raise self._live().error(ERR_ARG, f"color is {color}, but it must be UNDEFINED or at least 0")
         return self._plain(self._live().split("Split", color, key))
 
     def Split_type(self, split_type: int, key: int = 0, info: Info = INFO_NULL) -> Any:
-        """The only resource that ranks are known to share is a host's memory."""
+        """Return a communicator of the ranks on this host, ordered by `key`, if `split_type` is `COMM_TYPE_SHARED`.
+
+        A host's memory is the only resource that we know. So the guided types need "mpi_shared_memory" as the
+        "mpi_hw_resource_type" of `info`, and the unguided one needs several hosts. Otherwise, and for `UNDEFINED`, the
+        result is null.
+
+        >>> comm.Split_type(MPI.COMM_TYPE_SHARED).size
+        2
+        """
         comm = self._live()
         with comm.group.split_by_host() as host:
             color = host.ranks[0]
@@ -125,6 +168,11 @@ class Comm(
         return self._plain(comm.split("Split_type", color if wanted else UNDEFINED, key))
 
     def Create(self, group: Group) -> Any:
+        """Return a communicator of the processes in `group`, or a null one if this process is not among them.
+
+        >>> comm.allgather(bool(comm.Create(comm.group.Incl([1]))))
+        [False, True]
+        """
         comm, members = self._live(), self._members_within(group)
         if group.rank == UNDEFINED:
             return self._plain(comm.split("Create", UNDEFINED, 0))
@@ -146,36 +194,40 @@ class Comm(
         self._state.free()
 
     def Free(self) -> None:
+        """Delete the attributes, and make this handle null. It does not wait, and pending calls still finish.
+
+        >>> duplicate = comm.Dup()
+        >>> duplicate.Free()
+        >>> duplicate == MPI.COMM_NULL
+        True
+        """
         super().Free()
         close_freed()
 
     def Disconnect(self) -> None:
+        """Wait until every rank has made this call, and then `Free` the communicator.
+
+        >>> comm.Dup().Disconnect()
+        """
         self._live().barrier("Disconnect")
         Comm.Free(self)
 
     def Abort(self, errorcode: int = 0) -> NoReturn:
+        """End the whole job, and never return. Its status is `errorcode` modulo 256, or 1 if that is 0.
+
+        >>> if np.isnan(x).any():
+        ...     comm.Abort(3)
+        """
         world().abort(errorcode % 256 or 1)
 
     @classmethod
     def Get_parent(cls) -> "Intercomm":
+        """Return a null `Intercomm`, since no process is ever spawned.
+
+        >>> MPI.Comm.Get_parent() == MPI.COMM_NULL
+        True
+        """
         return wrap(Intercomm, None)
-
-    # Buffered sends.
-
-    def _send_buffer(self) -> BsendBuffer:
-        return self._live().cache.setdefault("send buffer", BsendBuffer())  # type: ignore[no-any-return]
-
-    def Attach_buffer(self, buf: Any) -> None:
-        self._send_buffer().attach(buf)
-
-    def Detach_buffer(self) -> Any:
-        return self._send_buffer().detach()
-
-    def Flush_buffer(self) -> None:
-        self._send_buffer().flush()
-
-    def Iflush_buffer(self) -> Request:
-        return self._send_buffer().start_flush()
 
     Join, Revoke, Is_revoked = unsupported("Comm.Join"), unsupported("Comm.Revoke"), unsupported("Comm.Is_revoked")
     Get_failed, Ack_failed = unsupported("Comm.Get_failed"), unsupported("Comm.Ack_failed")
@@ -183,12 +235,24 @@ class Comm(
     Shrink, Ishrink = unsupported("Comm.Shrink"), unsupported("Comm.Ishrink")
 
 
-class Intracomm(Comm, ShortPaths):
+class Intracomm(Comm, ShortPaths, TopologyConstructors):
+    """A `Comm` within one group of ranks, such as `COMM_WORLD`. `Intracomm(comm)` returns another handle to `comm`, and
+    `Intracomm()` a null one.
+
+    >>> MPI.Intracomm(comm) == comm
+    True
+    """
+
     @classmethod
     def _accepts(cls, state: Any) -> bool:
         return not state.inter
 
     def Create_group(self, group: Group, tag: int = 0) -> "Intracomm":
+        """Return a communicator of `group`, or a null one outside it. Only its members need call, with the same `tag`.
+
+        >>> comm.Create_group(comm.group.Incl([comm.rank])).size
+        1
+        """
         comm, members = self._live(), self._members_within(group)
         if group.rank == UNDEFINED:
             return wrap(Intracomm, None)
@@ -198,12 +262,24 @@ class Intracomm(Comm, ShortPaths):
     def Create_from_group(
         cls, group: Group, stringtag: str = "org.mpi4py", info: Info = INFO_NULL, errhandler: Errhandler | None = None
     ) -> Self:
+        """Return a communicator of `group` with the hints `info` and with `errhandler`, or a null one outside it. Only
+        its members need call, with the same `stringtag`.
+
+        >>> MPI.Intracomm.Create_from_group(comm.group).size
+        2
+        """
         if group.rank == UNDEFINED:
             return wrap(cls, None)
         made = _world_state().derive(f"from {stringtag}", members_of(group))
         return _configured(wrap(cls, made), info, errhandler)
 
     def Create_intercomm(self, local_leader: int, peer_comm: "Comm", remote_leader: int, tag: int = 0) -> "Intercomm":
+        """Return an `Intercomm` between these ranks and others that make the same call. Rank `local_leader` talks to
+        their leader, which is rank `remote_leader` of `peer_comm`, with `tag`.
+
+        >>> MPI.COMM_SELF.Create_intercomm(0, comm, peer).remote_size
+        1
+        """
         comm, name, xs = self._live(), "Create_intercomm", None
         local_leader, leads, _ = comm.roles(local_leader)
         if leads:
@@ -214,73 +290,7 @@ class Intracomm(Comm, ShortPaths):
         remote = tuple(np.frombuffer(theirs, np.int64).tolist())
         return wrap(Intercomm, _world_state().intercomm_between(name, comm.members, remote))
 
-    # Topologies. Ranks always keep their order, since `reorder` is only a permission.
-
-    def Cart_map(self, dims: Sequence[int], periods: Any = None) -> int:
-        comm = self._live()
-        if min(dims, default=1) < 1 or math.prod(dims) > comm.size:
-            raise comm.error(ERR_DIMS, f"{comm.size} ranks do not fill a grid of {list(dims)}")
-        return int(comm.rank) if comm.rank < math.prod(dims) else UNDEFINED
-
-    def Create_cart(self, dims: Sequence[int], periods: Any = None, reorder: bool = False) -> Any:
-        lengths = integers(dims if hasattr(dims, "__len__") else [dims])
-        flags = periods if hasattr(periods, "__len__") else [periods] * len(lengths)
-        wraps = one_each((1 if flag else 0 for flag in flags), "periods", len(lengths))
-        grid = Cartesian(lengths, wraps, Intracomm.Cart_map(self, lengths))
-        return self._with_topology("Create_cart", grid, math.prod(lengths), Cartcomm, (lengths, grid.periods))
-
-    def Graph_map(self, index: Sequence[int], edges: Sequence[int]) -> int:
-        comm, nodes = self._live(), len(graph_index(index, edges))
-        if nodes > comm.size or not all(0 <= rank < nodes for rank in edges):
-            raise comm.error(ERR_ARG, f"{comm.size} ranks do not make a graph of {nodes} nodes with these edges")
-        return int(comm.rank) if comm.rank < nodes else UNDEFINED
-
-    def Create_graph(self, index: Sequence[int], edges: Sequence[int], reorder: bool = False) -> Any:
-        graph = Graph(graph_index(index, edges), integers(edges), Intracomm.Graph_map(self, index, edges))
-        return self._with_topology("Create_graph", graph, len(graph.index), Graphcomm, (graph.index, graph.edges))
-
-    def Create_dist_graph_adjacent(
-        self,
-        sources: Sequence[int] | None,
-        destinations: Sequence[int] | None,
-        sourceweights: Any = None,
-        destweights: Any = None,
-        info: Info = INFO_NULL,
-        reorder: bool = False,
-    ) -> Any:
-        ins, outs = self._ranks(sources), self._ranks(destinations)
-        in_weights, out_weights = edge_weights(sourceweights, len(ins)), edge_weights(destweights, len(outs))
-        weights = None if in_weights is None and out_weights is None else (in_weights or [], out_weights or [])
-        graph = DistributedGraph(ins, outs, weights)
-        return _configured(self._with_topology("Create_dist_graph_adjacent", graph, self.size, Distgraphcomm), info)
-
-    def Create_dist_graph(
-        self,
-        sources: Sequence[int],
-        degrees: Sequence[int],
-        destinations: Sequence[int],
-        weights: Any = None,
-        info: Info = INFO_NULL,
-        reorder: bool = False,
-    ) -> Any:
-        comm, name = self._live(), "Create_dist_graph"
-        starts = [rank for rank, degree in zip(self._ranks(sources), degrees, strict=True) for _ in range(degree)]
-        listed = edge_weights(weights, len(starts))
-        ours = list(zip(starts, self._ranks(destinations), listed or [0] * len(starts), strict=True))
-        edges = [edge for theirs in comm.allgather_values(name, ours) for edge in theirs]
-        ins = [(source, weight) for source, dest, weight in edges if dest == comm.rank]
-        outs = [(dest, weight) for source, dest, weight in edges if source == comm.rank]
-        both = None if listed is None else ([weight for _, weight in ins], [weight for _, weight in outs])
-        graph = DistributedGraph([rank for rank, _ in ins], [rank for rank, _ in outs], both)
-        return _configured(self._with_topology(name, graph, comm.size, Distgraphcomm), info)
-
-    def _ranks(self, ranks: Sequence[int] | None) -> list[int]:
-        comm, listed = self._live(), integers(() if ranks is None else ranks)
-        if not all(0 <= rank < comm.size for rank in listed):
-            raise comm.error(ERR_RANK, f"the ranks are 0 to {comm.size - 1}, not {listed}")
-        return listed
-
-    def _with_topology(self, name: str, topology: Any, size: int, cls: type[C], common: Any = None) -> C:
+    def _with_topology(self, name: str, topology: Any, size: int, common: Any = None) -> Comm:
         """The first `size` ranks get a new communicator. All must pass the same `common`."""
         comm = self._state
         if disagreement := comm.disagreement(name, common):
@@ -288,13 +298,23 @@ class Intracomm(Comm, ShortPaths):
         made = comm.derive(name, range(size)) if comm.rank < size else None
         if made:
             made.topology = topology
-        return wrap(cls, made)
+        return wrap(_CLASSES[topology.kind], made)
 
     Spawn, Spawn_multiple = unsupported("Comm.Spawn", _NO_SPAWNING), unsupported("Comm.Spawn_multiple", _NO_SPAWNING)
     Accept, Connect = unsupported("Comm.Accept"), unsupported("Comm.Connect")
 
 
 class Intercomm(Comm):
+    """A `Comm` between two groups, in which a rank that is passed to a call is one of the other side.
+
+    A collective carries data from each side to the other. If it has a root, that passes `ROOT`, and the rest of its
+    side `PROC_NULL`. `IN_PLACE` is refused. `Intercomm(comm)` returns another handle to `comm`, and `Intercomm()` a
+    null one.
+
+    >>> MPI.COMM_SELF.Create_intercomm(0, comm, peer).allgather(comm.rank) == [peer]
+    True
+    """
+
     @classmethod
     def _accepts(cls, state: Any) -> bool:
         return bool(state.inter)
@@ -310,74 +330,80 @@ class Intercomm(Comm):
         info: Info = INFO_NULL,
         errhandler: Errhandler | None = None,
     ) -> Self:
-        """Every rank knows both groups, so the leaders have nothing to do."""
+        """Return an `Intercomm` between `local_group` and `remote_group`, with the hints `info` and with `errhandler`.
+        Both sides pass the same `stringtag`. `local_leader` and `remote_leader` are ignored.
+
+        >>> ours, theirs = comm.group.Incl([comm.rank]), comm.group.Incl([peer])
+        >>> MPI.Intercomm.Create_from_groups(ours, 0, theirs, 0).remote_size
+        1
+        """
         made = _world_state().intercomm_between(
             f"between {stringtag}", members_of(local_group), members_of(remote_group)
         )
         return _configured(wrap(cls, made), info, errhandler)
 
     def Get_remote_group(self) -> Group:
+        """Return the `Group` of the other side.
+
+        >>> MPI.COMM_SELF.Create_intercomm(0, comm, peer).Get_remote_group().size
+        1
+        """
         return group_of(self._live().remote, Group)
 
     def Get_remote_size(self) -> int:
+        """Return the number of ranks on the other side.
+
+        >>> MPI.COMM_SELF.Create_intercomm(0, comm, peer).Get_remote_size()
+        1
+        """
         return int(self._live().remote_size)
 
     remote_group, remote_size = property(Get_remote_group), property(Get_remote_size)
 
     def Merge(self, high: bool = False) -> Intracomm:
+        """Return an `Intracomm` of both sides, in which the side that passes a true `high` comes last.
+
+        >>> MPI.COMM_SELF.Create_intercomm(0, comm, peer).Merge(comm.rank == 0).allgather(comm.rank)
+        [1, 0]
+        """
         flags = self._live().allgather_values("Merge", bool(high))
         return wrap(Intracomm, self._state.derive("Merge", sorted(range(len(flags)), key=flags.__getitem__)))
 
 
-class Topocomm(Intracomm, NeighbourCalls):
+class Topocomm(Intracomm, NeighbourCalls, TopologyInquiries):
+    """An `Intracomm` whose ranks have neighbours. `Topocomm(comm)` returns another handle to `comm`, and `Topocomm()` a
+    null one.
+
+    All ranks call a neighbour collective, which takes no `IN_PLACE`. Its blocks are sent in the order of `outedges`,
+    and arrive in that of `inedges`.
+
+    >>> MPI.Topocomm(graph).degrees
+    (1, 1)
+    """
+
     _kinds: tuple[int, ...] = (CART, GRAPH, DIST_GRAPH)
 
     @classmethod
     def _accepts(cls, state: Any) -> bool:
         return state.topology is not None and state.topology.kind in cls._kinds
 
-    @property
-    def _topology(self) -> Any:
-        return self._live().topology
 
-    degrees = property(lambda self: (self.indegree, self.outdegree))
-    indegree = property(lambda self: len(self._topology.sources))
-    outdegree = property(lambda self: len(self._topology.destinations))
-    inedges = property(lambda self: list(self._topology.sources))
-    outedges = property(lambda self: list(self._topology.destinations))
-    inoutedges = property(lambda self: (self.inedges, self.outedges))
+class Cartcomm(Topocomm, GridInquiries):
+    """A `Topocomm` whose ranks fill a grid in row-major order. On each axis in turn, a rank's neighbours are the one
+    before it and the one after it. `Cartcomm(comm)` returns another handle to `comm`, and `Cartcomm()` a null one.
 
+    >>> comm.Create_cart([2], [True]).inedges == [peer, peer]
+    True
+    """
 
-class Cartcomm(Topocomm):
     _kinds = (CART,)
 
-    def Get_dim(self) -> int:
-        return len(self._topology.dims)
-
-    def Get_topo(self) -> tuple[list[int], list[int], list[int]]:
-        grid = self._topology
-        return list(grid.dims), list(grid.periods), grid.coords_of(grid.rank)
-
-    dim = ndim = property(Get_dim)
-    topo = property(Get_topo)
-    dims = property(lambda self: self.Get_topo()[0])
-    periods = property(lambda self: self.Get_topo()[1])
-    coords = property(lambda self: self.Get_topo()[2])
-
-    def Get_coords(self, rank: int) -> list[int]:
-        return integers(self._topology.coords_of(integer(rank)))
-
-    def Get_cart_rank(self, coords: Sequence[int]) -> int:
-        rank: int = self._topology.rank_at(one_each(coords, "coordinates", self.Get_dim()))
-        if rank == PROC_NULL:
-            raise self._state.error(ERR_ARG, f"{list(coords)} lies outside the grid of {self.dims}")
-        return rank
-
-    def Shift(self, direction: int, disp: int) -> tuple[int, int]:
-        direction, disp = integer(direction), integer(disp)
-        return self._topology.shifted(direction, -disp), self._topology.shifted(direction, disp)
-
     def Sub(self, remain_dims: Sequence[Any]) -> "Cartcomm":
+        """Return the `Cartcomm` through this rank that has only the axes for which `remain_dims` is true.
+
+        >>> comm.Create_cart([2, 1]).Sub([False, True]).dims
+        [1]
+        """
         grid, coords = self._topology, self.Get_topo()[2]
         stays = one_each((1 if flag else 0 for flag in remain_dims), "flags", len(coords))
         corner = grid.rank_at([0 if kept else coord for coord, kept in zip(coords, stays, strict=True)])
@@ -388,38 +414,29 @@ class Cartcomm(Topocomm):
         return wrap(Cartcomm, made)
 
 
-class Graphcomm(Topocomm):
+class Graphcomm(Topocomm, GraphInquiries):
+    """A `Topocomm` in which every rank knows the whole graph. `Graphcomm(comm)` returns another handle to `comm`, and
+    `Graphcomm()` a null one.
+
+    >>> comm.Create_graph([1, 2], [1, 0]).edges
+    [1, 0]
+    """
+
     _kinds = (GRAPH,)
 
-    def Get_dims(self) -> tuple[int, int]:
-        return len(self._topology.index), len(self._topology.edges)
 
-    def Get_topo(self) -> tuple[list[int], list[int]]:
-        return list(self._topology.index), list(self._topology.edges)
+class Distgraphcomm(Topocomm, DistributedGraphInquiries):
+    """A `Topocomm` in which a rank knows only its own edges, which are directed. `Distgraphcomm(comm)` returns another
+    handle to `comm`, and `Distgraphcomm()` a null one.
 
-    def Get_neighbors(self, rank: int) -> list[int]:
-        return list(self._topology.neighbours_of(rank))
+    >>> comm.Create_dist_graph_adjacent([peer], [peer]).outedges == [peer]
+    True
+    """
 
-    def Get_neighbors_count(self, rank: int) -> int:
-        return len(self.Get_neighbors(rank))
-
-    dims, topo = property(Get_dims), property(Get_topo)
-    nnodes = property(lambda self: self.Get_dims()[0])
-    nedges = property(lambda self: self.Get_dims()[1])
-    index = property(lambda self: self.Get_topo()[0])
-    edges = property(lambda self: self.Get_topo()[1])
-    neighbors, nneighbors = Topocomm.inedges, Topocomm.indegree
-
-
-class Distgraphcomm(Topocomm):
     _kinds = (DIST_GRAPH,)
 
-    def Get_dist_neighbors_count(self) -> tuple[int, int, bool]:
-        return self.indegree, self.outdegree, self._topology.weights is not None
 
-    def Get_dist_neighbors(self) -> tuple[list[int], list[int], tuple[list[int], ...] | None]:
-        weights = self._topology.weights
-        return self.inedges, self.outedges, weights and tuple(map(list, weights))
+_CLASSES: dict[int, type[Intracomm]] = {CART: Cartcomm, GRAPH: Graphcomm, DIST_GRAPH: Distgraphcomm}
 
 
 def handle_for(comm: Communicator) -> Comm:
@@ -427,7 +444,7 @@ def handle_for(comm: Communicator) -> Comm:
     if comm.inter:
         return wrap(Intercomm, comm)
     kind = UNDEFINED if comm.topology is None else comm.topology.kind
-    return wrap({CART: Cartcomm, GRAPH: Graphcomm, DIST_GRAPH: Distgraphcomm}.get(kind, Intracomm), comm)
+    return wrap(_CLASSES.get(kind, Intracomm), comm)
 
 
 def _configured(comm: C, info: Info, errhandler: Errhandler | None = None) -> C:

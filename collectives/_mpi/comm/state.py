@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._core.group import Group, allow_dropping, context_of
 from ..constants import ANY_SOURCE, ANY_TAG, PROC_NULL, ROOT, UNDEFINED
-from ..data.datatypes import integer
+from ..data.definitions import integer
 from ..errors import ERR_GROUP, ERR_RANK, ERR_ROOT, ERR_TAG, ERR_TRUNCATE
 from ..handles.errhandlers import HandlesErrors
 from ..joining import world

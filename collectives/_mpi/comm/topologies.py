@@ -8,7 +8,7 @@ from typing import Any
 
 from ..constants import CART, DIST_GRAPH, GRAPH, PROC_NULL, UNWEIGHTED, WEIGHTS_EMPTY
 from ..data.buffer_specs import one_each
-from ..data.datatypes import integers
+from ..data.definitions import integers
 from ..errors import ERR_ARG, ERR_DIMS, ERR_RANK, Error
 
 
@@ -94,7 +94,12 @@ def edge_weights(weights: Any, edges: int) -> list[int] | None:
 
 
 def Compute_dims(nnodes: int, dims: Any) -> list[int]:
-    """Fill in the lengths that are 0, as equal as can be and in falling order. A number stands for that many zeros."""
+    """Return `dims` with its zeros filled in to make a grid of `nnodes` ranks, as evenly as can be and in falling
+    order. A number stands for that many zeros.
+
+    >>> MPI.Compute_dims(12, 2), MPI.Compute_dims(12, [2, 0])
+    ([4, 3], [2, 6])
+    """
     lengths = integers(dims) if hasattr(dims, "__len__") else [0] * dims
     left, rest = divmod(nnodes, math.prod(filter(None, lengths)))
     choices = [] if rest or min(lengths, default=0) < 0 else list(_factorizations(left, lengths.count(0), left))

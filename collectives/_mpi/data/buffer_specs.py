@@ -9,7 +9,8 @@ from numpy import frombuffer, ndarray
 from ..constants import BOTTOM
 from ..handles.base import require_type, state_of, unwrap
 from .buffers import Bytes, memory_of
-from .datatypes import BY_CODE, Datatype, Definition, integers
+from .datatypes import BY_CODE, Datatype
+from .definitions import Definition, integers
 from .predefined import definition_for
 from .regions import Region
 

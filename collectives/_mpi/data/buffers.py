@@ -54,7 +54,13 @@ def address_of(memory: NDArray[Any]) -> int:
 
 
 class buffer(np.ndarray[Any, np.dtype[np.uint8]]):
-    """A run of bytes. It derives from ndarray only because a class cannot export a buffer itself before Python 3.12."""
+    """A run of bytes: the memory of `buf`, without a copy, or none without it.
+
+    It derives from ndarray only because a class cannot export a buffer itself before Python 3.12.
+
+    >>> len(MPI.buffer(x))
+    16
+    """
 
     format = "B"
     obj: Any = None
@@ -79,45 +85,84 @@ class buffer(np.ndarray[Any, np.dtype[np.uint8]]):
 
     @classmethod
     def allocate(cls, nbytes: int, clear: bool = False) -> Self:
+        """Return a new buffer of `nbytes` bytes, which are zeros if `clear` is true.
+
+        >>> MPI.buffer.allocate(2, clear=True).tobytes() == bytes(2)
+        True
+        """
         memory = (np.zeros if clear else np.empty)(operator.index(nbytes), np.uint8)
         return cls._over(memory, memory)
 
     @classmethod
     def frombuffer(cls, obj: Any, readonly: bool = False) -> Self:
+        """Return a buffer over the memory of `obj`, which must be writable unless `readonly` is true.
+
+        >>> MPI.buffer.frombuffer(b"abc", readonly=True)[0]
+        97
+        """
         made = cls._over(memory_of(obj, not readonly)[0], obj)
         return made.toreadonly() if readonly else made
 
     @classmethod
     def fromaddress(cls, address: int, nbytes: int, readonly: bool = False) -> Self:
+        """Return a buffer over `nbytes` bytes at `address`, `readonly` or not. The caller must keep that memory alive.
+
+        >>> np.frombuffer(MPI.buffer.fromaddress(MPI.Get_address(x), 8), int)
+        array([1])
+        """
         if nbytes < 0 or (nbytes and not address):
             raise ValueError(f"there are no {nbytes} bytes at the address {address}")
         return cls._over(memory_at(address, nbytes, readonly), None)
 
     @property
     def address(self) -> int:
+        """The address of the first byte, or 0 once it is released."""
         return 0 if self._released else address_of(self)
 
     @property
     def nbytes(self) -> int:
+        """The length in bytes."""
         return len(self._memory)
 
     @property
     def readonly(self) -> bool:
+        """Whether writing is refused."""
         return not self._memory.flags.writeable
 
     def cast(self, format: Any, shape: Any = ...) -> memoryview:
+        """Return a memoryview of the bytes as items of the `struct` code `format`, with `shape` if that is passed.
+
+        >>> MPI.buffer(x).cast("q").tolist()
+        [1, 2]
+        """
         view = self._memory.data
         return view.cast(format) if shape is ... else view.cast(format, shape)
 
     def tobytes(self, order: Any = None) -> bytes:
+        """Return a copy of the bytes. `order` is ignored.
+
+        >>> MPI.buffer(b"abc").tobytes()
+        b'abc'
+        """
         return self._memory.tobytes()
 
     def toreadonly(self) -> Self:
+        """Return a read-only buffer over the same memory.
+
+        >>> MPI.buffer(x).toreadonly().readonly
+        True
+        """
         made = self._over(self._memory, self.obj)
         made.flags.writeable = False
         return made
 
     def release(self) -> None:
+        """Make this buffer empty. Its memory stays allocated until nothing refers to the buffer.
+
+        >>> (memory := MPI.buffer(x)).release()
+        >>> len(memory)
+        0
+        """
         self._released, self.obj = True, None
 
     def __len__(self) -> int:
@@ -156,20 +201,44 @@ class buffer(np.ndarray[Any, np.dtype[np.uint8]]):
 
 
 def Get_address(location: Any) -> int:
+    """Return the address of the buffer `location`, or 0 for `BOTTOM` and None.
+
+    >>> MPI.Get_address(x[1:]) - MPI.Get_address(x)
+    8
+    """
     return 0 if location is None or location is BOTTOM else address_of(memory_of(location, False)[0])
 
 
 def Aint_add(base: int, disp: int) -> int:
+    """Return the address `disp` bytes after `base`.
+
+    >>> MPI.Aint_add(1000, 8)
+    1008
+    """
     return base + disp
 
 
 def Aint_diff(addr1: int, addr2: int) -> int:
+    """Return how many bytes `addr1` lies after `addr2`.
+
+    >>> MPI.Aint_diff(1008, 1000)
+    8
+    """
     return addr1 - addr2
 
 
 def Alloc_mem(size: int, info: Any = None) -> buffer:
+    """Return a new `buffer` of `size` bytes of ordinary memory. `info` is ignored.
+
+    >>> len(MPI.Alloc_mem(64))
+    64
+    """
     return buffer.allocate(size)
 
 
 def Free_mem(mem: buffer) -> None:
+    """Release the buffer `mem`. Its memory is freed once nothing refers to it.
+
+    >>> MPI.Free_mem(MPI.Alloc_mem(64))
+    """
     mem.release()

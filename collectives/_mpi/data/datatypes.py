@@ -1,19 +1,17 @@
-"""`MPI.Datatype`: its constructors, and how each can be read back."""
+"""`MPI.Datatype`: its measures, how its definition is read back, and packing."""
 
-import math
-import operator
-from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, Self
 
 import numpy as np
 
 from .. import constants
-from ..constants import DISTRIBUTE_BLOCK, DISTRIBUTE_CYCLIC, DISTRIBUTE_DFLT_DARG, DISTRIBUTE_NONE, ORDER_C, ORDER_F
-from ..errors import ERR_ARG, ERR_COUNT, ERR_TYPE, Error
-from ..handles.attributes import Attributed, copy_attributes, delete_attributes
+from ..errors import ERR_ARG, ERR_TYPE, Error
+from ..handles.attributes import delete_attributes
 from ..handles.base import PREDEFINED, state_of, unwrap, wrap
-from . import packing, typemaps
+from . import packing
+from .constructors import Constructors
+from .definitions import Definition, as_count
 from .typemaps import Typemap
 
 BY_CODE: dict[str, "Datatype"] = {}
@@ -21,24 +19,6 @@ BY_CODE: dict[str, "Datatype"] = {}
 
 
 _COMBINERS = {name.removeprefix("COMBINER_"): value for name, value in vars(constants).items() if "COMBINER_" in name}
-_PREDEFINED = frozenset(("NAMED", "F90_INTEGER", "F90_REAL", "F90_COMPLEX"))
-
-
-class Definition:
-    """The state of a datatype. `arguments` are its constructor's, and `code` is numpy's letter for it, if any."""
-
-    def __init__(
-        self,
-        typemap: Typemap,
-        combiner: str = "NAMED",
-        base: "Definition | None" = None,
-        arguments: dict[str, Any] | None = None,
-        name: str = "",
-        code: str = "",
-    ) -> None:
-        self.typemap, self.combiner, self.base, self.arguments = typemap, combiner, base, arguments
-        self.name, self.code, self.predefined = name, code, combiner in _PREDEFINED
-        self.attributes: dict[int, Any] = {}
 
 
 def typemap_of(datatype: "Datatype") -> Typemap:
@@ -46,124 +26,54 @@ def typemap_of(datatype: "Datatype") -> Typemap:
     return definition.typemap
 
 
-class Datatype(Attributed, null_error=ERR_TYPE):
+class Datatype(Constructors, null_error=ERR_TYPE):
+    """The types and places of the data in one item of a buffer. `Datatype(datatype)` returns another handle to
+    `datatype`, and `Datatype()` a null one.
+
+    In a constructor, an item is one of the datatype that it is called on. No call communicates.
+
+    >>> every_other = MPI.DOUBLE.Create_vector(3, 1, 2)
+    >>> every_other.size, every_other.extent
+    (24, 40)
+    """
+
     def Get_size(self) -> int:
+        """Return the bytes of data in one item, without its gaps.
+
+        >>> MPI.DOUBLE.Get_size()
+        8
+        """
         return typemap_of(self).size
 
     def Get_extent(self) -> tuple[int, int]:
+        """Return the lower bound, and the distance from one item to the next, in bytes.
+
+        >>> MPI.INT.Create_vector(2, 1, 3).Get_extent()
+        (0, 16)
+        """
         return typemap_of(self).lb, typemap_of(self).extent
 
     def Get_true_extent(self) -> tuple[int, int]:
+        """Return where the data begins and how many bytes it spans, whatever the padding and resizing.
+
+        >>> MPI.INT.Create_resized(0, 16).Get_true_extent()
+        (0, 4)
+        """
         return typemap_of(self).true_lb, typemap_of(self).true_extent
 
     size = property(Get_size)
-    lb = property(lambda self: self.Get_extent()[0])
-    extent = property(lambda self: typemap_of(self).extent)
-    ub = property(lambda self: sum(self.Get_extent()))
-    true_lb = property(lambda self: self.Get_true_extent()[0])
-    true_extent = property(lambda self: self.Get_true_extent()[1])
-    true_ub = property(lambda self: sum(self.Get_true_extent()))
-
-    # Constructors.
-
-    def _derive(self, typemap: Typemap, combiner: str, **arguments: Any) -> Self:
-        return wrap(type(self), Definition(typemap, combiner, self._state, arguments))
-
-    def Dup(self) -> Self:
-        made = self._derive(typemap_of(self), "DUP")
-        state_of(made).code = self._state.code
-        copy_attributes(self, state_of(made))
-        return made
-
-    def Create_contiguous(self, count: int) -> Self:
-        count = _count(count)
-        return self._derive(typemaps.repeated(typemap_of(self), count), "CONTIGUOUS", count=count)
-
-    def Create_vector(self, count: int, blocklength: int, stride: int) -> Self:
-        return self._vector("VECTOR", _count(count), _count(blocklength), integer(stride), self.extent)
-
-    def Create_hvector(self, count: int, blocklength: int, stride: int) -> Self:
-        return self._vector("HVECTOR", _count(count), _count(blocklength), integer(stride), 1)
-
-    def _vector(self, combiner: str, count: int, blocklength: int, stride: int, unit: int) -> Self:
-        block = typemaps.repeated(typemap_of(self), blocklength)
-        typemap = typemaps.repeated(block, count if blocklength else 0, stride * unit)
-        return self._derive(typemap, combiner, count=count, blocklength=blocklength, stride=stride)
-
-    def Create_indexed(self, blocklengths: Sequence[int], displacements: Sequence[int]) -> Self:
-        return self._indexed("INDEXED", displacements, self.extent, blocklengths=_counts(blocklengths))
-
-    def Create_hindexed(self, blocklengths: Sequence[int], displacements: Sequence[int]) -> Self:
-        return self._indexed("HINDEXED", displacements, 1, blocklengths=_counts(blocklengths))
-
-    def Create_indexed_block(self, blocklength: int, displacements: Sequence[int]) -> Self:
-        return self._indexed("INDEXED_BLOCK", displacements, self.extent, blocklength=_count(blocklength))
-
-    def Create_hindexed_block(self, blocklength: int, displacements: Sequence[int]) -> Self:
-        return self._indexed("HINDEXED_BLOCK", displacements, 1, blocklength=_count(blocklength))
-
-    def _indexed(self, combiner: str, displacements: Sequence[int], unit: int, **blocks: Any) -> Self:
-        places = integers(displacements)
-        lengths = blocks["blocklengths"] if "blocklengths" in blocks else [blocks["blocklength"]] * len(places)
-        _require_same_length(blocklengths=lengths, displacements=places)
-        typemap = typemaps.indexed(typemap_of(self), lengths, [place * unit for place in places])
-        return self._derive(typemap, combiner, **blocks, displacements=places)
-
-    @classmethod
-    def Create_struct(
-        cls, blocklengths: Sequence[int], displacements: Sequence[int], datatypes: Sequence["Datatype"]
-    ) -> Self:
-        lengths, places = _counts(blocklengths), integers(displacements)
-        members = [unwrap(datatype, Datatype) for datatype in datatypes]
-        arguments = {"blocklengths": lengths, "displacements": places, "datatypes": members}
-        _require_same_length(**arguments)
-        blocks = [typemaps.repeated(member.typemap, length) for member, length in zip(members, lengths, strict=True)]
-        # As in MPICH, a struct of one datatype is not padded, so that an extent from `Create_resized` holds.
-        layout = typemaps.struct if len(set(members)) > 1 else typemaps.placed
-        return wrap(cls, Definition(layout(zip(blocks, places, strict=True)), "STRUCT", None, arguments))
-
-    def Create_subarray(
-        self, sizes: Sequence[int], subsizes: Sequence[int], starts: Sequence[int], order: int = ORDER_C
-    ) -> Self:
-        arguments = {"sizes": _counts(sizes), "subsizes": _counts(subsizes), "starts": _counts(starts)}
-        _require_same_length(**arguments)
-        axes = [(size, [range(start, start + length)]) for size, length, start in zip(*arguments.values(), strict=True)]
-        if any(taken.stop > size for size, (taken,) in axes):
-            raise Error(ERR_ARG, f"the subarray does not lie within the array: {arguments}")
-        return self._derive(self._selected(axes, order), "SUBARRAY", **arguments, order=order)
-
-    def Create_darray(
-        self,
-        size: int,
-        rank: int,
-        gsizes: Sequence[int],
-        distribs: Sequence[int],
-        dargs: Sequence[int],
-        psizes: Sequence[int],
-        order: int = ORDER_C,
-    ) -> Self:
-        lists = {"gsizes": gsizes, "distribs": distribs, "dargs": dargs, "psizes": psizes}
-        arguments = {name: integers(values) for name, values in lists.items()}
-        _require_same_length(**arguments)
-        if math.prod(psizes) != size or not 0 <= rank < size:
-            raise Error(ERR_ARG, f"rank {rank} of {size} has no place in a grid of {list(psizes)}")
-        coords = map(int, np.unravel_index(rank, psizes))
-        axes = [(axis[0], _owned_ranges(*axis)) for axis in zip(*arguments.values(), coords, strict=True)]
-        return self._derive(self._selected(axes, order), "DARRAY", size=size, rank=rank, **arguments, order=order)
-
-    def _selected(self, axes: list[tuple[int, list[range]]], order: int) -> Typemap:
-        if order not in (ORDER_C, ORDER_F):
-            raise Error(ERR_ARG, f"order is {order!r}, but it must be ORDER_C or ORDER_FORTRAN")
-        return typemaps.selected(typemap_of(self), axes[::-1] if order == ORDER_C else axes)
-
-    def Create_resized(self, lb: int, extent: int) -> Self:
-        lb, extent = integer(lb), integer(extent)
-        return self._derive(typemaps.resized(typemap_of(self), lb, extent), "RESIZED", lb=lb, extent=extent)
-
-    Create_dup, Resized = Dup, Create_resized
+    lb = property(lambda self: self.Get_extent()[0], doc="The lower bound in bytes.")
+    extent = property(lambda self: typemap_of(self).extent, doc="The bytes from one item to the next.")
+    ub = property(lambda self: sum(self.Get_extent()), doc="The upper bound in bytes.")
+    true_lb = property(lambda self: self.Get_true_extent()[0], doc="Where the data begins, in bytes.")
+    true_extent = property(lambda self: self.Get_true_extent()[1], doc="The bytes that the data spans.")
+    true_ub = property(lambda self: sum(self.Get_true_extent()), doc="Where the data ends, in bytes.")
 
     def Commit(self) -> Self:
-        """A datatype can be used as soon as it is made."""
+        """Return this datatype. Here a datatype can be used as soon as it is made.
+
+        >>> pair = MPI.INT.Create_contiguous(2).Commit()
+        """
         self._live()
         return self
 
@@ -174,6 +84,12 @@ class Datatype(Attributed, null_error=ERR_TYPE):
 
     @classmethod
     def Get_value_index(cls, value: "Datatype", index: "Datatype") -> Self:
+        """Return the predefined pair of a `value` and an `index`, as `MINLOC` takes, or a null datatype if there is
+        none.
+
+        >>> MPI.Datatype.Get_value_index(MPI.DOUBLE, MPI.INT) == MPI.DOUBLE_INT
+        True
+        """
         wanted = [typemap_of(value), typemap_of(index)]
         for handle in PREDEFINED.values():
             if isinstance(handle, Datatype) and handle and [part for part, _ in typemap_of(handle).parts] == wanted:
@@ -182,6 +98,11 @@ class Datatype(Attributed, null_error=ERR_TYPE):
 
     @classmethod
     def Match_size(cls, typeclass: int, size: int) -> Self:
+        """Return the predefined datatype of `typeclass` that has `size` bytes.
+
+        >>> MPI.Datatype.Match_size(MPI.TYPECLASS_REAL, 8) == MPI.REAL8
+        True
+        """
         names = ("REAL", "INTEGER", "COMPLEX", "LOGICAL")
         found = (
             PREDEFINED.get(f"{name}{size}") for name in names if getattr(constants, f"TYPECLASS_{name}") == typeclass
@@ -192,33 +113,60 @@ class Datatype(Attributed, null_error=ERR_TYPE):
 
     @classmethod
     def Create_f90_integer(cls, r: int) -> Self:
+        """Return the smallest integer datatype that holds `r` decimal digits.
+
+        >>> MPI.Datatype.Create_f90_integer(9).size
+        4
+        """
         return wrap(cls, _fortran_type("F90_INTEGER", "bhil", None, r))
 
     @classmethod
     def Create_f90_real(cls, p: int, r: int) -> Self:
+        """Return the smallest real datatype with a precision of `p` decimal digits and decimal exponents up to `r`.
+
+        >>> MPI.Datatype.Create_f90_real(15, 300).size
+        8
+        """
         return wrap(cls, _fortran_type("F90_REAL", "fdg", p, r))
 
     @classmethod
     def Create_f90_complex(cls, p: int, r: int) -> Self:
+        """Return the smallest complex datatype with a precision of `p` decimal digits and decimal exponents up to `r`.
+
+        >>> MPI.Datatype.Create_f90_complex(6, 30).size
+        8
+        """
         return wrap(cls, _fortran_type("F90_COMPLEX", "FDG", p, r))
 
     @classmethod
     def fromcode(cls, code: str) -> "Datatype":
+        """Return the predefined datatype for `code`, one of numpy's or `struct`'s type codes.
+
+        >>> MPI.Datatype.fromcode("d") == MPI.DOUBLE
+        True
+        """
         if code not in BY_CODE:
             raise ValueError(f"no datatype has the code {code!r}")
         return BY_CODE[code]
 
     def tocode(self) -> str:
+        """Return numpy's letter for this datatype. If it has none, raise ValueError.
+
+        >>> MPI.DOUBLE.tocode()
+        'd'
+        """
         if not (self and self._state.code):
             raise ValueError("this datatype has no code")
         return str(self._state.code)
 
     @property
     def typechar(self) -> str:
+        """Numpy's letter for this datatype, or "V" if it has none."""
         return (self._state.code or "V") if self else "\0"
 
     @property
     def typestr(self) -> str:
+        """Numpy's kind and size for this datatype, such as "f8"."""
         code = self.typechar
         return {"\0": "", "c": "S1", "U": "U1"}[code] if code in "\0cU" else f"{np.dtype(code).kind}{self.extent}"
 
@@ -226,17 +174,25 @@ class Datatype(Attributed, null_error=ERR_TYPE):
 
     @property
     def combiner(self) -> int:
+        """The `COMBINER_` constant of the constructor that made it."""
         return int(_COMBINERS[self._live().combiner])
 
     @property
     def is_named(self) -> bool:
+        """Whether it is one of the constants, such as `INT`."""
         return bool(self._live().combiner == "NAMED")
 
     @property
     def is_predefined(self) -> bool:
+        """Whether it is null, named, or from one of the `Create_f90_` calls."""
         return self._state is None or self._state.predefined
 
     def decode(self) -> tuple["Datatype", str, dict[str, Any]]:
+        """Return the datatype that this one was made from, the name of its combiner, and the constructor's arguments.
+
+        >>> MPI.INT.Create_contiguous(3).decode()[1:]
+        ('CONTIGUOUS', {'count': 3})
+        """
         definition = self._live()
         if definition.combiner == "NAMED":
             return self, "NAMED", {}
@@ -246,7 +202,12 @@ class Datatype(Attributed, null_error=ERR_TYPE):
         return copy_of(definition.base), definition.combiner, arguments
 
     def Get_contents(self) -> tuple[list[int], list[int], list[int], list["Datatype"]]:
-        """The constructor's integers, addresses, large counts and datatypes."""
+        """Return the constructor's integers, addresses, large counts (always none) and datatypes. A named datatype
+        raises `MPI.Exception`.
+
+        >>> MPI.INT.Create_hvector(2, 1, 12).Get_contents()[:2]
+        ([2, 1], [12])
+        """
         if self.is_named:
             raise Error(ERR_TYPE, "a named datatype has no contents")
         base, combiner, arguments = self.decode()
@@ -261,6 +222,11 @@ class Datatype(Attributed, null_error=ERR_TYPE):
         return numbers, addresses, [], datatypes
 
     def Get_envelope(self) -> tuple[int, ...]:
+        """Return the lengths of the four lists of `Get_contents`, and the combiner.
+
+        >>> MPI.INT.Create_contiguous(3).Get_envelope() == (1, 0, 0, 1, MPI.COMBINER_CONTIGUOUS)
+        True
+        """
         contents: Any = ([], [], [], []) if self.is_named else self.Get_contents()
         return *map(len, contents), self.combiner
 
@@ -278,58 +244,56 @@ class Datatype(Attributed, null_error=ERR_TYPE):
     # Packing.
 
     def Pack(self, inbuf: Any, outbuf: Any, position: int, comm: Any) -> int:
+        """Copy the items of `inbuf`, without their gaps, into `outbuf` at the byte `position`. Return the position
+        after them. `comm` is ignored.
+
+        >>> MPI.LONG.Pack(x, bytearray(100), 0, comm)
+        16
+        """
         return packing.pack(self._live(), inbuf, outbuf, position)
 
     def Unpack(self, inbuf: Any, position: int, outbuf: Any, comm: Any) -> int:
+        """Fill the items of `outbuf` from `inbuf` at the byte `position`, and return the position after them. `comm` is
+        ignored.
+
+        >>> MPI.LONG.Unpack(x.tobytes(), 0, y, comm), y
+        (16, array([1, 2]))
+        """
         return packing.unpack(self._live(), inbuf, position, outbuf)
 
     def Pack_size(self, count: int, comm: Any) -> int:
-        return _count(count) * self.Get_size()
+        """Return how many bytes `Pack` writes for `count` items. `comm` is ignored.
+
+        >>> MPI.DOUBLE.Pack_size(3, comm)
+        24
+        """
+        return as_count(count) * self.Get_size()
 
     def Pack_external(self, datarep: str, inbuf: Any, outbuf: Any, position: int) -> int:
+        """Copy the items of `inbuf` into `outbuf` at the byte `position`, in the portable form `datarep`, which must be
+        "external32". Return the position after them.
+
+        >>> MPI.SHORT.Pack_external("external32", np.array([1], "h"), packed := bytearray(2), 0), list(packed)
+        (2, [0, 1])
+        """
         return packing.pack(self._live(), inbuf, outbuf, position, datarep)
 
     def Unpack_external(self, datarep: str, inbuf: Any, position: int, outbuf: Any) -> int:
+        """Fill the items of `outbuf` from `inbuf` at the byte `position`, and return the position after them. `datarep`
+        must be "external32".
+
+        >>> MPI.SHORT.Unpack_external("external32", bytes([0, 1]), 0, out := np.zeros(1, "h")), out.tolist()
+        (2, [1])
+        """
         return packing.unpack(self._live(), inbuf, position, outbuf, datarep)
 
     def Pack_external_size(self, datarep: str, count: int) -> int:
-        return _count(count) * packing.external_size(typemap_of(self), datarep)
+        """Return how many bytes `count` items take in `datarep`, which must be "external32".
 
-
-def integer(value: Any) -> int:
-    """For a single rank, tag or count, mpi4py takes any number, such as `rank / 2` or a numpy bool."""
-    return int(value) if isinstance(value, float | np.floating | np.bool_) else int(operator.index(value))
-
-
-def integers(values: Iterable[Any]) -> list[int]:
-    return list(map(operator.index, values))
-
-
-def _count(value: Any) -> int:
-    if value < 0:
-        raise Error(ERR_COUNT, f"a count or length is {value}")
-    return integer(value)
-
-
-def _counts(values: Iterable[Any]) -> list[int]:
-    return list(map(_count, values))
-
-
-def _require_same_length(**lists: Any) -> None:
-    if len(set(map(len, lists.values()))) > 1:
-        raise ValueError("the lengths differ: " + ", ".join(f"{name} has {len(item)}" for name, item in lists.items()))
-
-
-def _owned_ranges(length: int, distribution: int, block: int, processes: int, coord: int) -> list[range]:
-    """The ranges of one axis of a distributed array that a process has."""
-    defaults = {DISTRIBUTE_NONE: length, DISTRIBUTE_BLOCK: -(-length // processes), DISTRIBUTE_CYCLIC: 1}
-    if distribution not in defaults:
-        raise Error(ERR_ARG, f"{distribution} is not a distribution")
-    if block == DISTRIBUTE_DFLT_DARG or distribution == DISTRIBUTE_NONE:
-        block = max(1, defaults[distribution])
-    if block < max(1, defaults[distribution]):
-        raise Error(ERR_ARG, f"blocks of {block} on {processes} processes do not cover {length} items")
-    return [range(start, min(start + block, length)) for start in range(coord * block, length, processes * block)]
+        >>> MPI.DOUBLE.Pack_external_size("external32", 3)
+        24
+        """
+        return as_count(count) * packing.external_size(typemap_of(self), datarep)
 
 
 @cache

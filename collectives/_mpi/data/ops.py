@@ -55,6 +55,13 @@ class Operator(NamedTuple):
 
 
 class Op(Handle, null_error=ERR_OP):
+    """How a reduction combines two values. Calling it combines two objects. `Op(op)` returns another handle to `op`,
+    and `Op()` a null one.
+
+    >>> MPI.MAX(3, 4), comm.allreduce(3, MPI.PROD)
+    (4, 9)
+    """
+
     def __call__(self, x: Any, y: Any, /) -> Any:
         if self._state is None:
             raise ValueError("this Op is null, or has been freed")
@@ -62,18 +69,37 @@ class Op(Handle, null_error=ERR_OP):
 
     @classmethod
     def Create(cls, function: Callable[..., Any], commute: bool = False) -> Self:
+        """Return an `Op` that calls `function` with a left value, a right value and a datatype. For buffers it must
+        store the result in the right one. For objects the datatype is None, and it returns the result. `commute` is
+        only recorded, since every reduction folds in rank order.
+
+        >>> comm.allreduce(str(comm.rank), MPI.Op.Create(lambda left, right, datatype: left + right))
+        '01'
+        """
         return wrap(cls, Operator("own", lambda x, y: function(x, y, None), function=function, commutes=bool(commute)))
 
     def Is_commutative(self) -> bool:
+        """Return whether the op is declared to commute.
+
+        >>> MPI.SUM.Is_commutative()
+        True
+        """
         return bool(self._live().commutes)
 
     is_commutative = property(Is_commutative)
 
     @property
     def is_predefined(self) -> bool:
+        """Whether it is one of the constants, such as `SUM`."""
         return self._predefined_name() is not None
 
     def Reduce_local(self, inbuf: Any, inoutbuf: Any) -> None:
+        """Combine each item of `inbuf`, on the left, with that of `inoutbuf`, and store the result there.
+
+        >>> MPI.SUM.Reduce_local(np.array([10, 10]), x)
+        >>> x
+        array([11, 12])
+        """
         source, target = region_of(inbuf, False), region_of(inoutbuf, True)
         require_alike(source, target)
         target.unpack(self._live().fold([source.pack(), target.pack()], target))

@@ -1,11 +1,12 @@
 """`MPI.pickle`: how the lower-case calls turn objects into bytes."""
 
+import copy
 import os
 import pickle as standard
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from types import MethodType
-from typing import Any
+from typing import Any, Self
 
 from ..._core.data.objects import LARGE_BYTES, pieces_of, stays_in_pickle, unpack
 from .buffers import buffer
@@ -27,7 +28,13 @@ class Serializer:
 
 
 class Pickle:
-    """Programs choose another serializer by calling `__init__` again."""
+    """A serializer: the functions `dumps` and `loads`, by default pickle's, with a `protocol` and a `threshold`.
+
+    The calls in lower case use the instance `MPI.pickle`. To change their serializer, call its `__init__` again.
+
+    >>> MPI.Pickle(protocol=2).PROTOCOL
+    2
+    """
 
     @cached_property
     def _serializer(self) -> Serializer:
@@ -43,8 +50,14 @@ class Pickle:
         self._serializer.configure(dumps or standard.dumps, loads or standard.loads, protocol)
         self.THRESHOLD = threshold
 
+    def __copy__(self) -> Self:
+        made = object.__new__(type(self))
+        vars(made).update(vars(self), _serializer=copy.copy(self._serializer))
+        return made
+
     @property
     def PROTOCOL(self) -> int | None:
+        """The protocol that is passed to `dumps`, or None if it is passed none."""
         return self._serializer.protocol
 
     @PROTOCOL.setter
@@ -61,12 +74,27 @@ class Pickle:
         self._threshold = _DEFAULT_THRESHOLD if threshold is None else threshold
 
     def dumps(self, obj: Any) -> bytes:
+        """Return `obj` as bytes.
+
+        >>> type(MPI.pickle.dumps([1, 2]))
+        <class 'bytes'>
+        """
         return self._serializer.dumps(obj, self._serializer.protocol)
 
     def loads(self, data: Any) -> Any:
+        """Return the object that the bytes `data` stand for.
+
+        >>> MPI.pickle.loads(MPI.pickle.dumps([1, 2]))
+        [1, 2]
+        """
         return self._serializer.loads(data)
 
     def dumps_oob(self, obj: Any) -> tuple[bytes, list[buffer]]:
+        """Return `obj` as bytes, and a list of its buffers of at least `THRESHOLD` bytes, which are left out uncopied.
+
+        >>> MPI.Pickle(threshold=16).dumps_oob(x)[1]
+        [<MPI.buffer of 16 bytes>]
+        """
         buffers = []
 
         def stays_in_band(candidate: standard.PickleBuffer) -> bool:
@@ -80,6 +108,11 @@ class Pickle:
         return self._serializer.chosen_dumps(obj, protocol, buffer_callback=stays_in_band), buffers
 
     def loads_oob(self, data: Any, buffers: Iterable[Any]) -> Any:
+        """Return the object for the `data` and `buffers` that `dumps_oob` returned.
+
+        >>> MPI.pickle.loads_oob(*MPI.pickle.dumps_oob(x))
+        array([1, 2])
+        """
         return self._serializer.chosen_loads(data, buffers=buffers)
 
 

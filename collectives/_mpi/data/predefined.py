@@ -7,7 +7,8 @@ import numpy as np
 
 from ..handles.base import predefine, state_of
 from . import typemaps
-from .datatypes import BY_CODE, Datatype, Definition, typemap_of
+from .datatypes import BY_CODE, Datatype, typemap_of
+from .definitions import Definition
 
 
 def _basic(name: str, code: str, external: str | None = None) -> Datatype:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.buffers import Bytes
-from ..data.datatypes import Definition
+from ..data.definitions import Definition
 from ..data.typemaps import tiled
 
 

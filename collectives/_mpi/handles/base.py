@@ -76,6 +76,13 @@ class Handle:
         raise ValueError(f"this {type(self).__name__} belongs to its process, and cannot be pickled")
 
     def Free(self) -> None:
+        """Release the object, and make this handle null. A null or predefined one raises `MPI.Exception`.
+
+        >>> pair = MPI.INT.Create_contiguous(2)
+        >>> pair.Free()
+        >>> bool(pair)
+        False
+        """
         self._live()
         if name := self._predefined_name():
             raise Error(self._null_error, f"{name} is predefined, and cannot be freed")
@@ -88,7 +95,10 @@ class Handle:
         """Release the state's resources. `Free` calls it."""
 
     def free(self) -> None:
-        """`Free`, unless the handle is null or predefined."""
+        """Call `Free`, unless the handle is null or predefined.
+
+        >>> MPI.COMM_NULL.free()
+        """
         name = self._predefined_name()
         if name is None:
             self._family.Free(self)
@@ -96,7 +106,12 @@ class Handle:
             self._state = None
 
     def toint(self) -> int:
-        """A number for this object, which means nothing to a real MPI library."""
+        """Return a number for this object, or 0 if it is null. It means nothing to a real MPI library or another
+        process.
+
+        >>> MPI.COMM_NULL.toint()
+        0
+        """
         if self._state is None:
             return 0
         number = _numbers.setdefault(id(self._state), next(_new_numbers))
@@ -105,16 +120,31 @@ class Handle:
 
     @classmethod
     def fromint(cls, arg: int) -> Self:
+        """Return a handle to the object whose `toint` is `arg`.
+
+        >>> MPI.Op.fromint(MPI.SUM.toint()) == MPI.SUM
+        True
+        """
         if arg not in _numbered:
             raise Error(cls._null_error, f"{arg} is not the number of a {cls._family.__name__} of this process")
         return wrap(cls, _numbered[arg])
 
     @classmethod
     def fromhandle(cls, handle: int) -> Self:
+        """Return a handle to the object whose number is `handle`, which cannot come from a real MPI library.
+
+        >>> MPI.Op.fromhandle(MPI.SUM.handle) == MPI.SUM
+        True
+        """
         return cls.fromint(handle)
 
     @classmethod
     def f2py(cls, arg: int) -> Self:
+        """Return a handle to the object whose `py2f` is `arg`, which cannot come from Fortran.
+
+        >>> MPI.Op.f2py(MPI.SUM.py2f()) == MPI.SUM
+        True
+        """
         return cls.fromint(arg)
 
     py2f = toint
@@ -159,9 +189,20 @@ class Named(Handle):
     """For handles whose state has a `name`."""
 
     def Get_name(self) -> str:
+        """Return the object's name, which is empty unless it is predefined or was set.
+
+        >>> MPI.COMM_WORLD.Get_name()
+        'MPI_COMM_WORLD'
+        """
         return str(self._state.name) if self else f"MPI_{self._predefined_name()}"
 
     def Set_name(self, name: str) -> None:
+        """Call the object `name` in this process.
+
+        >>> comm.Set_name("rows")
+        >>> comm.name
+        'rows'
+        """
         self._live().name = name
 
     name = property(Get_name, Set_name)

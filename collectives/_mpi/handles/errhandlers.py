@@ -10,9 +10,20 @@ from .base import Handle, predefine, state_of, unwrap, wrap
 
 
 class Errhandler(Handle, null_error=ERR_ERRHANDLER):
-    """Its state is a function of a handle and an error."""
+    """What a communicator, file or window does with an `MPI.Exception` before it is raised. `ERRORS_RETURN` does
+    nothing, and `ERRORS_ARE_FATAL` and `ERRORS_ABORT` end the job. `Errhandler(errhandler)` returns another handle to
+    `errhandler`, and `Errhandler()` a null one.
+
+    >>> comm.Set_errhandler(MPI.ERRORS_ARE_FATAL)
+    """
+
+    # Its state is a function of a handle and an error.
 
     def Free(self) -> None:
+        """Make this handle null, unless it is one of the constants. Objects that have the handler keep it.
+
+        >>> comm.Get_errhandler().Free()
+        """
         self._live()
         if self._predefined_name():
             self.free()  # `Get_errhandler` returns a handle that the program must free, even for these
@@ -56,16 +67,35 @@ class WithErrhandler(Handle):
 
     @classmethod
     def Create_errhandler(cls, errhandler_fn: Callable[[Any, int], None]) -> Errhandler:
+        """Return an `Errhandler` that calls `errhandler_fn` with a handle and the error code.
+
+        >>> comm.Set_errhandler(MPI.Comm.Create_errhandler(lambda comm, code: print(MPI.Get_error_string(code))))
+        >>> comm.Call_errhandler(MPI.ERR_RANK)
+        MPI_ERR_RANK
+        """
         return wrap(Errhandler, lambda handle, error: errhandler_fn(handle, error.error_code))
 
     def Get_errhandler(self) -> Errhandler:
+        """Return this object's `Errhandler`.
+
+        >>> comm.Get_errhandler() == MPI.ERRORS_RETURN
+        True
+        """
         installed = self._error_state().errhandler
         return wrap(Errhandler, installed.function if installed else state_of(ERRORS_RETURN))
 
     def Set_errhandler(self, errhandler: Errhandler) -> None:
+        """Let `errhandler` handle this object's errors.
+
+        >>> comm.Set_errhandler(MPI.ERRORS_ABORT)
+        """
         self._error_state().errhandler = InstalledHandler(unwrap(errhandler, Errhandler), self._handle_for)
 
     def Call_errhandler(self, errorcode: int) -> None:
+        """Call this object's error handler with `errorcode`. No exception follows.
+
+        >>> comm.Call_errhandler(MPI.ERR_OTHER)
+        """
         self._error_state().error(errorcode)
 
     def _error_state(self) -> Any:

@@ -1,15 +1,15 @@
-"""`MPI.Request` and its kinds, with every way to wait and test."""
+"""`MPI.Request` and `MPI.Prequest`, with every way to wait and test."""
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Self
+from typing import Any
 
 from ..._core.entry.requests import Request as Operation
 from ..._core.entry.requests import wait_any
 from ..constants import UNDEFINED
 from ..errors import ERR_IN_STATUS, ERR_REQUEST, Error, unsupported
-from ..handles.base import Handle, predefine, state_of, unwrap, wrap
-from .state import GeneralizedState, PersistentState, RequestState
+from ..handles.base import Handle, predefine, state_of, unwrap
+from .state import PersistentState, RequestState
 from .status import Status, set_status
 
 _POLL_SECONDS = 0.001
@@ -21,7 +21,18 @@ Statuses = list[Status] | None
 
 
 class Request(Handle, null_error=ERR_REQUEST):
-    """Its state is a `RequestState` or, for the common calls, just the engine's operation."""
+    """A call that has been started. `Request(request)` returns another handle to `request`, and `Request()` a null one.
+
+    A wait or test that finds it done ends it: it fills in the optional `status`, and the request becomes null, or
+    inactive if it is persistent. The calls in lower case also return the received object, or None. A list of `statuses`
+    is lengthened as needed. The calls for any or some skip null and inactive requests, and the others count them as
+    done. A receive from `PROC_NULL` is done at once.
+
+    >>> MPI.Request.Waitall([comm.Irecv(y, peer), comm.Isend(x, peer)]), y
+    (True, array([1, 2]))
+    """
+
+    # Its state is a `RequestState` or, for the common calls, just the engine's operation.
 
     _comm: Any
     """The communicator's state, which stays open while a request refers to it."""
@@ -68,6 +79,11 @@ class Request(Handle, null_error=ERR_REQUEST):
     # One request.
 
     def Wait(self, status: Status | None = None) -> bool:
+        """Wait until the call is done, fill in `status`, and return True.
+
+        >>> comm.Ibarrier().Wait()
+        True
+        """
         state, capacity = self._state, self._capacity
         if capacity != _NOT_AN_OPERATION and state is not None and status is None:
             result = state.wait()
@@ -78,21 +94,48 @@ class Request(Handle, null_error=ERR_REQUEST):
         return True
 
     def wait(self, status: Status | None = None) -> Any:
+        """Wait until the call is done, fill in `status`, and return its object.
+
+        >>> comm.bsend("hello", peer)
+        >>> comm.irecv().wait()
+        'hello'
+        """
         return self._end(status)
 
     def Test(self, status: Status | None = None) -> bool:
+        """Return whether the call is done. If so, end the request and fill in `status`.
+
+        >>> comm.Irecv(y, MPI.PROC_NULL).Test()
+        True
+        """
         return self._is_done() and Request.Wait(self, status)
 
     def test(self, status: Status | None = None) -> tuple[bool, Any]:
+        """Return whether the call is done, and its object or None. If so, end the request and fill in `status`.
+
+        >>> comm.irecv(source=MPI.PROC_NULL).test()
+        (True, None)
+        """
         return (True, self._end(status)) if self._is_done() else (False, None)
 
     def Get_status(self, status: Status | None = None) -> bool:
+        """Return whether the call is done, and if so fill in `status`. The request does not end.
+
+        >>> request = comm.Irecv(y, MPI.PROC_NULL)
+        >>> request.Get_status(), bool(request)
+        (True, True)
+        """
         if done := self._is_done():
             self._outcome(status)
         return done
 
     def Cancel(self) -> None:
-        """Only a receive that no message has matched is cancelled. `Status.Is_cancelled` tells."""
+        """Cancel a receive that no message has matched. A send or collective goes on. A wait must still follow.
+
+        >>> (request := comm.Irecv(y)).Cancel()
+        >>> request.Wait(status := MPI.Status()), status.Is_cancelled()
+        (True, True)
+        """
         self._live().cancel()
 
     def _release(self) -> None:
@@ -108,15 +151,30 @@ class Request(Handle, null_error=ERR_REQUEST):
 
     @classmethod
     def waitany(cls, requests: Requests, status: Status | None = None) -> tuple[int, Any]:
+        """As `Waitany` on `requests` and `status`, but return the index and the object.
+
+        >>> MPI.Request.waitany([comm.Ibarrier()])
+        (0, None)
+        """
         index, _, value = _any(requests, status, Request._end, block=True)
         return index, value
 
     @classmethod
     def testany(cls, requests: Requests, status: Status | None = None) -> tuple[int, bool, Any]:
+        """As `Testany` on `requests` and `status`, but return the index, the flag and the object.
+
+        >>> MPI.Request.testany([comm.irecv(source=MPI.PROC_NULL)])
+        (0, True, None)
+        """
         return _any(requests, status, Request._end)
 
     @classmethod
     def Waitany(cls, requests: Requests, status: Status | None = None) -> int:
+        """Wait for one of `requests`, fill in `status`, and return its index, or `UNDEFINED` if none is active.
+
+        >>> MPI.Request.Waitany([MPI.REQUEST_NULL, comm.Ibarrier()])
+        1
+        """
         if operations := _operations_of(requests):
             index = [*operations][wait_any([*operations.values()])]
             Request._end_operation(requests[index], status)
@@ -125,6 +183,12 @@ class Request(Handle, null_error=ERR_REQUEST):
 
     @classmethod
     def Testany(cls, requests: Requests, status: Status | None = None) -> tuple[int, bool]:
+        """End one of `requests` that is done, fill in `status`, and return its index and True. Otherwise return
+        `UNDEFINED` and whether none is active.
+
+        >>> MPI.Request.Testany([comm.Irecv(y, MPI.PROC_NULL)])
+        (0, True)
+        """
         if operations := _operations_of(requests):
             for index, operation in operations.items():
                 if operation.done():
@@ -135,12 +199,22 @@ class Request(Handle, null_error=ERR_REQUEST):
 
     @classmethod
     def Get_status_any(cls, requests: Requests, status: Status | None = None) -> tuple[int, bool]:
+        """Return what `Testany` would for `requests` and `status`, but end no request.
+
+        >>> MPI.Request.Get_status_any([comm.Irecv(y, MPI.PROC_NULL)])
+        (0, True)
+        """
         return _any(requests, status, Request._outcome)[:2]
 
     # All of several.
 
     @classmethod
     def Waitall(cls, requests: Requests, statuses: Statuses = None) -> bool:
+        """Wait for all `requests`, fill in `statuses`, and return True.
+
+        >>> MPI.Request.Waitall([comm.Irecv(y, peer), comm.Isend(x, peer)])
+        True
+        """
         if statuses is None:
             for request in requests:
                 state, capacity = request._state, request._capacity  # noqa: SLF001
@@ -157,20 +231,40 @@ class Request(Handle, null_error=ERR_REQUEST):
 
     @classmethod
     def waitall(cls, requests: Requests, statuses: Statuses = None) -> list[Any]:
+        """Wait for all `requests`, fill in `statuses`, and return the list of their objects.
+
+        >>> MPI.Request.waitall([comm.irecv(), comm.isend("hello", peer)])
+        ['hello', None]
+        """
         return _each(requests, statuses, Request._end)
 
     @classmethod
     def testall(cls, requests: Requests, statuses: Statuses = None) -> tuple[bool, list[Any] | None]:
+        """As `Testall` on `requests` and `statuses`, but return the flag, and the list of objects or None.
+
+        >>> MPI.Request.testall([comm.irecv(source=MPI.PROC_NULL)])
+        (True, [None])
+        """
         return (
             (True, _each(requests, statuses, Request._end)) if all(map(Request._is_done, requests)) else (False, None)
         )
 
     @classmethod
     def Testall(cls, requests: Requests, statuses: Statuses = None) -> bool:
+        """Return whether all `requests` are done. Only then, end them and fill in `statuses`.
+
+        >>> MPI.Request.Testall([comm.Irecv(y, MPI.PROC_NULL)])
+        True
+        """
         return Request.testall(requests, statuses)[0]
 
     @classmethod
     def Get_status_all(cls, requests: Requests, statuses: Statuses = None) -> bool:
+        """Return what `Testall` would for `requests` and `statuses`, but end no request.
+
+        >>> MPI.Request.Get_status_all([comm.Irecv(y, MPI.PROC_NULL)])
+        True
+        """
         if done := all(map(Request._is_done, requests)):
             _each(requests, statuses, Request._outcome)
         return done
@@ -179,65 +273,87 @@ class Request(Handle, null_error=ERR_REQUEST):
 
     @classmethod
     def waitsome(cls, requests: Requests, statuses: Statuses = None) -> tuple[list[int] | None, list[Any] | None]:
+        """As `Waitsome` on `requests` and `statuses`, but return the indices and the objects, or None twice.
+
+        >>> MPI.Request.waitsome([comm.Ibarrier()])
+        ([0], [None])
+        """
         return _some(requests, statuses, Request._end, block=True)
 
     @classmethod
     def testsome(cls, requests: Requests, statuses: Statuses = None) -> tuple[list[int] | None, list[Any] | None]:
+        """As `Testsome` on `requests` and `statuses`, but return the indices and the objects, or None twice.
+
+        >>> MPI.Request.testsome([comm.irecv(source=MPI.PROC_NULL)])
+        ([0], [None])
+        """
         return _some(requests, statuses, Request._end)
 
     @classmethod
     def Waitsome(cls, requests: Requests, statuses: Statuses = None) -> list[int] | None:
+        """Wait until one of `requests` is done, and then do and return what `Testsome` does with `statuses`.
+
+        >>> MPI.Request.Waitsome([MPI.REQUEST_NULL, comm.Ibarrier()])
+        [1]
+        """
         return _some(requests, statuses, Request._end, block=True)[0]
 
     @classmethod
     def Testsome(cls, requests: Requests, statuses: Statuses = None) -> list[int] | None:
+        """End those `requests` that are done, fill in `statuses`, and return their indices, or None if none is active.
+
+        >>> MPI.Request.Testsome([comm.Irecv(y, MPI.PROC_NULL)])
+        [0]
+        """
         return _some(requests, statuses, Request._end)[0]
 
     @classmethod
     def Get_status_some(cls, requests: Requests, statuses: Statuses = None) -> list[int] | None:
+        """Return what `Testsome` would for `requests` and `statuses`, but end no request.
+
+        >>> MPI.Request.Get_status_some([comm.Irecv(y, MPI.PROC_NULL)])
+        [0]
+        """
         return _some(requests, statuses, Request._outcome)[0]
 
     get_status_any, get_status_all, get_status_some = Get_status_any, Get_status_all, Get_status_some
 
 
 class Prequest(Request):
+    """A `Request` from a call that ends in `_init`, which can be started again after each wait. `Prequest(request)`
+    returns another handle to `request`, and `Prequest()` a null one.
+
+    >>> request = comm.Allreduce_init(MPI.IN_PLACE, x)
+    >>> request.Start(); request.Wait(), x
+    (True, array([2, 4]))
+    """
+
     @classmethod
     def _accepts(cls, state: Any) -> bool:
         return isinstance(state, PersistentState)
 
     def Start(self) -> None:
+        """Begin the call, with what its buffers hold now. The request must be inactive.
+
+        >>> (request := comm.Barrier_init()).Start()
+        >>> request.Wait()
+        True
+        """
         self._live().start()
 
     @classmethod
     def Startall(cls, requests: Iterable["Prequest"]) -> None:
+        """Start each of `requests`, in order.
+
+        >>> MPI.Prequest.Startall(requests := [comm.Recv_init(y, peer), comm.Send_init(x, peer)])
+        >>> MPI.Request.Waitall(requests), y
+        (True, array([1, 2]))
+        """
         for request in requests:
             unwrap(request, Request).start()
 
     Pready, Pready_range = unsupported("Prequest.Pready"), unsupported("Prequest.Pready_range")
     Pready_list, Parrived = unsupported("Prequest.Pready_list"), unsupported("Prequest.Parrived")
-
-
-class Grequest(Request):
-    def _bind(self, state: Any) -> None:
-        super()._bind(state)
-        self._work = state  # `Complete` needs it even after `Free`
-
-    @classmethod
-    def _accepts(cls, state: Any) -> bool:
-        return isinstance(state, GeneralizedState)
-
-    @classmethod
-    def Start(
-        cls, query_fn: Any = None, free_fn: Any = None, cancel_fn: Any = None, args: Any = None, kwargs: Any = None
-    ) -> Self:
-        callbacks = {"query": query_fn, "free": free_fn, "cancel": cancel_fn}
-        return wrap(cls, GeneralizedState(callbacks, args or (), kwargs or {}))
-
-    def complete(self, obj: Any = None) -> None:
-        (self._work or self._live()).complete(obj)
-
-    def Complete(self) -> None:
-        Grequest.complete(self)
 
 
 REQUEST_NULL = predefine("REQUEST_NULL", Request)

@@ -1,4 +1,5 @@
 import array
+import copy
 import functools
 import json
 import pickle
@@ -234,6 +235,15 @@ def test_a_pickler_leaves_out_buffers_from_its_threshold_on():
     np.testing.assert_equal(pickler.loads_oob(data, buffers), arrays)
     pickler.PROTOCOL = 2
     assert pickler.dumps(7) == pickle.dumps(7, 2) != MPI.pickle.dumps(7)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_of_a_pickler_has_settings_of_its_own(duplicate):
+    original = MPI.Pickle(protocol=3, threshold=16)
+    other = duplicate(original)
+    assert (other.PROTOCOL, other.THRESHOLD) == (3, 16)
+    other.PROTOCOL = 2
+    assert (original.dumps(7), other.dumps(7)) == (pickle.dumps(7, 3), pickle.dumps(7, 2))
 
 
 def test_a_buffered_send_needs_no_receiver_and_keeps_the_values_at_its_call(comm, ring):

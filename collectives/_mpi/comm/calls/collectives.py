@@ -40,9 +40,15 @@ class CollectiveCalls(Handle):
     def Barrier(self) -> None:
         (self._state or self._live()).context.run_bytes("Barrier", "barrier", None, None, None, "", 0, False)
 
+    Barrier.__doc__ = data_movement.barrier.__doc__
     barrier = Barrier
 
     def bcast(self, obj: Any, root: int = 0) -> Any:
+        """Return a copy of rank `root`'s `obj` on every rank.
+
+        >>> comm.bcast({"steps": 5} if comm.rank == 0 else None)
+        {'steps': 5}
+        """
         comm = self._state or self._live()
         if type(root) is int and 0 <= root < comm.size and not comm.inter:
             is_root = root == comm.rank
@@ -53,9 +59,19 @@ class CollectiveCalls(Handle):
         return from_block(blocks[0]) if blocks else None
 
     def gather(self, sendobj: Any, root: int = 0) -> list[Any] | None:
+        """Return the list of every rank's `sendobj` on rank `root`, and None on the others.
+
+        >>> comm.bcast(comm.gather(comm.rank * 10))
+        [0, 10]
+        """
         return _gather(self._live(), "gather", sendobj, root)
 
     def scatter(self, sendobj: Iterable[Any] | None, root: int = 0) -> Any:
+        """Return this rank's item of `sendobj`, which on rank `root` has one for each rank.
+
+        >>> comm.scatter([0, 10]) == comm.rank * 10
+        True
+        """
         comm = self._live()
         root, is_root, _ = comm.roles(root)
         xs = [*map(to_block, objects_for_each(sendobj, comm.remote_size))] if is_root else None
@@ -63,20 +79,41 @@ class CollectiveCalls(Handle):
         return from_block(blocks[0]) if blocks else None
 
     def allgather(self, sendobj: Any) -> list[Any]:
+        """Return the list of every rank's `sendobj`.
+
+        >>> comm.allgather(comm.rank * 10)
+        [0, 10]
+        """
         context, xs = (self._state or self._live()).context, [to_block(sendobj)]
         return [*map(from_block, context.run_byte_blocks("allgather", "all_gather", xs, None, 0, False))]
 
     def alltoall(self, sendobj: Iterable[Any] | None) -> list[Any]:
+        """Send item i of `sendobj` to rank i, and return the list of the items that the ranks sent here.
+
+        >>> comm.alltoall([comm.rank, comm.rank])
+        [0, 1]
+        """
         comm = self._live()
         xs = [*map(to_block, objects_for_each(sendobj, comm.remote_size))]
         return [*map(from_block, comm.context.run_byte_blocks("alltoall", "all_to_all", xs, None, 0, False))]
 
     def reduce(self, sendobj: Any, op: Op | Fold = SUM, root: int = 0) -> Any:
+        """Return the fold of every rank's `sendobj` on rank `root`, and None on the others. `op` is an `Op` or a
+        function of two objects.
+
+        >>> comm.bcast(comm.reduce(comm.rank + 1))
+        3
+        """
         name, fold = _NAMED_FOLDS.get(("reduce", id(op))) or _named_fold("reduce", op)
         objects = _gather(self._live(), name, sendobj, root)
         return None if objects is None else functools.reduce(fold, objects)
 
     def allreduce(self, sendobj: Any, op: Op | Fold = SUM) -> Any:
+        """Return the fold of every rank's `sendobj`. `op` is an `Op` or a function of two objects.
+
+        >>> comm.allreduce(comm.rank + 1), comm.allreduce({comm.rank}, set.union)
+        (3, {0, 1})
+        """
         comm, data = self._state or self._live(), serializer.dumps(sendobj, serializer.protocol)
         name, fold = _NAMED_FOLDS.get(("allreduce", id(op))) or _named_fold("allreduce", op)
         shared = data if len(data) <= _LARGEST_SHARED_PICKLE or comm.inter else b""
@@ -95,9 +132,19 @@ class IntraCollectiveCalls(CollectiveCalls):
     Exscan, Iexscan, Exscan_init = all_variants("Exscan", reductions.exscan)
 
     def scan(self, sendobj: Any, op: Op | Fold = SUM) -> Any:
+        """Return the fold by `op` of the `sendobj` of the ranks up to and including this one.
+
+        >>> comm.allgather(comm.scan(5))
+        [5, 10]
+        """
         return _scan(self._live(), "scan", sendobj, op, self._state.rank + 1)
 
     def exscan(self, sendobj: Any, op: Op | Fold = SUM) -> Any:
+        """Return the fold by `op` of the `sendobj` of the ranks before this one, or None on rank 0.
+
+        >>> comm.allgather(comm.exscan(5))
+        [None, 5]
+        """
         return _scan(self._live(), "exscan", sendobj, op, self._state.rank)
 
 

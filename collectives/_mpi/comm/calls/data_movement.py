@@ -15,10 +15,21 @@ from .variants import Start
 
 
 def barrier(comm: Communicator, name: str) -> Start:
+    """Wait until every rank has made this call.
+
+    >>> comm.Barrier()
+    """
     return lambda async_op: comm.barrier(name, async_op)
 
 
 def bcast(comm: Communicator, name: str, buf: Any, root: int = 0) -> Start:
+    """Copy rank `root`'s `buf` into that of every other rank. All must have the same length.
+
+    >>> data = x if comm.rank == 0 else y
+    >>> comm.Bcast(data)
+    >>> data
+    array([1, 2])
+    """
     root, is_root, is_member = comm.roles(root)
     if is_root:
         return _regular(comm, name, "broadcast", region_of(buf, False), None, root)
@@ -26,17 +37,35 @@ def bcast(comm: Communicator, name: str, buf: Any, root: int = 0) -> Start:
 
 
 def gather(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, root: int = 0) -> Start:
+    """Put every rank's `sendbuf` into rank `root`'s `recvbuf`, in rank order.
+
+    >>> comm.Gather(x, z)
+    >>> comm.bcast(z)
+    array([1, 2, 1, 2])
+    """
     root, is_root, is_member = comm.roles(root)
     target = region_of(recvbuf, True, comm.remote_size) if is_root else None
     return _regular(comm, name, "gather", _own_block(comm, sendbuf, target) if is_member else None, target, root)
 
 
 def allgather(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any) -> Start:
+    """Put every rank's `sendbuf` into every rank's `recvbuf`, in rank order.
+
+    >>> comm.Allgather(x * comm.rank, z)
+    >>> z
+    array([0, 0, 1, 2])
+    """
     target = region_of(recvbuf, True, comm.remote_size)
     return _regular(comm, name, "all_gather", _own_block(comm, sendbuf, target), target, 0)
 
 
 def scatter(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, root: int = 0) -> Start:
+    """Cut rank `root`'s `sendbuf` into equal blocks, and put block i into rank i's `recvbuf`, which has its length.
+
+    >>> comm.Scatter(np.arange(4), y)
+    >>> comm.allgather(y)
+    [array([0, 1]), array([2, 3])]
+    """
     root, is_root, is_member = comm.roles(root)
     source = region_of(sendbuf, False, comm.remote_size) if is_root else None
     if source and is_member and in_place(comm, recvbuf):
@@ -45,12 +74,24 @@ def scatter(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, root: int
 
 
 def alltoall(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any) -> Start:
+    """Cut `sendbuf` into equal blocks, and send block i to rank i. `recvbuf` takes a block from each rank.
+
+    >>> comm.Alltoall(np.full(2, comm.rank), y)
+    >>> y
+    array([0, 1])
+    """
     target = region_of(recvbuf, True, comm.remote_size)
     source = target if in_place(comm, sendbuf) else region_of(sendbuf, False, comm.remote_size)
     return _regular(comm, name, "all_to_all", source, target, 0)
 
 
 def gatherv(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, root: int = 0) -> Start:
+    """Put every rank's `sendbuf` into rank `root`'s `recvbuf`, which has a count for each rank.
+
+    >>> comm.Gatherv(x[: comm.rank + 1], [z, [1, 2]])
+    >>> comm.bcast(z)
+    array([1, 1, 2, 0])
+    """
     root, is_root, is_member = comm.roles(root)
     targets = regions_of(recvbuf, True, comm.remote_size) if is_root else []
     if is_root and is_member and in_place(comm, sendbuf):
@@ -59,12 +100,24 @@ def gatherv(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, root: int
 
 
 def allgatherv(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any) -> Start:
+    """Put every rank's `sendbuf` into every rank's `recvbuf`, which has a count for each rank.
+
+    >>> comm.Allgatherv(x[: comm.rank + 1], [z, [1, 2]])
+    >>> z
+    array([1, 1, 2, 0])
+    """
     targets = regions_of(recvbuf, True, comm.remote_size)
     source = targets[comm.rank] if in_place(comm, sendbuf) else region_of(sendbuf, False)
     return _irregular(comm, name, "all_gather", [source], targets, 0)
 
 
 def scatterv(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, root: int = 0) -> Start:
+    """Put block i of rank `root`'s `sendbuf`, which has a count for each rank, into rank i's `recvbuf`.
+
+    >>> comm.Scatterv([np.array([7, 8, 9]), [1, 2]], y)
+    >>> comm.allgather(y)
+    [array([7, 0]), array([8, 9])]
+    """
     root, is_root, is_member = comm.roles(root)
     sources = regions_of(sendbuf, False, comm.remote_size) if is_root else []
     if is_root and is_member and in_place(comm, recvbuf):
@@ -74,12 +127,25 @@ def scatterv(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, root: in
 
 
 def alltoallv(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any) -> Start:
+    """Send block i of `sendbuf` to rank i, and take one from each into `recvbuf`. Both have a count for each rank.
+
+    >>> comm.Alltoallv([x, [1, 1], [1, 1], MPI.LONG], [z, [1, 1], [0, 3], MPI.LONG])
+    >>> z
+    array([2, 0, 0, 2])
+    """
     targets = regions_of(recvbuf, True, comm.remote_size)
     sources = targets if in_place(comm, sendbuf) else regions_of(sendbuf, False, comm.remote_size)
     return _irregular(comm, name, "all_to_all", sources, targets, 0)
 
 
 def alltoallw(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any) -> Start:
+    """Send block i of `sendbuf` to rank i, and take one from each into `recvbuf`. Both have a datatype for each rank,
+    and displacements in bytes.
+
+    >>> comm.Alltoallw([x, [1, 1], [8, 8], [MPI.LONG] * 2], [z, [1, 1], [0, 24], [MPI.LONG] * 2])
+    >>> z
+    array([2, 0, 0, 2])
+    """
     targets = typed_regions_of(recvbuf, True, comm.remote_size)
     sources = targets if in_place(comm, sendbuf) else typed_regions_of(sendbuf, False, comm.remote_size)
     return _irregular(comm, name, "all_to_all", sources, targets, 0)

@@ -21,8 +21,22 @@ class _Matched(NamedTuple):
 
 
 class Message(Handle, null_error=ERR_REQUEST):
+    """A message that a matched probe has taken out of the queue, so that no other receive can have it. Receiving it
+    makes the handle null. `Message(message)` returns another handle to `message`, and `Message()` a null one.
+
+    >>> comm.bsend("hello", peer)
+    >>> comm.mprobe().recv()
+    'hello'
+    """
+
     @classmethod
     def Probe(cls, comm: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> Self:
+        """Wait for a message on `comm` from `source` with `tag`, fill in `status`, and return the `Message`.
+
+        >>> comm.bsend("hello", peer)
+        >>> MPI.Message.Probe(comm, peer).recv()
+        'hello'
+        """
         state = unwrap(comm)
         if not (sender := state.envelope(source, tag, receiving=True)):
             from_proc_null(None, status)
@@ -33,6 +47,11 @@ class Message(Handle, null_error=ERR_REQUEST):
     def Iprobe(
         cls, comm: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None
     ) -> Self | None:
+        """Return a `Message` on `comm` from `source` with `tag`, and fill in `status`, or return None if none is here.
+
+        >>> print(MPI.Message.Iprobe(comm, peer))
+        None
+        """
         state = unwrap(comm)
         if not (sender := state.envelope(source, tag, receiving=True)):
             return cls.Probe(comm, source, tag, status)
@@ -66,15 +85,40 @@ class Message(Handle, null_error=ERR_REQUEST):
         return RequestState((), lambda _, status: finish(taken.received, status))
 
     def Recv(self, buf: Any, status: Status | None = None) -> None:
+        """Put the message into `buf`, and fill in `status`.
+
+        >>> comm.Bsend(x, peer)
+        >>> comm.Mprobe().Recv(y)
+        >>> y
+        array([1, 2])
+        """
         self._deliver(buf, False).wait(status)
 
     def Irecv(self, buf: Any) -> Request:
+        """Put the message into `buf`, and return a `Request` to wait for before reading it.
+
+        >>> comm.Bsend(x, peer)
+        >>> comm.Mprobe().Irecv(y).Wait(), y
+        (True, array([1, 2]))
+        """
         return request_for(self._deliver(buf, False))
 
     def recv(self, status: Status | None = None) -> Any:
+        """Return the message's object, and fill in `status`.
+
+        >>> comm.bsend("hello", peer)
+        >>> comm.mprobe(peer).recv()
+        'hello'
+        """
         return self._deliver(None, True).wait(status)
 
     def irecv(self) -> Request:
+        """Return a `Request` whose `wait` returns the message's object.
+
+        >>> comm.bsend("hello", peer)
+        >>> comm.mprobe().irecv().wait()
+        'hello'
+        """
         return request_for(self._deliver(None, True))
 
 
@@ -84,9 +128,20 @@ MESSAGE_NO_PROC = predefine("MESSAGE_NO_PROC", Message, _NO_PROC)
 
 class MatchedProbes(Handle):
     def Mprobe(self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> Message:
+        """Wait for a message from `source` with `tag`, fill in `status`, and return it as a `Message`.
+
+        >>> comm.bsend("hello", peer, tag=7)
+        >>> comm.Mprobe(peer, 7).recv()
+        'hello'
+        """
         return Message.Probe(self, source, tag, status)
 
     def Improbe(self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> Message | None:
+        """Return a `Message` from `source` with `tag`, and fill in `status`, or return None if none is here.
+
+        >>> print(comm.Improbe(peer))
+        None
+        """
         return Message.Iprobe(self, source, tag, status)
 
     mprobe, improbe = Mprobe, Improbe

@@ -62,26 +62,57 @@ def _equal_blocks(spec: Any, writable: bool, blocks: int) -> list[Region]:
 
 
 def _allgather(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any) -> Start:
+    """Send `sendbuf` to each neighbour, and take an equal block from each into `recvbuf`.
+
+    >>> graph.Neighbor_allgather(x, y)
+    >>> y
+    array([1, 2])
+    """
     ins, outs = _degrees(comm)
     return _between(comm, name, [region_of(sendbuf, False)] * outs, _equal_blocks(recvbuf, True, ins))
 
 
 def _allgatherv(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any) -> Start:
+    """Send `sendbuf` to each neighbour, and take a block from each into `recvbuf`, which has a count for each.
+
+    >>> graph.Neighbor_allgatherv(x, [z, [2], [1], MPI.LONG])
+    >>> z
+    array([0, 1, 2, 0])
+    """
     ins, outs = _degrees(comm)
     return _between(comm, name, [region_of(sendbuf, False)] * outs, regions_of(recvbuf, True, ins))
 
 
 def _alltoall(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any) -> Start:
+    """Send each neighbour its equal block of `sendbuf`, and take one from each into `recvbuf`.
+
+    >>> graph.Neighbor_alltoall(x, y)
+    >>> y
+    array([1, 2])
+    """
     ins, outs = _degrees(comm)
     return _between(comm, name, _equal_blocks(sendbuf, False, outs), _equal_blocks(recvbuf, True, ins))
 
 
 def _alltoallv(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any) -> Start:
+    """Send each neighbour its block of `sendbuf`, and take one from each into `recvbuf`. Both have a count for each.
+
+    >>> graph.Neighbor_alltoallv([x, [1]], [y, [1]])
+    >>> y
+    array([1, 0])
+    """
     ins, outs = _degrees(comm)
     return _between(comm, name, regions_of(sendbuf, False, outs), regions_of(recvbuf, True, ins))
 
 
 def _alltoallw(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any) -> Start:
+    """Send each neighbour its block of `sendbuf`, and take one from each into `recvbuf`. Both have a datatype for each,
+    and displacements in bytes.
+
+    >>> graph.Neighbor_alltoallw([x, [1], [0], [MPI.LONG]], [y, [1], [8], [MPI.LONG]])
+    >>> y
+    array([0, 1])
+    """
     ins, outs = _degrees(comm)
     return _between(comm, name, typed_regions_of(sendbuf, False, outs), typed_regions_of(recvbuf, True, ins))
 
@@ -102,10 +133,20 @@ class NeighbourCalls(Handle):
     Neighbor_alltoallw, Ineighbor_alltoallw, Neighbor_alltoallw_init = all_variants("Neighbor_alltoallw", _alltoallw)
 
     def neighbor_allgather(self, sendobj: Any) -> list[Any]:
+        """Send `sendobj` to each neighbour, and return the list of their objects, with None for `PROC_NULL`.
+
+        >>> graph.neighbor_allgather("hello")
+        ['hello']
+        """
         return _exchange_objects(
             self._live(), "neighbor_allgather", [pickle.dumps(sendobj)] * _degrees(self._live())[1]
         )
 
     def neighbor_alltoall(self, sendobj: Iterable[Any] | None) -> list[Any]:
+        """Send each neighbour its item of `sendobj`, and return the list of theirs, with None for `PROC_NULL`.
+
+        >>> graph.neighbor_alltoall([comm.rank]) == [peer]
+        True
+        """
         pickles = [*map(pickle.dumps, objects_for_each(sendobj, _degrees(self._live())[1]))]
         return _exchange_objects(self._live(), "neighbor_alltoall", pickles)

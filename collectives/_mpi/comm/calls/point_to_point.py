@@ -20,7 +20,17 @@ from ...requests.request import Request, new_request, request_for
 from ...requests.state import Finish, RequestState
 from ...requests.status import Status, set_status
 from ..state import ARGUMENT_ERRORS, Communicator
-from .variants import Preparer, Start, all_variants, blocking, nonblocking, persistent
+from .variants import (
+    FILLS_STATUS,
+    Preparer,
+    Start,
+    all_variants,
+    blocking,
+    derived_doc,
+    nonblocking,
+    nonblocking_doc,
+    persistent,
+)
 
 UNLIMITED = sys.maxsize
 
@@ -48,9 +58,14 @@ def into_object(comm: Communicator) -> Finish:
 
 
 def _sender(synchronous: bool = False, buffered: bool = False, of_objects: bool = False) -> Preparer:
-    """A buffered send copies its data and ends at once. A ready send is an ordinary one."""
-
     def send_buffer(comm: Communicator, name: str, buf: Any, dest: int, tag: int = 0) -> Start:
+        """Send `buf` to rank `dest` with `tag`.
+
+        >>> receiving = comm.Irecv(y, peer)
+        >>> comm.Send(x, peer)
+        >>> receiving.Wait(), y
+        (True, array([1, 2]))
+        """
         if not (to := comm.envelope(dest, tag, receiving=False)):
             return lambda async_op: RequestState()
         region = region_of(buf, False)
@@ -65,14 +80,33 @@ def _sender(synchronous: bool = False, buffered: bool = False, of_objects: bool 
         return start
 
     def send_object(comm: Communicator, name: str, obj: Any, dest: int, tag: int = 0) -> Start:
+        """Send `obj` to rank `dest` with `tag`.
+
+        >>> receiving = comm.irecv(source=peer)
+        >>> comm.send("hello", peer)
+        >>> receiving.wait()
+        'hello'
+        """
         return send_buffer(comm, name, None if dest == PROC_NULL else pickle.dumps(obj), dest, tag)
 
-    return send_object if of_objects else send_buffer
+    ending = "It ends once the data may be changed. A ready send is an ordinary one."
+    if synchronous or buffered:
+        ending = "It copies the data, and ends at once." if buffered else "It ends once a receive has matched it."
+    prepare: Preparer = send_object if of_objects else send_buffer
+    prepare.__doc__ = derived_doc(prepare.__doc__, ending)
+    return prepare
 
 
 def _receive(
     comm: Communicator, name: str, buf: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG
 ) -> Callable[..., Any]:
+    """Receive a message from `source` with `tag` into `buf`, which may be longer than it.
+
+    >>> sending = comm.Isend(x, peer)
+    >>> comm.Recv(y, peer)
+    >>> sending.Wait(), y
+    (True, array([1, 2]))
+    """
     sender = comm.envelope(source, tag, receiving=True)
     region = region_of(buf, True) if sender else None
 
@@ -163,6 +197,13 @@ class PointToPointCalls(Handle):
         recvtag: int = ANY_TAG,
         status: Status | None = None,
     ) -> None:
+        """Send `sendbuf` to `dest` with `sendtag` while receiving into `recvbuf` from `source` with `recvtag`, and fill
+        in `status`.
+
+        >>> comm.Sendrecv(x, peer, recvbuf=y)
+        >>> y
+        array([1, 2])
+        """
         if dest == PROC_NULL:
             return PointToPointCalls.Recv(self, recvbuf, source, recvtag, status)
         if source == PROC_NULL:
@@ -194,6 +235,13 @@ class PointToPointCalls(Handle):
         recvtag: int = ANY_TAG,
         status: Status | None = None,
     ) -> None:
+        """Send `buf` to `dest` with `sendtag`, receive into it from `source` with `recvtag`, and fill in `status`.
+
+        >>> y[:] = comm.rank
+        >>> comm.Sendrecv_replace(y, peer)
+        >>> y.tolist() == [peer, peer]
+        True
+        """
         _exchange(self._live(), "Sendrecv_replace", buf, dest, sendtag, buf, source, recvtag).wait(status)
 
     def Isendrecv(
@@ -205,14 +253,31 @@ class PointToPointCalls(Handle):
         source: int = ANY_SOURCE,
         recvtag: int = ANY_TAG,
     ) -> Request:
+        """Start to send `sendbuf` to `dest` with `sendtag`, and to receive into `recvbuf` from `source` with `recvtag`.
+        Return one `Request` for both.
+
+        >>> comm.Isendrecv(x, peer, recvbuf=y).Wait(), y
+        (True, array([1, 2]))
+        """
         started = _exchange(self._live(), "Isendrecv", sendbuf, dest, sendtag, recvbuf, source, recvtag)
         return request_for(started, self._state)
 
     def Isendrecv_replace(
         self, buf: Any, dest: int, sendtag: int = 0, source: int = ANY_SOURCE, recvtag: int = ANY_TAG
     ) -> Request:
+        """Start to send `buf` to `dest` with `sendtag`, and to receive into it from `source` with `recvtag`. Return one
+        `Request` for both.
+
+        >>> y[:] = comm.rank
+        >>> comm.Isendrecv_replace(y, peer).Wait(), y.tolist() == [peer, peer]
+        (True, True)
+        """
         started = _exchange(self._live(), "Isendrecv_replace", buf, dest, sendtag, buf, source, recvtag)
         return request_for(started, self._state)
+
+    Send.__doc__, Isend.__doc__ = _general_send.__doc__, _general_isend.__doc__
+    Recv.__doc__ = derived_doc(_receive.__doc__, FILLS_STATUS)
+    Irecv.__doc__ = nonblocking_doc(_receive.__doc__, "Irecv")
 
     Send_init, Recv_init = persistent("Send_init", _send), persistent("Recv_init", _receive)
     Ssend, Issend, Ssend_init = all_variants("Ssend", _sender(synchronous=True), collective=False)
@@ -220,9 +285,16 @@ class PointToPointCalls(Handle):
     Rsend, Irsend, Rsend_init = all_variants("Rsend", _send, collective=False)
     Psend_init, Precv_init = unsupported("Comm.Psend_init"), unsupported("Comm.Precv_init")
 
-    # Objects. mpi4py needs a receive's `buf` as scratch space for a long message. Here it is ignored.
+    # Objects.
 
     def send(self, obj: Any, dest: int, tag: int = 0) -> None:
+        """Send `obj` to rank `dest` with `tag`.
+
+        >>> receiving = comm.irecv(source=peer)
+        >>> comm.send("hello", peer)
+        >>> receiving.wait()
+        'hello'
+        """
         data = None if dest == PROC_NULL else serializer.dumps(obj, serializer.protocol)
         try:
             self._state.context.send_bytes("send", data, dest, tag, False, False)
@@ -230,6 +302,12 @@ class PointToPointCalls(Handle):
             _send(self._live(), "send", data, dest, tag)(False)
 
     def isend(self, obj: Any, dest: int, tag: int = 0) -> Request:
+        """Start to send `obj` to rank `dest` with `tag`, and return a `Request`. The object is pickled at once.
+
+        >>> sending = comm.isend("hello", peer)
+        >>> comm.recv(source=peer), sending.wait()
+        ('hello', None)
+        """
         data = None if dest == PROC_NULL else serializer.dumps(obj, serializer.protocol)
         try:
             started = self._state.context.send_bytes("isend", data, dest, tag, False, True)
@@ -241,6 +319,12 @@ class PointToPointCalls(Handle):
     bsend, ibsend, _ = all_variants("bsend", _sender(buffered=True, of_objects=True), collective=False)
 
     def recv(self, buf: Any = None, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> Any:
+        """Return the next object from `source` with `tag`, and fill in `status`. `buf` is ignored, with a warning.
+
+        >>> comm.bsend("hello", peer)
+        >>> comm.recv(source=peer)
+        'hello'
+        """
         if buf is not None:
             warnings.warn("recv needs no buf; if this is the source, pass it as source=", stacklevel=2)
         try:
@@ -252,6 +336,13 @@ class PointToPointCalls(Handle):
         return serializer.loads(data) if nbytes else None
 
     def irecv(self, buf: Any = None, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Request:
+        """Return a `Request` whose `wait` returns the next object from `source` with `tag`. Unlike in mpi4py, the
+        object may have any size, and `buf` is ignored.
+
+        >>> comm.bsend("hello", peer)
+        >>> comm.irecv(source=peer).wait()
+        'hello'
+        """
         return request_for(_start_object_receive(self._live(), "irecv", source, tag), self._state)
 
     def sendrecv(
@@ -264,6 +355,12 @@ class PointToPointCalls(Handle):
         recvtag: int = ANY_TAG,
         status: Status | None = None,
     ) -> Any:
+        """Send `sendobj` to `dest` with `sendtag`, return the next object from `source` with `recvtag`, and fill in
+        `status`. `recvbuf` is ignored.
+
+        >>> comm.sendrecv(comm.rank, peer) == peer
+        True
+        """
         comm = self._live()
         sender = comm.envelope(source, recvtag, receiving=True)
         if to := comm.envelope(dest, sendtag, receiving=False):
@@ -277,9 +374,21 @@ class PointToPointCalls(Handle):
     # Probes.
 
     def Probe(self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> bool:
+        """Wait for a message from `source` with `tag`, describe it in `status`, and return True. It stays in the queue.
+
+        >>> comm.bsend("hello", peer, tag=7)
+        >>> comm.Probe(status=(status := MPI.Status())), status.tag, comm.recv()
+        (True, 7, 'hello')
+        """
         return probe(self._state or self._live(), "Probe", source, tag, status, True)
 
     def Iprobe(self, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> bool:
+        """Return whether a message from `source` with `tag` is here, and describe it in `status`. It stays in the
+        queue.
+
+        >>> comm.Iprobe(peer)
+        False
+        """
         return probe(self._state or self._live(), "Iprobe", source, tag, status, False)
 
     probe, iprobe = Probe, Iprobe

@@ -19,6 +19,12 @@ from .variants import Start
 
 
 def reduce(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, op: Op = SUM, root: int = 0) -> Start:
+    """Fold every rank's `sendbuf` by `op`, item by item, into rank `root`'s `recvbuf`.
+
+    >>> comm.Reduce(x, y)
+    >>> comm.bcast(y)
+    array([2, 4])
+    """
     root, is_root, is_member = comm.roles(root)
     if is_root and is_member:
         return _reduction(comm, name, "reduce", *_source_and_target(comm, sendbuf, recvbuf), op, root)
@@ -29,19 +35,43 @@ def reduce(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, op: Op = S
 
 
 def allreduce(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> Start:
+    """Fold every rank's `sendbuf` by `op`, item by item, into every rank's `recvbuf`.
+
+    >>> comm.Allreduce(x, y)
+    >>> y
+    array([2, 4])
+    """
     return _reduction(comm, name, "all_reduce", *_source_and_target(comm, sendbuf, recvbuf), op)
 
 
 def scan(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> Start:
+    """Fold by `op` the `sendbuf` of the ranks up to and including this one into `recvbuf`.
+
+    >>> comm.Scan(x, y)
+    >>> comm.allgather(y)
+    [array([1, 2]), array([2, 4])]
+    """
     return _reduction(comm, name, "scan", *_source_and_target(comm, sendbuf, recvbuf), op)
 
 
 def exscan(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> Start:
+    """Fold by `op` the `sendbuf` of the ranks before this one into `recvbuf`. Rank 0's stays as it is.
+
+    >>> comm.Exscan(x, y)
+    >>> comm.allgather(y)
+    [array([0, 0]), array([1, 2])]
+    """
     source, target = _source_and_target(comm, sendbuf, recvbuf)
     return _reduction(comm, name, "exclusive scan", source, target if comm.rank else None, op)
 
 
 def reduce_scatter_block(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> Start:
+    """Fold every rank's `sendbuf` by `op`, and put the i-th of the result's equal blocks into rank i's `recvbuf`.
+
+    >>> comm.Reduce_scatter_block(np.arange(4), y)
+    >>> comm.allgather(y)
+    [array([0, 2]), array([4, 6])]
+    """
     if in_place(comm, sendbuf):
         source = region_of(recvbuf, True, comm.size)
         target = source.block(0, comm.size)
@@ -54,6 +84,13 @@ def reduce_scatter_block(comm: Communicator, name: str, sendbuf: Any, recvbuf: A
 def reduce_scatter(
     comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, recvcounts: Sequence[int] | None = None, op: Op = SUM
 ) -> Start:
+    """Fold every rank's `sendbuf` by `op`, and deal the result out to the ranks' `recvbuf`. `recvcounts` says how many
+    items each takes, by default as many as its buffer has.
+
+    >>> comm.Reduce_scatter(np.array([1, 2, 3]), y[: comm.rank + 1], [1, 2])
+    >>> comm.allgather(y)
+    [array([2, 0]), array([4, 6])]
+    """
     target = region_of(recvbuf, True)
     source = target if in_place(comm, sendbuf) else region_of(sendbuf, False)
     counts = (

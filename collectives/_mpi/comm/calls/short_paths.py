@@ -207,3 +207,8 @@ class ShortPaths(General):
         except ARGUMENT_ERRORS:
             pass
         General.Reduce_scatter_block(self, sendbuf, recvbuf, op)
+
+
+for _name, _call in vars(ShortPaths).items():
+    if not _name.startswith("_"):
+        _call.__doc__ = getattr(General, _name).__doc__
