@@ -40,9 +40,10 @@ soak: .venv/heavy
 	$(BIN)/pytest -q -m soak
 
 # Needs root for gloo and the shaped link, which run on test hosts. Leave the machine idle meanwhile.
+# PLOT=docs/performance.png also draws that figure anew.
 bench: .venv/heavy
 	$(BIN)/python -m tests.benchmarks.patterns
-	$(BIN)/python -m tests.benchmarks.mpi
+	$(BIN)/python -m tests.benchmarks.mpi $(if $(PLOT),--plot $(PLOT))
 	$(BIN)/python -m tests.benchmarks.full_host
 	$(BIN)/python -m tests.benchmarks.costs
 	$(BIN)/python -m tests.benchmarks.layer

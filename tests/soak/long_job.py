@@ -50,7 +50,8 @@ def usage(world, processes):
 def main(calls, groups):
     world = collectives.init()
     processes = [psutil.Process(), psutil.Process().parent()]  # the launcher holds the coordinator
-    shapes = ((1 + number % 23, 1 + number % 19, *(1,) * (number // 437 % 30)) for number in itertools.count())
+    # The warm-up meets every number of axes, since Python keeps free tuples of each length.
+    shapes = ((1 + number % 23, 1 + number % 19, *(1,) * (number % 30)) for number in itertools.count())
     make_calls(world, shapes, _WARM_UP_SHAPES)
     make_groups(world, 50)
     counts, memory, blocks = usage(world, processes)

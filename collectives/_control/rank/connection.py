@@ -19,6 +19,7 @@ from ..senders import own_thread
 _TICK_MILLISECONDS = 200
 _CURVE_OVERHEAD = 64
 _FEW_RUNS, _MOST_CLOSED = 8, 64  # so many groups with so short a history fit one message
+_MOST_UNSENT = 512  # histories that wait for a tick: a whole tick's worth can take megabytes
 _MAX_ATTEMPTS = 20  # a coordinator listens before its ranks start, so retrying for long would only hide an error
 _EVENTS = zmq.EVENT_CONNECTED | zmq.EVENT_CONNECT_RETRIED | zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED
 
@@ -58,6 +59,8 @@ class Connection:
             self.send(Closed([history]))
         elif not self.broken:
             self._outbox.append(history)
+            if len(self._outbox) == _MOST_UNSENT:
+                self._ring()
 
     def close(self) -> None:
         self._closing = self.broken = True
