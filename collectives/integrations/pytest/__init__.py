@@ -15,12 +15,11 @@ import pytest
 
 import collectives
 
-from ._names import RANK_PLUGIN
-
 if TYPE_CHECKING:
     from collectives import Group
 
 _SIZE = "_number_of_ranks"
+_RANK_PLUGIN = "collectives-rank"  # the name under which a rank of a marked test has its own plugin
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -53,7 +52,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     from ._jobs import run_on_ranks
 
     sizes = _sizes_of(item, mark)
-    if item.config.pluginmanager.has_plugin(RANK_PLUGIN):
+    if item.config.pluginmanager.has_plugin(_RANK_PLUGIN):
         collectives.init()
         return
     if _is_in_a_job():
@@ -66,7 +65,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
     def run() -> None:
         for size in sizes:
-            run_on_ranks(item, size)
+            run_on_ranks(item, size, _RANK_PLUGIN)
 
     # The ranks set up the fixtures, each for itself.
     vars(item).update(setup=lambda: None, teardown=lambda: None, runtest=run)
@@ -83,7 +82,7 @@ def pytest_runtest_makereport(call: pytest.CallInfo[None]) -> Generator[None, An
 def pytest_runtestloop(session: pytest.Session) -> Generator[None, Any, None]:
     yield
     plugins = session.config.pluginmanager
-    if plugins.has_plugin("_cov") and not plugins.has_plugin(RANK_PLUGIN):
+    if plugins.has_plugin("_cov") and not plugins.has_plugin(_RANK_PLUGIN):
         from ._coverage import gather_on_rank_0
 
         try:

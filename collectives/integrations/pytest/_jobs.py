@@ -18,7 +18,6 @@ from ..._functions.calls import pack_call
 from ..._functions.local import run_packed
 from ..._functions.outcomes import outcome_of_error
 from . import _coverage
-from ._names import RANK_PLUGIN
 
 # What only the user's own pytest may do: spread tests, choose them by its cache, write files, or open a debugger.
 _OPTIONS_OF_A_RANK = {
@@ -47,7 +46,7 @@ class _RankFailed(Exception):
     """Its arguments: the rank, pytest's account of the failure, and whether it came of losing another rank."""
 
 
-def run_on_ranks(item: pytest.Function, size: int) -> None:
+def run_on_ranks(item: pytest.Function, size: int, plugin_name: str) -> None:
     start = item.config.invocation_params
     arguments = list(map(str, start.args))
     # We capture the ranks' output here, where a crash cannot lose it.
@@ -56,7 +55,7 @@ def run_on_ranks(item: pytest.Function, size: int) -> None:
         test = _Test(arguments, start.dir, item.path, item.getmodpath(), Path(folder))
         failure = None
         try:
-            run_packed(pack_call(_run_here, (test,), {}), size, ["--tag-output"])
+            run_packed(pack_call(_run_here, (test, plugin_name), {}), size, ["--tag-output"])
         except _RankFailed as error:
             rank, details, lost_a_peer = error.args
             if not (lost_a_peer and test.excuse.exists()):
@@ -88,10 +87,10 @@ def _fail(details: Any) -> NoReturn:
     raise error
 
 
-def _run_here(world: Group, test: _Test) -> None:
+def _run_here(world: Group, test: _Test, plugin_name: str) -> None:
     os.chdir(test.directory)
     _coverage.measure_into(test.folder / f"coverage-{world.rank}")
-    session = _SessionOfRank(test, world.rank)
+    session = _SessionOfRank(plugin_name, test, world.rank)
     with redirect_stdout(io.StringIO()) as commentary:
         pytest.main(test.arguments, plugins=[session])
     if session.failure:
@@ -105,8 +104,8 @@ def _run_here(world: Group, test: _Test) -> None:
 class _SessionOfRank:
     """A plugin for the pytest on a rank."""
 
-    def __init__(self, test: _Test, rank: int) -> None:
-        self.__name__ = RANK_PLUGIN
+    def __init__(self, name: str, test: _Test, rank: int) -> None:
+        self.__name__ = name
         self.finished = False
         self.failure: tuple[BaseException, Any] | None = None
         self._test, self._rank, self._stdout = test, rank, sys.stdout
