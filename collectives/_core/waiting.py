@@ -71,8 +71,9 @@ class Waiter:
                 continue  # the thread is about to wake
             for request in blocked.samples:
                 group, seconds = request.membership, monotonic() - blocked.since
-                call = (request.number, request.text, request.site, tuple(request.needs()))
-                waits.append(Wait(blocked.thread, group.id, group.members, *call, seconds, blocked.bounded))
+                call = (request.number, request.text, request.site, tuple(request.needs()), seconds, blocked.bounded)
+                wait = Wait(blocked.thread, group.id, group.members, *call)
+                waits.append(wait._replace(from_any=request.from_any, for_lock=request.for_lock))
             if unlisted := len(blocked.requests) - len(blocked.samples):
                 waits[-1] = waits[-1]._replace(unlisted=unlisted)
         return waits

@@ -54,8 +54,8 @@ class Simulation:
         snapshot = Snapshot(list(waits), tuple({rank for wait in waits for rank in wait.on}), moves, *counts)
         return m.State(0, snapshot, [MAIN_THREAD._replace(in_library=bool(waits)), *threads], list(histories))
 
-    def block(self, rank, on, text="recv()", group=0, number=0, bounded=False, **state):
-        wait = Wait(1, group, self.everyone, number, text, "train.py:7", tuple(on), 0.3, bounded)
+    def block(self, rank, on, text="recv()", group=0, number=0, bounded=False, from_any=False, **state):
+        wait = Wait(1, group, self.everyone, number, text, "train.py:7", tuple(on), 0.3, bounded, from_any=from_any)
         self.states[rank] = self.state([wait], **state)
         self.send(rank, self.states[rank])
 

@@ -18,6 +18,22 @@ def test_a_cycle_is_proved_while_another_rank_computes():
     assert job.error(3) is None and job.coordinator.deadline() is None
 
 
+@pytest.mark.parametrize(
+    ("from_any", "leaving", "kind"),
+    [(True, [1, 2], "PeerLostError"), (True, [2], "DeadlockError"), (False, [1, 2], "DeadlockError")],
+    ids=["no sender is left", "a sender is left, but waits", "it waits for a message from itself"],
+)
+def test_which_error_a_receive_gets_after_others_have_left(from_any, leaving, kind):
+    job = Simulation(3)
+    staying = [rank for rank in job.everyone if rank not in leaving]
+    for rank in leaving:
+        job.leave(rank)
+    for rank in staying:
+        job.block(rank, on=staying, from_any=from_any)
+    job.wait(1)
+    assert job.error(0).kind == kind
+
+
 def test_a_long_cycle_gets_a_short_report():
     job = Simulation(100)
     for rank in job.everyone:

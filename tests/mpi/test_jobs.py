@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -148,3 +149,25 @@ def test_one_ranks_trouble_ends_the_job(program, line, status, said):
     source = f"from mpi4py import MPI\ncomm = MPI.COMM_WORLD\nif comm.rank == 0: comm.recv(source=1)\nelse: {line}"
     job = launch("-n", 2, *AS, program(source))
     assert job.returncode == status and said in job.stderr, job.stderr
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize(
+    ("holder", "said"),
+    [("comm.Barrier()", "DeadlockError"), ("win.Lock(1)", "DeadlockError"), ("pass", "PeerLostError")],
+)
+def test_waiting_for_a_lock_that_is_never_released_is_reported(program, transport, holder, said):
+    source = f"""
+        import time
+        from mpi4py import MPI
+        comm = MPI.COMM_WORLD
+        win = MPI.Win.Allocate(8, comm=comm)
+        win.Lock(comm.rank), comm.Barrier()
+        if comm.rank == 1:
+            comm.send("about to wait", 0), win.Lock(0)
+        else:
+            comm.recv(), time.sleep(0.5); {holder}
+    """
+    job = launch("-n", 2, "--transport", transport, *AS, program(source))
+    assert job.returncode == 1 and said in job.stderr, job.stderr
+    assert re.search(r"program.py:8 +Win.Lock\(0\)", job.stderr) and "source=" not in job.stderr, job.stderr

@@ -46,6 +46,8 @@ class Wait(NamedTuple):
     seconds: float  # how long it has waited
     bounded: bool  # it ends by itself, as `wait(timeout)` does
     unlisted: int = 0  # further calls of this thread that a report leaves out
+    from_any: bool = False  # it is a receive from ANY
+    for_lock: bool = False  # it waits for another rank to release a window's lock
 
 
 class Snapshot(NamedTuple):

@@ -9,6 +9,9 @@ from ..hashing import hash64
 from .elements import Element, element_of
 from .routes import FROM_ROOT, REDUCTIONS, ROOTED, Content, Route
 
+AWAITS_LOCK = "Win.Lock"
+"""The name of a receive that waits for the release of a lock. Its tag is the rank whose memory is locked."""
+
 
 @dataclass(eq=False)
 class Label:
@@ -64,6 +67,8 @@ def label_of_collective(signature: Signature) -> Label:
 
 def text_of_message(signature: Signature, sends: bool, peer: int | None, tag: int) -> str:
     name, element, shape, _ = signature
+    if name == AWAITS_LOCK:
+        return f"{name}({tag})"
     if not sends:
         return f"{name}(source={'ANY' if peer == WILDCARD else peer}, tag={'ANY' if tag == WILDCARD else tag})"
     what = "" if shape is None else f"{show(element.dtype, shape)}, " if element else f"{shape[0]} bytes, "

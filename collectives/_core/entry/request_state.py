@@ -4,10 +4,10 @@ from collections.abc import Callable
 from threading import RLock
 from typing import TYPE_CHECKING, Any
 
-from ..._engine.interface import EngineFailure
+from ..._engine.interface import WILDCARD, EngineFailure
 from ..arguments import check_timeout
 from ..sites import site_of
-from .labels import Signature, label_of_collective, text_of_message
+from .labels import AWAITS_LOCK, Signature, label_of_collective, text_of_message
 
 if TYPE_CHECKING:
     from ..membership import Membership
@@ -73,6 +73,14 @@ class RequestState:
         if isinstance(signature[0], str):
             return text_of_message(signature, *self.address)
         return label_of_collective(signature).text
+
+    @property
+    def from_any(self) -> bool:
+        return isinstance(self.signature[0], str) and self.address[1] == WILDCARD
+
+    @property
+    def for_lock(self) -> bool:
+        return bool(self.signature[0] == AWAITS_LOCK)
 
     @property
     def site(self) -> str:

@@ -4,13 +4,10 @@ Where all ranks are on one host, a window that MPI allocates is shared memory, a
 to another rank waits for the next fence, at which the target carries it out.
 """
 
-import fcntl
-import os
 import pickle
-import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -23,6 +20,7 @@ from ..data.regions import Region
 from ..errors import ERR_RMA_RANGE
 from ..handles.base import state_of
 from ..handles.errhandlers import HandlesErrors
+from .locks import Locks
 
 _ALIGNMENT = 64
 
@@ -61,7 +59,8 @@ class Window(HandlesErrors):
         self.locked: set[int] = set()
         self.in_epoch = False
         self._atomic = threading.Lock()
-        self._lock_file: int | None = None
+        self._locks: Locks | None = None
+        """None if no other process can reach the memory."""
         self.memories: dict[int, Bytes] = {}
         """By rank, the parts of the window that this process can read and write directly."""
         if not isinstance(memory, int):
@@ -79,35 +78,26 @@ class Window(HandlesErrors):
         reachable = {rank: whole[at : at + self.sizes[rank]] for rank, at in zip(neighbours, starts, strict=False)}
         self.memories = reachable if len(reachable) == comm.size else {comm.rank: reachable[comm.rank]}
         if self.is_shared and comm.size > 1:
-            self._open_lock_file()
-
-    def _open_lock_file(self) -> None:
-        """`Win.Lock(rank)` locks the file's byte `rank`. An atomic access to `rank` locks its byte `size + rank`."""
-        descriptor, path = tempfile.mkstemp() if self.comm.rank == 0 else (None, "")
-        try:
-            name = self.comm.allgather_values("Win", path)[0]
-            self._lock_file = os.open(name, os.O_RDWR) if descriptor is None else descriptor
-            self.comm.barrier("Win")
-        finally:
-            if path:
-                os.unlink(path)
+            self._locks = Locks(comm)
 
     @property
     def is_shared(self) -> bool:
         return len(self.memories) == self.comm.size
 
-    def lock(self, byte: int, how: int) -> None:
-        if self._lock_file is not None:
-            fcntl.lockf(self._lock_file, how, 1, byte)
+    def lock(self, rank: int, exclusive: bool) -> None:
+        if self._locks:
+            self._locks.acquire(rank, exclusive)
+        self.locked.add(rank)
+
+    def unlock(self, rank: int) -> None:
+        self.locked.remove(rank)
+        if self._locks:
+            self._locks.release(rank)
 
     @contextmanager
     def atomically(self, rank: int) -> Iterator[None]:
-        with self._atomic:
-            self.lock(self.comm.size + rank, fcntl.LOCK_EX)
-            try:
-                yield
-            finally:
-                self.lock(self.comm.size + rank, fcntl.LOCK_UN)
+        with self._atomic, self._locks.atomically(rank) if self._locks else nullcontext():
+            yield
 
     def access(self, rank: int, access: Access, result: Region | None, atomic: bool) -> None:
         typemap = typemap_of(access.datatype)
@@ -146,6 +136,6 @@ class Window(HandlesErrors):
 
     def close(self) -> None:
         self.comm.barrier("Win.Free")
-        if self._lock_file is not None:
-            os.close(self._lock_file)
+        if self._locks:
+            self._locks.close()
         self.comm.free()

@@ -1,6 +1,5 @@
 """The calls of `MPI.Win`."""
 
-import fcntl
 from typing import Any, Self
 
 import numpy as np
@@ -336,8 +335,7 @@ class Win(Attributed, WithErrhandler, WithHints, null_error=ERR_WIN):
             raise window.error(ERR_LOCKTYPE, f"lock_type is {lock_type}")
         if rank in window.locked:
             raise window.error(ERR_RMA_SYNC, f"this rank has locked rank {rank} already")
-        window.lock(rank, fcntl.LOCK_EX if lock_type == LOCK_EXCLUSIVE else fcntl.LOCK_SH)
-        window.locked.add(rank)
+        window.lock(integer(rank), lock_type == LOCK_EXCLUSIVE)
 
     def Unlock(self, rank: int) -> None:
         """Release this process's lock on the memory of `rank`.
@@ -346,8 +344,7 @@ class Win(Attributed, WithErrhandler, WithHints, null_error=ERR_WIN):
         """
         self.Flush(rank)
         if rank != PROC_NULL:
-            self._state.locked.remove(rank)
-            self._state.lock(rank, fcntl.LOCK_UN)
+            self._state.unlock(integer(rank))
 
     def Lock_all(self, assertion: int = 0) -> None:
         """Take a shared `Lock` on the memory of every rank. `assertion` is ignored.

@@ -19,11 +19,13 @@ def deadlock(waits: Mapping[int, list[Wait]], roster: Roster, logs: Mapping[int,
     head = f"{agree(waits, 'waits for itself', 'wait for each other')}, so none of these calls can ever return."
     places = in_groups({wait.group: wait.members for wait in every})
     rows = [(rank, wait_row(wait, places[wait.group])) for rank in sorted(waits) for wait in waits[rank]]
-    if lost := [member for member in roster if member.gone and _was_needed(member, waits, logs)]:
+    if lost := [member for member in roster if member.gone and _was_needed(member, waits, roster, logs)]:
         return missed(lost, "", rows, every[0].group)
     senders = {rank for waiter, its in waits.items() for wait in its if waiter in wait.on for rank in wait.members}
     rows += [(rank, ("", fate_of(roster[rank]))) for rank in sorted(senders) if roster[rank].gone]
-    if len(places) > 1:
+    if any(wait.for_lock for wait in every):
+        advice = "Unlock before you wait for other ranks, and take several locks in the same order on every rank."
+    elif len(places) > 1:
         advice = (
             "They wait on different groups. Make each call on the same group, and in the same order, on every rank."
         )
@@ -34,12 +36,17 @@ def deadlock(waits: Mapping[int, list[Wait]], roster: Roster, logs: Mapping[int,
     return compose("DeadlockError", [head, *table(rows), advice], waits, every[0].group)
 
 
-def _was_needed(gone: Member, waits: Mapping[int, list[Wait]], logs: Mapping[int, GroupLog]) -> bool:
-    """Whether it never made a collective that is awaited, or failed while a receive from ANY could have had it."""
+def _was_needed(gone: Member, waits: Mapping[int, list[Wait]], roster: Roster, logs: Mapping[int, GroupLog]) -> bool:
+    """Whether it never made a collective that is awaited, or a receive from ANY could have had it.
+
+    For the latter it must have failed, or no sender may be left. A rank finds that by itself too, with the same result.
+    """
     for waiter, its_waits in waits.items():
         for wait in (wait for wait in its_waits if gone.rank in wait.members):
             calls = logs[wait.group].calls_of(gone.rank) if wait.group in logs else 0
-            if wait.number > calls or (gone.failed and waiter in wait.on):
+            if wait.number > calls:
+                return True
+            if wait.from_any and (gone.failed or all(roster[rank].gone for rank in wait.members if rank != waiter)):
                 return True
     return False
 
