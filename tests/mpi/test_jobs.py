@@ -154,20 +154,21 @@ def test_one_ranks_trouble_ends_the_job(program, line, status, said):
 @pytest.mark.cluster
 @pytest.mark.parametrize(
     ("holder", "said"),
-    [("comm.Barrier()", "DeadlockError"), ("win.Lock(1)", "DeadlockError"), ("pass", "PeerLostError")],
+    [("comm.recv(source=1)", "DeadlockError"), ("win.Lock(1)", "DeadlockError"), ("pass", "PeerLostError")],
 )
-def test_waiting_for_a_lock_that_is_never_released_is_reported(program, transport, holder, said):
+def test_waiting_for_a_lock_that_is_never_released_is_reported_while_another_rank_works(
+    program, transport, holder, said
+):
     source = f"""
         import time
         from mpi4py import MPI
         comm = MPI.COMM_WORLD
         win = MPI.Win.Allocate(8, comm=comm)
         win.Lock(comm.rank), comm.Barrier()
-        if comm.rank == 1:
-            comm.send("about to wait", 0), win.Lock(0)
-        else:
-            comm.recv(), time.sleep(0.5); {holder}
+        if comm.rank == 0: {holder}
+        if comm.rank == 1: win.Lock(0)
+        if comm.rank == 2: time.sleep(1000)
     """
-    job = launch("-n", 2, "--transport", transport, *AS, program(source))
+    job = launch("-n", 3, "--transport", transport, *AS, program(source))
     assert job.returncode == 1 and said in job.stderr, job.stderr
-    assert re.search(r"program.py:8 +Win.Lock\(0\)", job.stderr) and "source=" not in job.stderr, job.stderr
+    assert re.search(r"program.py:8 +Win.Lock\(0\)", job.stderr), job.stderr

@@ -5,9 +5,7 @@ to another rank waits for the next fence, at which the target carries it out.
 """
 
 import pickle
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -20,7 +18,7 @@ from ..data.regions import Region
 from ..errors import ERR_RMA_RANGE
 from ..handles.base import state_of
 from ..handles.errhandlers import HandlesErrors
-from .locks import Locks
+from .locks import Locks, among_threads
 
 _ALIGNMENT = 64
 
@@ -58,7 +56,6 @@ class Window(HandlesErrors):
         self.queued: list[list[tuple[Access, Region | None]]] = [[] for _ in range(comm.size)]
         self.locked: set[int] = set()
         self.in_epoch = False
-        self._atomic = threading.Lock()
         self._locks: Locks | None = None
         """None if no other process can reach the memory."""
         self.memories: dict[int, Bytes] = {}
@@ -94,10 +91,8 @@ class Window(HandlesErrors):
         if self._locks:
             self._locks.release(rank)
 
-    @contextmanager
-    def atomically(self, rank: int) -> Iterator[None]:
-        with self._atomic, self._locks.atomically(rank) if self._locks else nullcontext():
-            yield
+    def atomically(self, rank: int) -> AbstractContextManager[Any]:
+        return self._locks.atomically(rank) if self._locks else among_threads
 
     def access(self, rank: int, access: Access, result: Region | None, atomic: bool) -> None:
         typemap = typemap_of(access.datatype)

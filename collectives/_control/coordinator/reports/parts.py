@@ -54,6 +54,6 @@ def doing(member: Member, query: int, waits: list[Wait] | None = None, silent: b
 
 def wait_row(wait: Wait, place: str) -> Row:
     number = f", collective #{wait.number}" * (wait.number > 0)
-    whom = "another rank to unlock it" if wait.for_lock else name_ranks(wait.on) if wait.on else "a message"
+    whom = name_ranks(wait.on) + " to unlock it" * wait.for_lock if wait.on else "a message"
     more = f", with {wait.unlisted:,} more request{'s' * (wait.unlisted > 1)} pending" * bool(wait.unlisted)
     return wait.site, f"{wait.text}{number}{place}{',' * bool(number)} waits for {whom}{more}"
