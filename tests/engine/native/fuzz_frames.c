@@ -198,9 +198,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         else if (step == 6)
             engine_lose(job.engine, 1);
         else
-            engine_look_around(job.engine, true);
+            engine_poll_all(job.engine, true);
     }
-    engine_look_around(job.engine, true);
+    engine_poll_all(job.engine, true);
     end_job(&job);
     return 0;
 }
