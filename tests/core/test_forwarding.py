@@ -1,6 +1,7 @@
 """C stands in for the methods, and reads their arguments itself. The methods must still act as Python's do."""
 
 import _thread
+import gc
 import inspect
 import pickle
 import queue
@@ -8,6 +9,7 @@ import sys
 import weakref
 from collections import deque
 from functools import partial
+from itertools import combinations
 from operator import call
 from unittest import mock
 
@@ -19,11 +21,13 @@ from collectives import Group
 
 def python_functions_entered_by(function):
     entered = []
+    gc.disable()  # a collection would run the finalizers of other tests' garbage
     sys.setprofile(lambda frame, event, _: event == "call" and entered.append(frame.f_code.co_name))
     try:
         function()
     finally:
         sys.setprofile(None)
+        gc.enable()
     return entered
 
 
@@ -40,8 +44,20 @@ def test_a_repeated_call_enters_no_python(group):
             partial(alone.all_to_all_v, [np.zeros(2, "i4,f8")]),
             partial(alone.scan, x, async_op=True),
         ):
-            python_functions_entered_by(each)
-            assert bool(python_functions_entered_by(each)) == (group.transport == "zmq")
+            for _ in range(2):  # one of its answers may push out another that was the oldest in a full cache
+                python_functions_entered_by(each)
+            entered = python_functions_entered_by(each)
+            assert bool(entered) == (group.transport == "zmq"), (each, entered)
+
+
+def test_two_kinds_of_call_never_push_each_other_out_of_the_caches(group):
+    """The caches are keyed by addresses, so only many different dtype objects are sure to collide somewhere."""
+    arrays = [np.ones(1, np.dtype(float, metadata={"number": number})) for number in range(60)]
+    with group.subgroup([group.rank]) as alone:
+        for pair in combinations(arrays, 2) if group.transport != "zmq" else ():
+            in_turn = partial(alone.all_to_all_v, pair[:1], out=pair[1:])
+            in_turn(), in_turn()
+            assert not python_functions_entered_by(in_turn)
 
 
 def test_a_new_shape_enters_no_more_python_than_an_old_one(group):

@@ -1,21 +1,23 @@
-"""Spares a method of `Group` its Python frame, if all that its body does is to call the group's context.
+"""Spares a method its Python frame: one of `Group` whose body only calls the group's context, or one of MPI's.
 
-The body stays the one statement of what the method does. It is run once on placeholders, to learn which of the
-context's methods it calls, and with what.
+For the former, the body stays the one statement of what the method does. It is run once on placeholders, to learn which
+of the context's methods it calls, and with what.
 """
 
 import inspect
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from ..._engine.startup import native
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
-class _Placeholder(int):
-    """Stands for the parameter at this place, counted from 1."""
+class Argument(NamedTuple):
+    """Stands for what a call passes for the parameter of this name."""
+
+    name: str
 
 
 class _Recorder:
@@ -27,24 +29,39 @@ def forwarded(*tested: str) -> Callable[[_Method], _Method]:
     """The body does more when a `tested` parameter differs from its default. Then it runs as it is written."""
 
     def replace(method: _Method) -> _Method:
-        if native is None:
-            return method
-        _, *parameters = inspect.signature(method).parameters.values()
-        given = {each.name: _Placeholder(place) for place, each in enumerate(parameters, 1) if each.name not in tested}
+        _, *names = inspect.signature(method).parameters
         recorder: Any = _Recorder()
-        method(SimpleNamespace(_context=recorder), **given)
-        entry, arguments = recorder.call
-        stand_in = native.Method(
-            method,
-            tuple(each.name for each in parameters),
-            tuple(each.default for each in parameters),
-            sum(each.kind is not each.KEYWORD_ONLY for each in parameters),
-            sum(1 << place for place, each in enumerate(parameters) if each.default is each.empty),
-            "_context",
-            entry,
-            arguments,
-            bytes(each if isinstance(each, _Placeholder) else 0 for each in arguments),
-        )
-        return cast(_Method, stand_in)
+        method(SimpleNamespace(_context=recorder), **{name: Argument(name) for name in names if name not in tested})
+        return stand_in(method, "_context", *recorder.call)
 
     return replace
+
+
+def stand_in(method: _Method, attribute: str, entry: str, arguments: tuple[Any, ...]) -> _Method:
+    """Calls the native `entry` on that attribute of `self`, and `method` itself for each call that the entry leaves."""
+    if native is None:
+        return method
+    _, *parameters = inspect.signature(method).parameters.values()
+    names = tuple(each.name for each in parameters)
+    replacement = native.Method(
+        method,
+        names,
+        tuple(each.default for each in parameters),
+        sum(each.kind is not each.KEYWORD_ONLY for each in parameters),
+        sum(1 << place for place, each in enumerate(parameters) if each.default is each.empty),
+        attribute,
+        entry,
+        arguments,
+        bytes(1 + names.index(each.name) if isinstance(each, Argument) else 0 for each in arguments),
+    )
+    return cast(_Method, replacement)
+
+
+def install_mpi(*rules: Any) -> None:
+    """Give the short paths what they need of the MPI layer. _engine/native/python/mpi_calls.c lists it."""
+    if native is not None:
+        native.install_mpi(*rules)
+
+
+end_mpi_requests: Callable[[Any], bool] = (lambda requests: False) if native is None else native.end_mpi_requests
+"""Wait briefly for the plainest of a list of `MPI.Request`, and end them. Return whether all are null now."""

@@ -50,7 +50,7 @@ class Received(NamedTuple):
     source: int
     tag: int
     nbytes: int
-    data: Array | None
+    data: Array | bytes | None
 
 
 class Request(Generic[_Result]):

@@ -168,6 +168,10 @@ class Communicator(HandlesErrors):
             raise self.error(ERR_TAG, f"tag is {tag}, but tags are 0 to {LARGEST_TAG}")
         return None if rank == PROC_NULL else (rank, tag)
 
+    def was_plain(self, rank: Any, tag: Any, receiving: bool) -> bool:
+        """Whether the engine takes this peer and tag as they are. If so, a short path's error has another cause."""
+        return self.envelope(rank, tag, receiving) is not None and type(rank) is type(tag) is int
+
     def roles(self, root: Any) -> tuple[int, bool, bool]:
         """Check a root. Returns it as an integer, whether this rank is the root, and whether it has a block."""
         root = integer(root)

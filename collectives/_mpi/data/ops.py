@@ -107,13 +107,6 @@ class Op(Handle, null_error=ERR_OP):
     def _reduce_by_value(self) -> Any:
         return type(self).Create, (self._state.function, self._state.commutes)
 
-    def _engine_name(self) -> Any:
-        return self._state.engine_name
-
-
-engine_op = Op._engine_name  # noqa: SLF001
-"""For the short paths: the engine's name for an op, or "" if it has none. A null op raises AttributeError."""
-
 
 def _located(beats: Callable[[Any, Any], Any]) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
     """MINLOC or MAXLOC, for objects and for arrays. Of equal values, the lower index wins."""

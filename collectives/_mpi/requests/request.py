@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from ..._core.entry.forwarding import end_mpi_requests
 from ..._core.entry.requests import Request as Operation
 from ..._core.entry.requests import wait_any
 from ..constants import UNDEFINED
@@ -84,13 +85,8 @@ class Request(Handle, null_error=ERR_REQUEST):
         >>> comm.Ibarrier().Wait()
         True
         """
-        state, capacity = self._state, self._capacity
-        if capacity != _NOT_AN_OPERATION and state is not None and status is None:
-            result = state.wait()
-            if capacity < 0 or result is None or result[2] <= capacity:
-                self._state = self._comm = None
-                return True
-        self._end(status)
+        if status is not None or not end_mpi_requests((self,)):
+            self._end(status)
         return True
 
     def wait(self, status: Status | None = None) -> Any:
@@ -215,18 +211,8 @@ class Request(Handle, null_error=ERR_REQUEST):
         >>> MPI.Request.Waitall([comm.Irecv(y, peer), comm.Isend(x, peer)])
         True
         """
-        if statuses is None:
-            for request in requests:
-                state, capacity = request._state, request._capacity  # noqa: SLF001
-                if capacity == _NOT_AN_OPERATION or state is None:
-                    break
-                result = state.wait()
-                if capacity >= 0 and result is not None and result[2] > capacity:
-                    break
-                request._state = None  # noqa: SLF001
-            else:
-                return True
-        _each(requests, statuses, Request._end)
+        if statuses is not None or not end_mpi_requests(requests):
+            _each(requests, statuses, Request._end)
         return True
 
     @classmethod

@@ -28,7 +28,7 @@ def run_sanitized(folder, sanitizers, runtime, files):
 
 def test_no_bad_address_and_no_undefined_behaviour(tmp_path):
     files = [f"core/test_{name}" for name in ("bits", "arrays", "messages", "requests", "groups", "forwarding")]
-    files += ["core/test_objects", "core/test_porting", "engine/test_waiting", "engine/test_segment"]
+    files += ["core/test_objects", "core/test_porting", "engine/test_waiting", "engine/test_segment", "mpi/test_jobs"]
     run_sanitized(tmp_path, "address,undefined", "libasan.so", files)
 
 

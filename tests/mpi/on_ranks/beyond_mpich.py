@@ -2,7 +2,6 @@
 
 import mmap
 import pickle
-import sys
 
 import numpy as np
 import pytest
@@ -42,21 +41,6 @@ def test_it_works_beside_our_own_calls():
     world.send(np.ones(1), world.rank)
     assert (MPI.COMM_WORLD.rank, MPI.COMM_WORLD.Iprobe(), world.recv()) == (world.rank, False, 1)
     assert MPI is collectives.MPI
-
-
-def test_the_common_calls_on_plain_arrays_take_their_short_paths(comm, ring):
-    x, into, table, entered = np.ones(3), np.ones(3), np.ones((3, 3)), set()
-    sys.setprofile(lambda frame, event, _: entered.add(frame.f_code.co_name))
-    try:
-        comm.Bcast(x), comm.Alltoall(x, into), comm.Allgather(x, table), comm.Gather(x, table), comm.Scatter(table, x)
-        for reduction in comm.Reduce, comm.Allreduce, comm.Scan, comm.Exscan:
-            reduction(x, into), reduction([x, MPI.DOUBLE], into, MPI.MAX)
-        requests = [comm.Irecv(into, ring[0]), comm.Isend(x, ring[1])]
-        MPI.Request.Waitany(requests), MPI.Request.Waitany(requests)
-        MPI.Request.Testany(requests := [comm.Iallreduce(x, into)]), MPI.Request.Waitall([*filter(None, requests)])
-    finally:
-        sys.setprofile(None)
-    assert "Exscan" in entered and not entered & {"region_of", "_done_among"}
 
 
 def test_a_count_cannot_pass_the_end_of_a_buffer(comm):

@@ -1,6 +1,7 @@
 /* The entry: every call on a group comes through here, on its way to the engine. See _core/entry/__init__.py.
  *
  *   collective_calls.c, message_calls.c   read a call's arguments into a request
+ *   mpi_calls.c                           does the same for the commonest calls of collectives.MPI
  *   lookups.c                             remembers what Python decided for a kind of call, and for a dtype
  *   buffers.c                             gives the engine the memory of inputs and outputs
  *   dlpack.c                              makes an array on the memory of a torch tensor
@@ -198,6 +199,31 @@ typedef PyObject *entry_fn(ContextObject *self, PyObject *const *args, Py_ssize_
 entry_fn call_collective, call_blocks, call_run_bytes, call_run_byte_blocks;
 entry_fn call_send, call_recv, call_sendrecv, call_probe;
 entry_fn call_send_bytes, call_recv_bytes, call_sendrecv_bytes, call_probe_bytes;
+/* Each reads the arguments of a call on bytes, and returns a request that has not started. */
+RequestObject *read_byte_collective(ContextObject *context, PyObject *name, PyObject *kind, PyObject *x, PyObject *out,
+                                    PyObject *dtype, PyObject *op, PyObject *root);
+RequestObject *read_byte_message(ContextObject *context, PyObject *name, enum op_kind kind, PyObject *data,
+                                 PyObject *peer, PyObject *tag);
+
+/* mpi_calls.c */
+
+/* Takes the state of a communicator. It returns NULL without an error to leave the call to Python. */
+typedef PyObject *short_path_fn(PyObject *comm, PyObject *const *args);
+short_path_fn *short_path_named(const char *name, Py_ssize_t arguments);
+PyObject *install_mpi(PyObject *module, PyObject *args);
+PyObject *end_mpi_requests(PyObject *module, PyObject *handles);
+
+/* A cache keyed by addresses. A key has a set of several entries, newest first. With one entry, two keys that a loop
+ * uses would push each other out on every turn, in one process out of a hundred. */
+enum { WAYS = 4 };
+
+static inline size_t set_for(uint64_t key, size_t sets)
+{
+    return (key * 0x9e3779b97f4a7c15 >> 40) % sets;
+}
+
+/* Overwrites the oldest entry, and leaves the first for the caller to fill. */
+#define MAKE_ROOM(set) memmove((set) + 1, (set), (WAYS - 1) * sizeof *(set))
 
 /* lookups.c: what these return is valid until Python code next runs. */
 
@@ -282,8 +308,14 @@ enum manner { BLOCKING, POLLING, IN_BACKGROUND };
 bool requests_post(RequestObject *first, RequestObject *second, enum manner manner);
 /* Blocks until they are done, and returns the result of the last. If that raises, none of them goes on. */
 PyObject *requests_finish(RequestObject *first, RequestObject *second);
+/* Starts a send and a receive, whose buffers may overlap, and returns the result of the latter. */
+PyObject *requests_exchange(RequestObject *sending, RequestObject *receiving);
 /* Starts it, and returns it or its result. Takes over the reference; `ready` is false if an error is raised already. */
 PyObject *request_run(RequestObject *self, bool ready, PyObject *async_op);
+/* Whether it is a request for which C can wait, together with `other` unless that is NULL. */
+bool can_wait_in_c(PyObject *object, const RequestObject *other);
+/* Whether all of them succeed within the first moments. */
+bool all_succeed_soon(RequestObject *const *requests, size_t count, bool has_spun);
 /* Whether one of the operations is done, within that time. */
 bool wait_without_gil(EngineObject *owner, struct op *const *ops, size_t count, double seconds, bool fresh);
 PyObject *request_wait(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords);

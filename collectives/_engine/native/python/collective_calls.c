@@ -340,14 +340,22 @@ static bool read_bytes(struct call *call, PyObject *x, PyObject *out, PyObject *
     return keep_apart(request) && choose(call, input->size);
 }
 
+RequestObject *read_byte_collective(ContextObject *context, PyObject *name, PyObject *kind, PyObject *x, PyObject *out,
+                                    PyObject *dtype, PyObject *op, PyObject *root)
+{
+    struct call call;
+    if (!begin(&call, context, name, kind, BYTES, false, root) || !read_bytes(&call, x, out, dtype, op))
+        Py_CLEAR(call.request);
+    return call.request;
+}
+
 /* run_bytes(name, kind, x, out, dtype, op, root, async_op) */
 PyObject *call_run_bytes(ContextObject *self, PyObject *const *args, Py_ssize_t count)
 {
     enum { NAME, KIND, X, OUT, DTYPE, OP, ROOT, ASYNC_OP, ARGUMENTS };
-    struct call call;
     if (!has_arguments(count, ARGUMENTS, ARGUMENTS))
         return NULL;
-    bool ready = begin(&call, self, args[NAME], args[KIND], BYTES, false, args[ROOT]) &&
-                 read_bytes(&call, args[X], args[OUT], args[DTYPE], args[OP]);
-    return request_run(call.request, ready, args[ASYNC_OP]);
+    RequestObject *request =
+        read_byte_collective(self, args[NAME], args[KIND], args[X], args[OUT], args[DTYPE], args[OP], args[ROOT]);
+    return request_run(request, request != NULL, args[ASYNC_OP]);
 }

@@ -2,7 +2,7 @@
  * makes text of them only when something has gone wrong. */
 #include "binding.h"
 
-enum { HISTORY = 1024, FIRST_CAPACITY = 4, KNOWN_CODES = 64 };
+enum { HISTORY = 1024, FIRST_CAPACITY = 4, CODE_SETS = 32 };
 
 /* Consecutive collectives with one signature and one site. */
 struct run {
@@ -49,20 +49,24 @@ PyObject *signature_tuple(const struct signature *signature)
 static struct known_code {
     PyObject *code;
     bool is_users;
-} codes[KNOWN_CODES];
+} codes[CODE_SETS][WAYS];
 
 /* 1 or 0, or -1 with an error. */
 static int is_users(PyFrameObject *frame, PyObject *code)
 {
-    struct known_code *known = &codes[((uintptr_t)code * 0x9e3779b97f4a7c15 >> 40) % KNOWN_CODES];
-    if (known->code == code)
-        return known->is_users;
+    struct known_code *set = codes[set_for((uintptr_t)code, CODE_SETS)];
+    for (struct known_code *known = set; known < set + WAYS; known++)
+        if (known->code == code)
+            return known->is_users;
     PyObject *answer = CALL(hooks.is_users, (PyObject *)frame);
     if (!answer)
         return -1;
-    bool users = known->is_users = answer == Py_True;
+    bool users = answer == Py_True;
     Py_DECREF(answer);
-    Py_XSETREF(known->code, Py_NewRef(code));
+    PyObject *oldest = set[WAYS - 1].code;
+    MAKE_ROOM(set);
+    *set = (struct known_code){Py_NewRef(code), users};
+    Py_XDECREF(oldest);
     return users;
 }
 

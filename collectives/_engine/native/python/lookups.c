@@ -2,12 +2,7 @@
  * the objects that were asked about. None depends on a shape. */
 #include "binding.h"
 
-enum { ROUTES = 512, ELEMENTS = 128, DTYPES = 64 };
-
-static size_t place_for(uint64_t key, size_t places)
-{
-    return (key * 0x9e3779b97f4a7c15 >> 40) % places;
-}
+enum { ROUTE_SETS = 128, ELEMENT_SETS = 64, DTYPE_SETS = 16 };
 
 /* The field, as a reference that the object keeps alive. After an error, NULL. */
 static PyObject *field(PyObject *object, const char *name)
@@ -35,7 +30,7 @@ static struct known_route {
     PyObject *planner;
     struct question question;
     struct route route;
-} routes[ROUTES];
+} routes[ROUTE_SETS][WAYS];
 
 static bool read_route(struct route *route, PyObject *object)
 {
@@ -71,8 +66,11 @@ static bool is_same_question(struct question a, struct question b)
 const struct route *find_route(ContextObject *context, struct question asked)
 {
     uint64_t key = (uintptr_t)context->planner + 3 * (uintptr_t)asked.name + 5 * (uintptr_t)asked.kind;
-    struct known_route *known = &routes[place_for(key + ((uint64_t)asked.root << 24) + asked.on_blocks, ROUTES)];
-    while (known->planner != context->planner || !is_same_question(known->question, asked)) {
+    struct known_route *set = routes[set_for(key + ((uint64_t)asked.root << 24) + asked.on_blocks, ROUTE_SETS)];
+    for (;;) {
+        for (struct known_route *known = set; known < set + WAYS; known++)
+            if (known->planner == context->planner && is_same_question(known->question, asked))
+                return &known->route;
         PyObject *object = PyObject_CallMethod(context->planner, "route", "OOiii", asked.name, asked.kind,
                                                asked.content, asked.on_blocks, asked.root);
         struct route route;
@@ -80,13 +78,14 @@ const struct route *find_route(ContextObject *context, struct question asked)
             Py_XDECREF(object);
             return NULL;
         }
-        PyObject *old[] = {known->planner, known->question.name, known->question.kind, known->route.object};
-        *known = (struct known_route){Py_NewRef(context->planner), asked, route};
+        struct known_route *oldest = &set[WAYS - 1];
+        PyObject *old[] = {oldest->planner, oldest->question.name, oldest->question.kind, oldest->route.object};
+        MAKE_ROOM(set);
+        *set = (struct known_route){Py_NewRef(context->planner), asked, route};
         Py_INCREF(asked.name);
         Py_INCREF(asked.kind);
         drop_all(old, 4);
     }
-    return &known->route;
 }
 
 /* Elements */
@@ -96,7 +95,7 @@ static struct known_element {
     PyObject *op;
     PyObject *names; /* pairs of a record within the dtype and its names, which can be changed in place */
     struct element element;
-} elements[ELEMENTS];
+} elements[ELEMENT_SETS][WAYS];
 
 static bool has_same_names(PyObject *pairs)
 {
@@ -130,8 +129,11 @@ static bool read_element(struct element *element, PyObject *object)
 
 const struct element *find_element(PyArray_Descr *dtype, PyObject *op)
 {
-    struct known_element *known = &elements[place_for((uintptr_t)dtype + 3 * (uintptr_t)op, ELEMENTS)];
-    while (known->dtype != dtype || known->op != op || !has_same_names(known->names)) {
+    struct known_element *set = elements[set_for((uintptr_t)dtype + 3 * (uintptr_t)op, ELEMENT_SETS)];
+    for (;;) {
+        for (struct known_element *known = set; known < set + WAYS; known++)
+            if (known->dtype == dtype && known->op == op && has_same_names(known->names))
+                return &known->element;
         PyObject *names = PyDataType_HASFIELDS(dtype) ? CALL(hooks.names_within, (PyObject *)dtype) : NULL;
         PyObject *object =
             PyErr_Occurred()
@@ -142,36 +144,40 @@ const struct element *find_element(PyArray_Descr *dtype, PyObject *op)
             drop_all((PyObject *[]){names, object}, 2);
             return NULL;
         }
-        PyObject *old[] = {(PyObject *)known->dtype, known->op, known->names, known->element.object};
-        *known = (struct known_element){(PyArray_Descr *)Py_NewRef(dtype), Py_XNewRef(op), names, element};
+        struct known_element *oldest = &set[WAYS - 1];
+        PyObject *old[] = {(PyObject *)oldest->dtype, oldest->op, oldest->names, oldest->element.object};
+        MAKE_ROOM(set);
+        *set = (struct known_element){(PyArray_Descr *)Py_NewRef(dtype), Py_XNewRef(op), names, element};
         drop_all(old, 4);
     }
-    return &known->element;
 }
 
 /* Dtypes that arrive */
 
 static struct known_dtype {
     PyObject *code, *dtype;
-} dtypes[DTYPES];
+} dtypes[DTYPE_SETS][WAYS];
 
 PyArray_Descr *find_dtype(const char *code, size_t length)
 {
     uint64_t key = 0;
     memcpy(&key, code, smaller(length, sizeof key));
-    struct known_dtype *known = &dtypes[place_for(key, DTYPES)];
-    while (!known->code || (size_t)PyBytes_GET_SIZE(known->code) != length ||
-           memcmp(PyBytes_AS_STRING(known->code), code, length)) {
+    struct known_dtype *set = dtypes[set_for(key, DTYPE_SETS)];
+    for (;;) {
+        for (struct known_dtype *known = set; known < set + WAYS; known++)
+            if (known->code && (size_t)PyBytes_GET_SIZE(known->code) == length &&
+                !memcmp(PyBytes_AS_STRING(known->code), code, length))
+                return own_dtype((PyArray_Descr *)known->dtype);
         PyObject *text = PyBytes_FromStringAndSize(code, length), *dtype = text ? CALL(hooks.dtype_of, text) : NULL;
         if (!dtype) {
             Py_XDECREF(text);
             return NULL;
         }
-        PyObject *old[] = {known->code, known->dtype};
-        *known = (struct known_dtype){text, dtype};
+        PyObject *old[] = {set[WAYS - 1].code, set[WAYS - 1].dtype};
+        MAKE_ROOM(set);
+        *set = (struct known_dtype){text, dtype};
         drop_all(old, 2);
     }
-    return own_dtype((PyArray_Descr *)known->dtype);
 }
 
 PyArray_Descr *own_dtype(PyArray_Descr *dtype)

@@ -99,12 +99,10 @@ static PyObject *exchange(ContextObject *self, PyObject *name, enum content cont
 {
     RequestObject *sending = begin(self, name, OP_SEND, content, args.dest, args.send_tag);
     RequestObject *receiving = sending ? begin(self, name, OP_RECV, content, args.source, args.receive_tag) : NULL;
-    bool ready = read_out(receiving, args.out) && read_data(sending, args.x) &&
-                 (!overlap(sending->op.buffers, receiving->op.buffers) || detach_input(sending, 0));
+    bool ready = read_out(receiving, args.out) && read_data(sending, args.x);
     if (ready && content == ARRAYS && is_foreign(args.x))
         receiving->model = Py_NewRef(args.x);
-    PyObject *result =
-        ready && requests_post(sending, receiving, BLOCKING) ? requests_finish(sending, receiving) : NULL;
+    PyObject *result = ready ? requests_exchange(sending, receiving) : NULL;
     Py_XDECREF(sending);
     Py_XDECREF(receiving);
     return result;
@@ -147,6 +145,15 @@ PyObject *call_probe(ContextObject *self, PyObject *const *args, Py_ssize_t coun
 
 /* Bytes */
 
+RequestObject *read_byte_message(ContextObject *context, PyObject *name, enum op_kind kind, PyObject *data,
+                                 PyObject *peer, PyObject *tag)
+{
+    RequestObject *request = begin(context, name, kind, BYTES, peer, tag);
+    if (!(kind == OP_SEND ? read_data : read_out)(request, data))
+        Py_CLEAR(request);
+    return request;
+}
+
 PyObject *call_probe_bytes(ContextObject *self, PyObject *const *args, Py_ssize_t count)
 {
     return probe(self, args, count, BYTES);
@@ -177,11 +184,10 @@ PyObject *call_send_bytes(ContextObject *self, PyObject *const *args, Py_ssize_t
     int synchronous = has_arguments(count, ARGUMENTS, ARGUMENTS) ? PyObject_IsTrue(args[SYNCHRONOUS]) : -1;
     if (synchronous < 0)
         return NULL;
-    RequestObject *request = begin(self, args[NAME], OP_SEND, BYTES, args[DEST], args[TAG]);
-    bool ready = read_data(request, args[DATA]);
-    if (ready && synchronous && !request->op.done)
-        ready = (request = await_receipt(self, request)) != NULL;
-    return request_run(request, ready, args[ASYNC_OP]);
+    RequestObject *request = read_byte_message(self, args[NAME], OP_SEND, args[DATA], args[DEST], args[TAG]);
+    if (request && synchronous && !request->op.done)
+        request = await_receipt(self, request);
+    return request_run(request, request != NULL, args[ASYNC_OP]);
 }
 
 /* recv_bytes(name, into, source, tag, async_op) */
@@ -190,8 +196,8 @@ PyObject *call_recv_bytes(ContextObject *self, PyObject *const *args, Py_ssize_t
     enum { NAME, INTO, SOURCE, TAG, ASYNC_OP, ARGUMENTS };
     if (!has_arguments(count, ARGUMENTS, ARGUMENTS))
         return NULL;
-    RequestObject *request = begin(self, args[NAME], OP_RECV, BYTES, args[SOURCE], args[TAG]);
-    return request_run(request, read_out(request, args[INTO]), args[ASYNC_OP]);
+    RequestObject *request = read_byte_message(self, args[NAME], OP_RECV, args[INTO], args[SOURCE], args[TAG]);
+    return request_run(request, request != NULL, args[ASYNC_OP]);
 }
 
 /* sendrecv_bytes(name, data, dest, sendtag, into, source, recvtag) */

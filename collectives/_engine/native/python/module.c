@@ -60,6 +60,8 @@ static PyObject *create_memory(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(
 
 static PyMethodDef functions[] = {
     {"install", install, METH_O, NULL},
+    {"install_mpi", install_mpi, METH_VARARGS, NULL},
+    {"end_mpi_requests", end_mpi_requests, METH_O, NULL},
     {"wait_briefly_for_all", wait_briefly_for_all, METH_O, NULL},
     {"wait_briefly_for_any", wait_briefly_for_any, METH_O, NULL},
     {"view_of_dlpack", (PyCFunction)(void (*)(void))view_of_dlpack, METH_FASTCALL, NULL},

@@ -46,7 +46,7 @@ static bool adopt(struct buffer *buffer, struct slot *slot, PyArray_Descr *dtype
     return array != NULL;
 }
 
-static PyObject *bytes_at(RequestObject *self, int index)
+static PyObject *byte_array_at(RequestObject *self, int index)
 {
     struct buffer *buffer = &self->op.buffers[index];
     struct shape shape;
@@ -57,11 +57,18 @@ static PyObject *bytes_at(RequestObject *self, int index)
     return owned ? Py_NewRef(self->slots[index].owner) : NULL;
 }
 
+static PyObject *bytes_at(RequestObject *self, int index)
+{
+    struct buffer *buffer = &self->op.buffers[index];
+    return buffer->size <= QUICKER_COPIED ? PyBytes_FromStringAndSize(buffer->data, buffer->size)
+                                          : byte_array_at(self, index);
+}
+
 static PyObject *object_at(RequestObject *self, int index)
 {
     struct buffer *buffer = &self->op.buffers[index];
     bool has_arrays = buffer->type_header_bytes > 1; /* which stay in this memory; a plain pickle is only read */
-    PyObject *data = has_arrays                       ? bytes_at(self, index)
+    PyObject *data = has_arrays                       ? byte_array_at(self, index)
                      : buffer->size <= QUICKER_COPIED ? PyBytes_FromStringAndSize(buffer->data, buffer->size)
                                                       : PyMemoryView_FromMemory(buffer->data, buffer->size, PyBUF_READ);
     PyObject *object = data ? CALL(has_arrays ? hooks.unpack : hooks.loads, data) : NULL;

@@ -110,8 +110,7 @@ static size_t spin_for(RequestObject *const *requests, size_t count)
     return done;
 }
 
-/* Whether all of them succeed within the first slice. */
-static bool all_succeed_soon(RequestObject *const *requests, size_t count, bool has_spun)
+bool all_succeed_soon(RequestObject *const *requests, size_t count, bool has_spun)
 {
     size_t next = 0;
     while (next < count && has_succeeded(requests[next]))
@@ -138,6 +137,13 @@ static bool all_succeed_soon(RequestObject *const *requests, size_t count, bool 
 static bool needs_no_python(const RequestObject *request)
 {
     return !request->then && !request->error && !is_traced() && is_own_engine(request->context->owner);
+}
+
+bool can_wait_in_c(PyObject *object, const RequestObject *other)
+{
+    RequestObject *request = (RequestObject *)object;
+    return Py_IS_TYPE(object, RequestType) && needs_no_python(request) &&
+           (!other || request->context->owner == other->context->owner);
 }
 
 static PyObject *wait_in_python(RequestObject *request)
@@ -182,6 +188,12 @@ PyObject *requests_finish(RequestObject *first, RequestObject *second)
     if (!result)
         end_interrupted(first);
     return result;
+}
+
+PyObject *requests_exchange(RequestObject *sending, RequestObject *receiving)
+{
+    bool apart = !overlap(sending->op.buffers, receiving->op.buffers) || detach_input(sending, 0);
+    return apart && requests_post(sending, receiving, BLOCKING) ? requests_finish(sending, receiving) : NULL;
 }
 
 PyObject *request_run(RequestObject *self, bool ready, PyObject *async_op)
@@ -241,12 +253,9 @@ static PyObject *plain_requests(PyObject *requests)
     if (!(PyList_CheckExact(requests) || PyTuple_CheckExact(requests)) || !PySequence_Fast_GET_SIZE(requests))
         return NULL;
     PyObject *fixed = PySequence_Tuple(requests);
-    for (Py_ssize_t i = 0; fixed && i < PyTuple_GET_SIZE(fixed); i++) {
-        RequestObject *request = (RequestObject *)PyTuple_GET_ITEM(fixed, i);
-        if (!Py_IS_TYPE(request, RequestType) || !needs_no_python(request) ||
-            request->context->owner != ((RequestObject *)PyTuple_GET_ITEM(fixed, 0))->context->owner)
+    for (Py_ssize_t i = 0; fixed && i < PyTuple_GET_SIZE(fixed); i++)
+        if (!can_wait_in_c(PyTuple_GET_ITEM(fixed, i), i ? (RequestObject *)PyTuple_GET_ITEM(fixed, 0) : NULL))
             Py_CLEAR(fixed);
-    }
     return fixed;
 }
 

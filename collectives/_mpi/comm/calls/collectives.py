@@ -19,7 +19,7 @@ _LARGEST_SHARED_PICKLE = 32768
 
 
 class CollectiveCalls(Handle):
-    Ibarrier, Barrier_init = all_variants("Barrier", data_movement.barrier)[1:]
+    Barrier, Ibarrier, Barrier_init = all_variants("Barrier", data_movement.barrier)
     Bcast, Ibcast, Bcast_init = all_variants("Bcast", data_movement.bcast)
     Gather, Igather, Gather_init = all_variants("Gather", data_movement.gather)
     Gatherv, Igatherv, Gatherv_init = all_variants("Gatherv", data_movement.gatherv)
@@ -37,10 +37,6 @@ class CollectiveCalls(Handle):
         "Reduce_scatter_block", reductions.reduce_scatter_block
     )
 
-    def Barrier(self) -> None:
-        (self._state or self._live()).context.run_bytes("Barrier", "barrier", None, None, None, "", 0, False)
-
-    Barrier.__doc__ = data_movement.barrier.__doc__
     barrier = Barrier
 
     def bcast(self, obj: Any, root: int = 0) -> Any:

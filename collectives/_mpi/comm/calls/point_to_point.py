@@ -1,36 +1,21 @@
-"""Point-to-point calls, on buffers and on objects.
-
-The commonest calls open with a short path, which passes a plain array in native byte order straight to the engine.
-"""
+"""Point-to-point calls, on buffers and on objects."""
 
 import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
 
-from numpy import ndarray
-
 from ...constants import ANY_SOURCE, ANY_TAG, PROC_NULL
-from ...data.buffer_specs import as_array, region_of
+from ...data.buffer_specs import region_of
 from ...data.pickling import pickle, serializer
 from ...data.regions import Region
 from ...errors import unsupported
 from ...handles.base import Handle
-from ...requests.request import Request, new_request, request_for
+from ...requests.request import Request, request_for
 from ...requests.state import Finish, RequestState
 from ...requests.status import Status, set_status
 from ..state import ARGUMENT_ERRORS, Communicator
-from .variants import (
-    FILLS_STATUS,
-    Preparer,
-    Start,
-    all_variants,
-    blocking,
-    derived_doc,
-    nonblocking,
-    nonblocking_doc,
-    persistent,
-)
+from .variants import FILLS_STATUS, Preparer, Start, all_variants, derived_doc, nonblocking, nonblocking_doc, persistent
 
 UNLIMITED = sys.maxsize
 
@@ -134,58 +119,24 @@ def _exchange(
 
 
 _send = _sender()
-_general_send, _general_isend = blocking("Send", _send), nonblocking("Isend", _send)
 
 
 class PointToPointCalls(Handle):
     # Buffers.
 
     def Send(self, buf: Any, dest: int, tag: int = 0) -> None:
-        if dest >= 0 and (type(buf) is ndarray or type(buf := as_array(buf)) is ndarray) and buf.dtype.isnative:
-            try:
-                self._state.context.send_bytes("Send", buf, dest, tag, False, False)
-                return
-            except ARGUMENT_ERRORS:
-                pass
-        _general_send(self, buf, dest, tag)
+        _send(self._live(), "Send", buf, dest, tag)(False)
 
     def Isend(self, buf: Any, dest: int, tag: int = 0) -> Request:
-        if dest >= 0 and (type(buf) is ndarray or type(buf := as_array(buf)) is ndarray) and buf.dtype.isnative:
-            try:
-                comm = self._state
-                return new_request(comm.context.send_bytes("Isend", buf, dest, tag, False, True), comm)
-            except ARGUMENT_ERRORS:
-                pass
-        return _general_isend(self, buf, dest, tag)
+        return request_for(_send(self._live(), "Isend", buf, dest, tag)(True), self._state)
 
     def Recv(self, buf: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG, status: Status | None = None) -> None:
-        if (
-            source != PROC_NULL
-            and (type(buf) is ndarray or type(buf := as_array(buf)) is ndarray)
-            and buf.dtype.isnative
-        ):
-            try:
-                result = self._state.context.recv_bytes("Recv", buf, source, tag, False)
-            except ARGUMENT_ERRORS:
-                pass
-            else:
-                if status is not None or result[2] > buf.nbytes:
-                    self._state.complete_receive(result, buf.nbytes, status)
-                return
         _receive(self._live(), "Recv", buf, source, tag)(False, status)
 
-    def Irecv(self, buf: Any, source: int = ANY_SOURCE, tag: int = ANY_TAG) -> Request:
-        if (
-            source != PROC_NULL
-            and (type(buf) is ndarray or type(buf := as_array(buf)) is ndarray)
-            and buf.dtype.isnative
-        ):
-            try:
-                comm = self._state
-                return new_request(comm.context.recv_bytes("Irecv", buf, source, tag, True), comm, buf.nbytes)
-            except ARGUMENT_ERRORS:
-                pass
-        return request_for(_receive(self._live(), "Irecv", buf, source, tag)(True), self._state)
+    Send.__doc__, Isend.__doc__ = derived_doc(_send.__doc__, name="Send"), nonblocking_doc(_send.__doc__, "Isend")
+    Recv.__doc__ = derived_doc(_receive.__doc__, FILLS_STATUS)
+    Irecv = nonblocking("Irecv", _receive)
+    Send_init, Recv_init = persistent("Send_init", _send), persistent("Recv_init", _receive)
 
     def Sendrecv(
         self,
@@ -209,21 +160,6 @@ class PointToPointCalls(Handle):
         if source == PROC_NULL:
             PointToPointCalls.Send(self, sendbuf, dest, sendtag)
             return from_proc_null(None, status)
-        if (
-            (type(sendbuf) is ndarray or type(sendbuf := as_array(sendbuf)) is ndarray)
-            and (type(recvbuf) is ndarray or type(recvbuf := as_array(recvbuf)) is ndarray)
-            and sendbuf.dtype.isnative
-            and recvbuf.dtype.isnative
-        ):
-            try:
-                context = self._state.context
-                result = context.sendrecv_bytes("Sendrecv", sendbuf, dest, sendtag, recvbuf, source, recvtag)
-            except ARGUMENT_ERRORS:
-                pass
-            else:
-                if status is not None or result[2] > recvbuf.nbytes:
-                    self._state.complete_receive(result, recvbuf.nbytes, status)
-                return
         _exchange(self._live(), "Sendrecv", sendbuf, dest, sendtag, recvbuf, source, recvtag).wait(status)
 
     def Sendrecv_replace(
@@ -275,11 +211,6 @@ class PointToPointCalls(Handle):
         started = _exchange(self._live(), "Isendrecv_replace", buf, dest, sendtag, buf, source, recvtag)
         return request_for(started, self._state)
 
-    Send.__doc__, Isend.__doc__ = _general_send.__doc__, _general_isend.__doc__
-    Recv.__doc__ = derived_doc(_receive.__doc__, FILLS_STATUS)
-    Irecv.__doc__ = nonblocking_doc(_receive.__doc__, "Irecv")
-
-    Send_init, Recv_init = persistent("Send_init", _send), persistent("Recv_init", _receive)
     Ssend, Issend, Ssend_init = all_variants("Ssend", _sender(synchronous=True), collective=False)
     Bsend, Ibsend, Bsend_init = all_variants("Bsend", _sender(buffered=True), collective=False)
     Rsend, Irsend, Rsend_init = all_variants("Rsend", _send, collective=False)
@@ -299,6 +230,8 @@ class PointToPointCalls(Handle):
         try:
             self._state.context.send_bytes("send", data, dest, tag, False, False)
         except ARGUMENT_ERRORS:
+            if self._live().was_plain(dest, tag, receiving=False):
+                raise
             _send(self._live(), "send", data, dest, tag)(False)
 
     def isend(self, obj: Any, dest: int, tag: int = 0) -> Request:
@@ -330,6 +263,8 @@ class PointToPointCalls(Handle):
         try:
             sender, tag, nbytes, data = self._state.context.recv_bytes("recv", None, source, tag, False)
         except ARGUMENT_ERRORS:
+            if self._live().was_plain(source, tag, receiving=True):
+                raise
             return _start_object_receive(self._live(), "recv", source, tag).wait(status)
         if status is not None:
             set_status(status, sender - self._state.remote_start, tag, nbytes)
@@ -404,6 +339,8 @@ def probe(comm: Communicator, name: str, source: int, tag: int, status: Status |
     try:
         found = comm.context.probe_bytes(name, source, tag, block)
     except ARGUMENT_ERRORS:
+        if comm.was_plain(source, tag, receiving=True):
+            raise
         if not (sender := comm.envelope(source, tag, receiving=True)):
             from_proc_null(None, status)
             return True

@@ -1,92 +1,74 @@
-"""The commonest collectives of an intracommunicator, for plain arrays in native byte order whose lengths fit exactly.
+"""Short paths for the commonest calls, on plain arrays of numbers whose lengths fit exactly.
 
-Each passes its arrays straight to the engine, so the checks are written out rather than shared. It makes the same call
-there as the general path does, so ranks may differ in the path that they take. All other arguments, and all wrong
-ones, fall through to the general path.
+Each makes the same call in the engine as the general path does, so ranks may differ in the path that they take. All
+other arguments, and all wrong ones, fall through to the general path. Those for messages and for collectives of equal
+blocks are in C (_engine/native/python/mpi_calls.c), and the tables here say which calls take them.
 """
 
+import inspect
 from typing import Any
 
 from numpy import ndarray
 
+from ...._core.entry.forwarding import Argument, install_mpi, stand_in
 from ...constants import IN_PLACE
 from ...data.buffer_specs import as_array, as_blocks
-from ...data.ops import SUM, Op, engine_op
-from ...requests.request import Request, new_request
+from ...data.ops import Op
+from ...requests.request import Request
 from ..state import ARGUMENT_ERRORS
+from .collectives import CollectiveCalls
 from .collectives import IntraCollectiveCalls as General
+from .point_to_point import PointToPointCalls
+
+# By call: the engine's kind of collective, and whether the send and the receive buffer have a block for each rank.
+_COLLECTIVES = {
+    "Barrier": ("barrier", False, False),
+    "Bcast": ("broadcast", False, False),
+    "Gather": ("gather", False, True),
+    "Scatter": ("scatter", True, False),
+    "Allgather": ("all_gather", False, True),
+    "Alltoall": ("all_to_all", True, True),
+    "Reduce": ("reduce", False, False),
+    "Allreduce": ("all_reduce", False, False),
+    "Scan": ("scan", False, False),
+    "Exscan": ("exclusive scan", False, False),
+    "Reduce_scatter_block": ("reduce_scatter", True, False),
+}
+
+# By call: its short path, and the constants that follow its own arguments there.
+_MESSAGES: dict[str, tuple[Any, ...]] = {
+    "Send": ("MPI send", False),
+    "Isend": ("MPI send", True),
+    "Recv": ("MPI recv", False),
+    "Irecv": ("MPI recv", None, True),
+    "Sendrecv": ("MPI sendrecv",),
+}
+
+
+def _arguments_of(owner: type, name: str) -> dict[str, Argument]:
+    return {each: Argument(each) for each in inspect.signature(getattr(owner, name)).parameters if each != "self"}
+
+
+def _shorten(owner: type, name: str, path: str, *arguments: Any) -> None:
+    setattr(owner, name, stand_in(getattr(owner, name), "_state", path, (name, *arguments)))
+
+
+def _install() -> None:
+    install_mpi(as_array, IN_PLACE, ARGUMENT_ERRORS, Op, Request)
+    for name, (path, *constants) in _MESSAGES.items():
+        _shorten(PointToPointCalls, name, path, *_arguments_of(PointToPointCalls, name).values(), *constants)
+    for name, (kind, *has_blocks) in _COLLECTIVES.items():
+        owner = CollectiveCalls if hasattr(CollectiveCalls, name) else General
+        given = _arguments_of(owner, name)
+        buffers = given.get("sendbuf", given.get("buf")), given.get("recvbuf", given.get("buf"))
+        arguments = kind, *buffers, given.get("op"), given.get("root", 0), "op" in given, *has_blocks
+        _shorten(owner, name, "MPI collective", *arguments, False)
+        _shorten(owner, f"I{name.lower()}", "MPI collective", *arguments, True)
+    CollectiveCalls.barrier = CollectiveCalls.Barrier
 
 
 class ShortPaths(General):
-    def Bcast(self, buf: Any, root: int = 0) -> None:
-        if (type(buf) is ndarray or type(buf := as_array(buf)) is ndarray) and buf.dtype.isnative:
-            try:
-                comm = self._state
-                if root == comm.rank:
-                    comm.context.run_bytes("Bcast", "broadcast", buf, None, None, "", root, False)
-                else:
-                    comm.context.run_bytes("Bcast", "broadcast", None, buf, None, "", root, False)
-                return
-            except ARGUMENT_ERRORS:
-                pass
-        General.Bcast(self, buf, root)
-
-    def Gather(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> None:
-        try:
-            comm, x = self._state, sendbuf if type(sendbuf) is ndarray else as_array(sendbuf)
-            out: Any = (
-                None if root != comm.rank else recvbuf if type(recvbuf) is ndarray else as_array(recvbuf, comm.size)
-            )
-            if (
-                type(x) is ndarray
-                and x.dtype.isnative
-                and (root != comm.rank or (out.nbytes == x.nbytes * comm.size and out.dtype.isnative))
-            ):
-                comm.context.run_bytes("Gather", "gather", x, out, None, "", root, False)
-                return
-        except ARGUMENT_ERRORS:
-            pass
-        General.Gather(self, sendbuf, recvbuf, root)
-
-    def Scatter(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> None:
-        try:
-            comm, out = self._state, recvbuf if type(recvbuf) is ndarray else as_array(recvbuf)
-            x: Any = (
-                None if root != comm.rank else sendbuf if type(sendbuf) is ndarray else as_array(sendbuf, comm.size)
-            )
-            if (
-                type(out) is ndarray
-                and out.dtype.isnative
-                and (root != comm.rank or (x.nbytes == out.nbytes * comm.size and x.dtype.isnative))
-            ):
-                comm.context.run_bytes("Scatter", "scatter", x, out, None, "", root, False)
-                return
-        except ARGUMENT_ERRORS:
-            pass
-        General.Scatter(self, sendbuf, recvbuf, root)
-
-    def Allgather(self, sendbuf: Any, recvbuf: Any) -> None:
-        try:
-            comm, x = self._state, sendbuf if type(sendbuf) is ndarray else as_array(sendbuf)
-            out = recvbuf if type(recvbuf) is ndarray else as_array(recvbuf, comm.size)
-            if out.nbytes == x.nbytes * comm.size and x.dtype.isnative and out.dtype.isnative:
-                comm.context.run_bytes("Allgather", "all_gather", x, out, None, "", 0, False)
-                return
-        except ARGUMENT_ERRORS:
-            pass
-        General.Allgather(self, sendbuf, recvbuf)
-
-    def Alltoall(self, sendbuf: Any, recvbuf: Any) -> None:
-        try:
-            comm = self._state
-            x = sendbuf if type(sendbuf) is ndarray else as_array(sendbuf, comm.size)
-            out = recvbuf if type(recvbuf) is ndarray else as_array(recvbuf, comm.size)
-            if out.nbytes == x.nbytes and not x.size % comm.size and x.dtype.isnative and out.dtype.isnative:
-                comm.context.run_bytes("Alltoall", "all_to_all", x, out, None, "", 0, False)
-                return
-        except ARGUMENT_ERRORS:
-            pass
-        General.Alltoall(self, sendbuf, recvbuf)
+    """The v-calls of an intracommunicator."""
 
     def Gatherv(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> None:
         if (type(sendbuf) is ndarray or type(sendbuf := as_array(sendbuf)) is ndarray) and sendbuf.dtype.isnative:
@@ -131,84 +113,8 @@ class ShortPaths(General):
             pass
         General.Alltoallv(self, sendbuf, recvbuf)
 
-    # For an op that the engine does not have, `engine_op` returns "", which the engine refuses. It also refuses
-    # to reduce an array that is not in native byte order.
 
-    def Reduce(self, sendbuf: Any, recvbuf: Any, op: Op = SUM, root: int = 0) -> None:
-        try:
-            comm = self._state
-            out: Any = None if root != comm.rank else recvbuf if type(recvbuf) is ndarray else as_array(recvbuf)
-            x = sendbuf if type(sendbuf) is ndarray else out if sendbuf is IN_PLACE else as_array(sendbuf)
-            if type(x) is ndarray and (root != comm.rank or (out.dtype is x.dtype and out.size == x.size)):
-                engine_name = "sum" if op is SUM else engine_op(op)
-                comm.context.run_bytes("Reduce", "reduce", x, out, None, engine_name, root, False)
-                return
-        except ARGUMENT_ERRORS:
-            pass
-        General.Reduce(self, sendbuf, recvbuf, op, root)
-
-    def Allreduce(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> None:
-        out = recvbuf if type(recvbuf) is ndarray else as_array(recvbuf)
-        x = sendbuf if type(sendbuf) is ndarray else out if sendbuf is IN_PLACE else as_array(sendbuf)
-        try:
-            if x.dtype is out.dtype and x.size == out.size:
-                engine_name = "sum" if op is SUM else engine_op(op)
-                self._state.context.run_bytes("Allreduce", "all_reduce", x, out, None, engine_name, 0, False)
-                return
-        except ARGUMENT_ERRORS:
-            pass
-        General.Allreduce(self, sendbuf, recvbuf, op)
-
-    def Iallreduce(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> Request:
-        out = recvbuf if type(recvbuf) is ndarray else as_array(recvbuf)
-        x = sendbuf if type(sendbuf) is ndarray else out if sendbuf is IN_PLACE else as_array(sendbuf)
-        try:
-            if x.dtype is out.dtype and x.size == out.size:
-                comm, engine_name = self._state, "sum" if op is SUM else engine_op(op)
-                started = comm.context.run_bytes("Iallreduce", "all_reduce", x, out, None, engine_name, 0, True)
-                return new_request(started, comm)
-        except ARGUMENT_ERRORS:
-            pass
-        return General.Iallreduce(self, sendbuf, recvbuf, op)
-
-    def Scan(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> None:
-        out = recvbuf if type(recvbuf) is ndarray else as_array(recvbuf)
-        x = sendbuf if type(sendbuf) is ndarray else out if sendbuf is IN_PLACE else as_array(sendbuf)
-        try:
-            if x.dtype is out.dtype and x.size == out.size:
-                engine_name = "sum" if op is SUM else engine_op(op)
-                self._state.context.run_bytes("Scan", "scan", x, out, None, engine_name, 0, False)
-                return
-        except ARGUMENT_ERRORS:
-            pass
-        General.Scan(self, sendbuf, recvbuf, op)
-
-    def Exscan(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> None:
-        out = recvbuf if type(recvbuf) is ndarray else as_array(recvbuf)
-        x = sendbuf if type(sendbuf) is ndarray else out if sendbuf is IN_PLACE else as_array(sendbuf)
-        try:
-            if x.dtype is out.dtype and x.size == out.size:
-                comm, engine_name = self._state, "sum" if op is SUM else engine_op(op)
-                result = out if comm.rank else None  # rank 0 has none, and its buffer stays as it is
-                comm.context.run_bytes("Exscan", "exclusive scan", x, result, None, engine_name, 0, False)
-                return
-        except ARGUMENT_ERRORS:
-            pass
-        General.Exscan(self, sendbuf, recvbuf, op)
-
-    def Reduce_scatter_block(self, sendbuf: Any, recvbuf: Any, op: Op = SUM) -> None:
-        try:
-            comm, out = self._state, recvbuf if type(recvbuf) is ndarray else as_array(recvbuf)
-            x = sendbuf if type(sendbuf) is ndarray else as_array(sendbuf, comm.size)
-            if x.dtype is out.dtype and x.size == out.size * comm.size:
-                engine_name = "sum" if op is SUM else engine_op(op)
-                comm.context.run_bytes("Reduce_scatter_block", "reduce_scatter", x, out, None, engine_name, 0, False)
-                return
-        except ARGUMENT_ERRORS:
-            pass
-        General.Reduce_scatter_block(self, sendbuf, recvbuf, op)
-
-
+_install()
 for _name, _call in vars(ShortPaths).items():
     if not _name.startswith("_"):
         _call.__doc__ = getattr(General, _name).__doc__

@@ -12,13 +12,14 @@ import re
 import sys
 from collections.abc import Callable
 from inspect import Parameter
-from typing import Any, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from ...handles.info import INFO_NULL, hints_of
 from ...requests.request import Prequest, Request, request_for
 from ...requests.state import PersistentState
 
 T = TypeVar("T")
+P = ParamSpec("P")
 Start = Callable[[bool], Any]
 Preparer = Callable[..., Start]
 
@@ -28,14 +29,16 @@ _SELF = Parameter("self", Parameter.POSITIONAL_OR_KEYWORD)
 _INFO = Parameter("info", Parameter.POSITIONAL_OR_KEYWORD, default=INFO_NULL)
 
 
-def blocking(name: str, prepare: Preparer) -> Callable[..., None]:
+def blocking(name: str, prepare: Callable[Concatenate[Any, str, P], Start]) -> Callable[Concatenate[Any, P], None]:
     def call(self: Any, *args: Any, **kwargs: Any) -> None:
         prepare(self._live(), name, *args, **kwargs)(False)
 
     return _named(call, name, prepare, derived_doc(prepare.__doc__, name=name))
 
 
-def nonblocking(name: str, prepare: Preparer) -> Callable[..., Request]:
+def nonblocking(
+    name: str, prepare: Callable[Concatenate[Any, str, P], Start]
+) -> Callable[Concatenate[Any, P], Request]:
     def call(self: Any, *args: Any, **kwargs: Any) -> Request:
         return request_for(prepare(self._live(), name, *args, **kwargs)(True), self._state)
 
@@ -65,8 +68,8 @@ def persistent(name: str, prepare: Preparer, collective: bool = False) -> Callab
 
 
 def all_variants(
-    name: str, prepare: Preparer, collective: bool = True
-) -> tuple[Callable[..., None], Callable[..., Request], Callable[..., Prequest]]:
+    name: str, prepare: Callable[Concatenate[Any, str, P], Start], collective: bool = True
+) -> tuple[Callable[Concatenate[Any, P], None], Callable[Concatenate[Any, P], Request], Callable[..., Prequest]]:
     immediate = f"i{name}" if name.islower() else f"I{name.lower()}"
     return blocking(name, prepare), nonblocking(immediate, prepare), persistent(f"{name}_init", prepare, collective)
 

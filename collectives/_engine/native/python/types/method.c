@@ -1,5 +1,6 @@
-/* Stands in for a method of `Group` whose body only passes its arguments on to the group's context. It does the same
- * without a Python frame. To all that inspects it, it is that function. See _core/entry/forwarding.py. */
+/* Stands in for a method of `Group` that only passes its arguments on to the group's context, or for one of MPI that
+ * has a short path. It spares the Python frame. To all that inspects it, it is that function. See
+ * _core/entry/forwarding.py. */
 #include "../binding.h"
 
 enum { MOST_PARAMETERS = 12 };
@@ -11,7 +12,8 @@ typedef struct {
     PyObject *names, *defaults; /* of its parameters */
     Py_ssize_t positional;      /* how many of them need no keyword */
     unsigned required, passed;  /* a bit for each; one that is not passed on must have its default */
-    entry_fn *entry;
+    entry_fn *entry;            /* one of these two is NULL */
+    short_path_fn *short_path;
     PyObject *constants; /* the entry's arguments, */
     PyObject *sources;   /* and for each, as bytes: the parameter that replaces it, counted from 1 */
     PyObject *attribute, *weak_references;
@@ -44,7 +46,7 @@ static bool bind_arguments(const MethodObject *self, PyObject *const *args, Py_s
     return (given & self->required) == self->required;
 }
 
-static PyObject *forward(const MethodObject *self, ContextObject *context, PyObject *const *values)
+static PyObject *forward(const MethodObject *self, PyObject *target, PyObject *const *values)
 {
     PyObject *args[MOST_PARAMETERS];
     Py_ssize_t count = PyTuple_GET_SIZE(self->constants);
@@ -52,7 +54,9 @@ static PyObject *forward(const MethodObject *self, ContextObject *context, PyObj
         int source = PyBytes_AS_STRING(self->sources)[i];
         args[i] = source ? values[source - 1] : PyTuple_GET_ITEM(self->constants, i);
     }
-    return self->entry(context, args, count);
+    if (self->short_path)
+        return self->short_path(target, args);
+    return Py_IS_TYPE(target, &ContextType) ? self->entry((ContextObject *)target, args, count) : NULL;
 }
 
 static PyObject *call(PyObject *object, PyObject *const *args, size_t flagged_count, PyObject *keywords)
@@ -61,10 +65,9 @@ static PyObject *call(PyObject *object, PyObject *const *args, size_t flagged_co
     Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
     PyObject *values[MOST_PARAMETERS], *result = NULL;
     if (count && bind_arguments(self, args + 1, count - 1, keywords, values)) {
-        PyObject *context = PyObject_GetAttr(args[0], self->attribute);
-        if (context && Py_IS_TYPE(context, &ContextType))
-            result = forward(self, (ContextObject *)context, values);
-        Py_XDECREF(context);
+        PyObject *target = PyObject_GetAttr(args[0], self->attribute);
+        result = target ? forward(self, target, values) : NULL;
+        Py_XDECREF(target);
     }
     return result || PyErr_Occurred() ? result : PyObject_Vectorcall(self->function, args, flagged_count, keywords);
 }
@@ -86,7 +89,9 @@ static PyObject *new_method(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
                           &read.constants, &read.sources))
         return NULL;
     Py_ssize_t parameters = PyTuple_GET_SIZE(read.names), arguments = PyTuple_GET_SIZE(read.constants);
-    bool sound = (read.entry = entry_named(entry)) && parameters <= MOST_PARAMETERS && arguments <= MOST_PARAMETERS &&
+    read.entry = entry_named(entry);
+    read.short_path = short_path_named(entry, arguments);
+    bool sound = (read.entry || read.short_path) && parameters <= MOST_PARAMETERS && arguments <= MOST_PARAMETERS &&
                  PyTuple_GET_SIZE(read.defaults) == parameters && read.positional <= parameters &&
                  PyBytes_GET_SIZE(read.sources) == arguments;
     for (Py_ssize_t i = 0; sound && i < arguments; i++) {
@@ -118,9 +123,9 @@ static void dealloc(PyObject *object)
     PyObject_Free(self);
 }
 
-static PyObject *bind_to_group(PyObject *self, PyObject *group, PyObject *Py_UNUSED(type))
+static PyObject *bind_to_owner(PyObject *self, PyObject *owner, PyObject *Py_UNUSED(type))
 {
-    return group && group != Py_None ? PyMethod_New(self, group) : Py_NewRef(self);
+    return owner && owner != Py_None ? PyMethod_New(self, owner) : Py_NewRef(self);
 }
 
 static PyObject *get_attribute(PyObject *self, PyObject *name)
@@ -146,7 +151,7 @@ PyTypeObject MethodType = {
     .tp_new = new_method,
     .tp_dealloc = dealloc,
     .tp_call = PyVectorcall_Call,
-    .tp_descr_get = bind_to_group,
+    .tp_descr_get = bind_to_owner,
     .tp_getattro = get_attribute,
     .tp_methods = methods,
 };
