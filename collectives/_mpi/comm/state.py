@@ -170,7 +170,8 @@ class Communicator(HandlesErrors):
 
     def was_plain(self, rank: Any, tag: Any, receiving: bool) -> bool:
         """Whether the engine takes this peer and tag as they are. If so, a short path's error has another cause."""
-        return self.envelope(rank, tag, receiving) is not None and type(rank) is type(tag) is int
+        taken = (type(each) is int or (isinstance(each, np.integer) and each >= 0) for each in (rank, tag))
+        return self.envelope(rank, tag, receiving) is not None and all(taken)
 
     def roles(self, root: Any) -> tuple[int, bool, bool]:
         """Check a root. Returns it as an integer, whether this rank is the root, and whether it has a block."""

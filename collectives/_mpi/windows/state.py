@@ -82,9 +82,13 @@ class Window(HandlesErrors):
         return len(self.memories) == self.comm.size
 
     def lock(self, rank: int, exclusive: bool) -> None:
-        if self._locks:
-            self._locks.acquire(rank, exclusive)
-        self.locked.add(rank)
+        self.locked.add(rank)  # at once, so that a second thread is refused while this one waits
+        try:
+            if self._locks:
+                self._locks.acquire(rank, exclusive)
+        except BaseException:
+            self.locked.remove(rank)
+            raise
 
     def unlock(self, rank: int) -> None:
         self.locked.remove(rank)

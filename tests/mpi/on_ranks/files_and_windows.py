@@ -1,4 +1,5 @@
 import os
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import numpy as np
 import pytest
@@ -108,6 +109,23 @@ def test_a_shared_window_is_one_memory_with_locks(comm):
         win.Lock(1, MPI.LOCK_SHARED), win.Fetch_and_op(np.ones(1, int), ticket, 1, 1), win.Unlock(1)
         tickets += ticket.tolist()
     assert sorted(comm.allreduce(tickets)) == list(range(150)) and counters.tolist() == [150, 150]
+    win.Free()
+
+
+def test_of_two_threads_that_want_one_lock_the_second_is_refused(comm):
+    win = MPI.Win.Allocate(8, comm=comm)
+    if comm.rank == 0:
+        win.Lock(0)
+    comm.Barrier()
+    if comm.rank == 0:
+        comm.recv(source=1), win.Unlock(0)
+    elif comm.rank == 1:
+        with ThreadPoolExecutor(2) as pool:
+            outcomes = as_completed([pool.submit(win.Lock, 0) for _ in range(2)])
+            refusal = next(outcomes).exception()
+            comm.send("unlock", 0)
+            assert refusal.Get_error_class() == MPI.ERR_RMA_SYNC and next(outcomes).exception() is None
+        win.Unlock(0)
     win.Free()
 
 

@@ -86,7 +86,7 @@ def test_both_paths_take_the_same_ops_and_dtypes(name):
         assert short == general, (op, dtype)
 
 
-@pytest.mark.parametrize("name", ["Allreduce", "Reduce", "Reduce_scatter_block", *MOVES])
+@pytest.mark.parametrize("name", REDUCTIONS + MOVES)
 def test_both_paths_take_the_same_buffers(name):
     buffers = [
         *(lambda: np.arange(4.0), lambda: np.zeros(4), lambda: np.zeros(5), lambda: np.zeros(4, int)),
@@ -115,7 +115,8 @@ def test_waitall_ends_requests_of_every_kind_and_names_the_truncated_one(comm):
 
 
 @pytest.mark.parametrize("call", ["Recv", "recv", "Probe"])
-def test_a_signal_handlers_error_is_not_taken_for_a_wrong_argument(comm, call):
+@pytest.mark.parametrize("tag", [1, np.int64(1)], ids=["int", "numpy"])
+def test_a_signal_handlers_error_is_not_taken_for_a_wrong_argument(comm, call, tag):
     def handler(*_):
         raise ValueError("from the handler")
 
@@ -123,6 +124,6 @@ def test_a_signal_handlers_error_is_not_taken_for_a_wrong_argument(comm, call):
     try:
         with pytest.raises(ValueError, match="from the handler"), ThreadPoolExecutor(1) as pool:
             pool.submit(lambda: (time.sleep(0.1), os.kill(os.getpid(), signal.SIGUSR2)))
-            getattr(comm, call)(*[np.zeros(1)] * (call == "Recv"))
+            getattr(comm, call)(*[np.zeros(1)] * (call == "Recv"), tag=tag)
     finally:
         signal.signal(signal.SIGUSR2, previous)

@@ -61,6 +61,8 @@ def exscan(comm: Communicator, name: str, sendbuf: Any, recvbuf: Any, op: Op = S
     >>> comm.allgather(y)
     [array([0, 0]), array([1, 2])]
     """
+    if comm.rank == 0 and not in_place(comm, sendbuf):  # in MPI, its `recvbuf` means nothing
+        return _reduction(comm, name, "exclusive scan", region_of(sendbuf, False), None, op)
     source, target = _source_and_target(comm, sendbuf, recvbuf)
     return _reduction(comm, name, "exclusive scan", source, target if comm.rank else None, op)
 
