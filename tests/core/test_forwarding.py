@@ -54,10 +54,10 @@ def test_two_kinds_of_call_never_push_each_other_out_of_the_caches(group):
     """The caches are keyed by addresses, so only many different dtype objects are sure to collide somewhere."""
     arrays = [np.ones(1, np.dtype(float, metadata={"number": number})) for number in range(60)]
     with group.subgroup([group.rank]) as alone:
-        for pair in combinations(arrays, 2) if group.transport != "zmq" else ():
+        for pair in combinations(arrays, 2):
             in_turn = partial(alone.all_to_all_v, pair[:1], out=pair[1:])
             in_turn(), in_turn()
-            assert not python_functions_entered_by(in_turn)
+            assert bool(python_functions_entered_by(in_turn)) == (group.transport == "zmq")
 
 
 def test_a_new_shape_enters_no_more_python_than_an_old_one(group):

@@ -20,6 +20,11 @@ class Argument(NamedTuple):
     name: str
 
 
+def arguments_of(method: Callable[..., Any]) -> dict[str, Argument]:
+    _, *names = inspect.signature(method).parameters
+    return {name: Argument(name) for name in names}
+
+
 class _Recorder:
     def __getattr__(self, entry: str) -> Callable[..., None]:
         return lambda *arguments: vars(self).update(call=(entry, arguments))
@@ -29,9 +34,11 @@ def forwarded(*tested: str) -> Callable[[_Method], _Method]:
     """The body does more when a `tested` parameter differs from its default. Then it runs as it is written."""
 
     def replace(method: _Method) -> _Method:
-        _, *names = inspect.signature(method).parameters
+        if native is None:
+            return method
         recorder: Any = _Recorder()
-        method(SimpleNamespace(_context=recorder), **{name: Argument(name) for name in names if name not in tested})
+        given = {name: each for name, each in arguments_of(method).items() if name not in tested}
+        method(SimpleNamespace(_context=recorder), **given)
         return stand_in(method, "_context", *recorder.call)
 
     return replace

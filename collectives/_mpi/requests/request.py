@@ -9,13 +9,12 @@ from ..._core.entry.requests import Request as Operation
 from ..._core.entry.requests import wait_any
 from ..constants import UNDEFINED
 from ..errors import ERR_IN_STATUS, ERR_REQUEST, Error, unsupported
-from ..handles.base import Handle, predefine, state_of, unwrap
+from ..handles.base import Handle, predefine, state_of, unwrap, wrap
 from .state import PersistentState, RequestState
 from .status import Status, set_status
 
 _POLL_SECONDS = 0.001
-_NOT_A_RECEIVE, _NOT_AN_OPERATION = -1, -2
-_new = object.__new__
+_NOT_A_RECEIVE = -1
 
 Requests = Sequence["Request"]
 Statuses = list[Status] | None
@@ -38,10 +37,10 @@ class Request(Handle, null_error=ERR_REQUEST):
     _comm: Any
     """The communicator's state, which stays open while a request refers to it."""
     _capacity: int
-    """If the state is a receive of the engine, the length of its buffer in bytes. Else one of the two constants."""
+    """If the state is a receive of the engine, the length of its buffer in bytes. Else `_NOT_A_RECEIVE`."""
 
     def _bind(self, state: Any) -> None:
-        self._state, self._comm, self._capacity = state, None, _NOT_AN_OPERATION
+        self._state, self._comm, self._capacity = state, None, _NOT_A_RECEIVE
 
     def _is_done(self) -> bool:
         return self._state is None or bool(self._state.done())
@@ -69,13 +68,6 @@ class Request(Handle, null_error=ERR_REQUEST):
                     self._state = self._comm = None
                 if isinstance(state, RequestState):
                     state.retire()
-
-    def _end_operation(self, status: Status | None) -> None:
-        """A quicker `_end`, for a state that is an operation of the engine and is done."""
-        try:
-            Request.Wait(self, status)
-        finally:
-            self._state = self._comm = None
 
     # One request.
 
@@ -173,7 +165,7 @@ class Request(Handle, null_error=ERR_REQUEST):
         """
         if operations := _operations_of(requests):
             index = [*operations][wait_any([*operations.values()])]
-            Request._end_operation(requests[index], status)
+            Request.Wait(requests[index], status)
             return index
         return _any(requests, status, Request._end, block=True)[0]
 
@@ -188,7 +180,7 @@ class Request(Handle, null_error=ERR_REQUEST):
         if operations := _operations_of(requests):
             for index, operation in operations.items():
                 if operation.done():
-                    Request._end_operation(requests[index], status)
+                    Request.Wait(requests[index], status)
                     return index, True
             return UNDEFINED, False
         return _any(requests, status, Request._end)[:2]
@@ -348,18 +340,11 @@ Take = Callable[[Request, Status | None], Any]
 """`Request._end` for a wait or test, and `Request._outcome` for `Get_status`."""
 
 
-def new_request(state: Any, comm: Any, capacity: int = _NOT_A_RECEIVE, cls: type[Request] = Request) -> Request:
-    """By default, a request for one operation of the engine. It takes a single frame, since the short paths call it."""
-    request = _new(cls)
-    request._state, request._comm, request._capacity = state, comm, capacity  # noqa: SLF001
-    return request
-
-
 def request_for(state: RequestState | Operation, comm: Any = None) -> Request:
     """A `Request` for what a call has started, or a `Prequest` for a persistent call."""
-    if isinstance(state, RequestState):
-        return new_request(state, comm, _NOT_AN_OPERATION, Prequest if state.persistent else Request)
-    return new_request(state, comm)
+    request = wrap(Prequest if isinstance(state, RequestState) and state.persistent else Request, state)
+    request._comm = comm  # noqa: SLF001
+    return request
 
 
 def _operations_of(requests: Requests) -> dict[int, Operation] | None:

@@ -86,7 +86,7 @@ static bool is_truncated(const RequestObject *request)
     return capacity != NOT_A_RECEIVE && request->op.buffers->size > (uint64_t)capacity;
 }
 
-/* An MPI.Request, as `new_request` in _mpi/requests/request.py makes it. Takes over `started`. */
+/* An MPI.Request, with the fields that _mpi/requests/request.py describes. Takes over `started`. */
 static PyObject *handle_for(PyObject *started, PyObject *comm)
 {
     PyObject *no_arguments = started ? PyTuple_New(0) : NULL;

@@ -5,12 +5,11 @@ other arguments, and all wrong ones, fall through to the general path. Those for
 blocks are in C (_engine/native/python/mpi_calls.c), and the tables here say which calls take them.
 """
 
-import inspect
 from typing import Any
 
 from numpy import ndarray
 
-from ...._core.entry.forwarding import Argument, install_mpi, stand_in
+from ...._core.entry.forwarding import arguments_of, install_mpi, stand_in
 from ...constants import IN_PLACE
 from ...data.buffer_specs import as_array, as_blocks
 from ...data.ops import Op
@@ -45,10 +44,6 @@ _MESSAGES: dict[str, tuple[Any, ...]] = {
 }
 
 
-def _arguments_of(owner: type, name: str) -> dict[str, Argument]:
-    return {each: Argument(each) for each in inspect.signature(getattr(owner, name)).parameters if each != "self"}
-
-
 def _shorten(owner: type, name: str, path: str, *arguments: Any) -> None:
     setattr(owner, name, stand_in(getattr(owner, name), "_state", path, (name, *arguments)))
 
@@ -56,10 +51,10 @@ def _shorten(owner: type, name: str, path: str, *arguments: Any) -> None:
 def _install() -> None:
     install_mpi(as_array, IN_PLACE, ARGUMENT_ERRORS, Op, Request)
     for name, (path, *constants) in _MESSAGES.items():
-        _shorten(PointToPointCalls, name, path, *_arguments_of(PointToPointCalls, name).values(), *constants)
+        _shorten(PointToPointCalls, name, path, *arguments_of(getattr(PointToPointCalls, name)).values(), *constants)
     for name, (kind, *has_blocks) in _COLLECTIVES.items():
         owner = CollectiveCalls if hasattr(CollectiveCalls, name) else General
-        given = _arguments_of(owner, name)
+        given = arguments_of(getattr(owner, name))
         buffers = given.get("sendbuf", given.get("buf")), given.get("recvbuf", given.get("buf"))
         arguments = kind, *buffers, given.get("op"), given.get("root", 0), "op" in given, *has_blocks
         _shorten(owner, name, "MPI collective", *arguments, False)
